@@ -3,8 +3,10 @@
 #include "passes/passes.h"
 #include "passes/patterns.h"
 
-// Tensor cores take rows of 16-bit floats in multiples of 16 bytes. Rows that need padding get whole sectors.
-enum { CORE_MULTIPLE = 8, PADDED_MULTIPLE = 16 };
+// Tensor cores take rows of 16-bit floats in multiples of 16 bytes. A result's rows that need padding get whole
+// sectors. The depth gets no more than it needs: with 3 channels as 16, cuDNN has no tensor-core engine for a 16x16
+// window.
+enum { CORE_MULTIPLE = 8, SECTOR_MULTIPLE = 16 };
 
 // The tensor, if `expr` is one f32 for each column of the op's result.
 static Value *as_bias(const Op *op, const Expr *expr) {
@@ -52,10 +54,8 @@ static Split split_epilogue(const Op *op, const Expr *called, bool takes_residua
     return split;
 }
 
-static const Dim *padded_extent(const Dim *size) {
-    return dim_value(size) % CORE_MULTIPLE
-               ? dim_times(dim_ceil_div(size, dim_like(size, PADDED_MULTIPLE)), PADDED_MULTIPLE)
-               : size;
+static const Dim *padded_extent(const Dim *size, int multiple) {
+    return dim_value(size) % CORE_MULTIPLE ? dim_times(dim_ceil_div(size, dim_like(size, multiple)), multiple) : size;
 }
 
 // With zeros.
@@ -76,8 +76,8 @@ static Value *call_library(Builder *b, const Op *op, const Options *options) {
     int last = rank(weights) - 1;
     if (options->precision >= PRECISION_F16 && is_constant(weights) && (!is_conv || attr_int(op, "groups") == 1) &&
         shape_last(shape(x)) == extent(weights, last - 1)) {
-        const Dim *depth = padded_extent(extent(weights, last - 1));
-        columns = padded_extent(extent(weights, last));
+        const Dim *depth = padded_extent(extent(weights, last - 1), CORE_MULTIPLE);
+        columns = padded_extent(extent(weights, last), SECTOR_MULTIPLE);
         x = build_padded(b, x, rank(x) - 1, depth);
         weights = build_padded(b, build_padded(b, weights, last - 1, depth), last, columns);
     }
