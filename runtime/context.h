@@ -67,8 +67,6 @@ static inline bool is_skipped(const irc_context *context, OutputSet unneeded_by)
     return context->wanted && !(context->wanted & ~unneeded_by);
 }
 
-static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-
 static inline bool lies_in(const Memory *memory, const void *data) {
     return memory->data && (uintptr_t)data - (uintptr_t)memory->data < memory->capacity;
 }
@@ -77,8 +75,9 @@ static inline bool lies_in(const Memory *memory, const void *data) {
 static inline bool is_aligned(const void *data) { return (uintptr_t)data % FORMAT_ALIGNMENT == 0; }
 
 // memory.c. What the memory held is lost if it has to grow.
+bool irc_grow(irc_context *context, Memory *memory, int64_t bytes, irc_error *error);
+// The same for a tensor, outside a segment. If there is no room, the GPU's workspaces make way.
 bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error *error);
-bool irc_may_grow(const irc_context *context, size_t from, size_t to, irc_error *error);
 void irc_release(irc_context *context, Memory *memory);
 bool irc_lay_out_arenas(irc_context *context, irc_error *error);
 // Outside a segment.

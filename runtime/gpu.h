@@ -25,8 +25,8 @@ char *irc_gpu_constants(const Gpu *gpu);
 char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error);
 void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data);
 
-// Frees the libraries' workspaces, and the graphs and plans that use them.
-void irc_gpu_release_workspaces(irc_context *context);
+// Frees the libraries' workspaces, and the graphs that use them. False if there were none.
+bool irc_gpu_release_workspaces(irc_context *context);
 // Waits until it is done. At least one side is on the GPU.
 bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error);
 // Makes later work follow what is now queued on the caller's stream.

@@ -43,20 +43,20 @@ static size_t capacity_for(size_t bytes) {
     return round_up(bytes, bytes > MAPPED_FROM / 2 ? MAPPED_FROM : FORMAT_ALIGNMENT);
 }
 
-bool irc_may_grow(const irc_context *context, size_t from, size_t to, irc_error *error) {
+static bool may_grow(const irc_context *context, size_t from, size_t to, irc_error *error) {
     size_t limit = context->options.memory_limit, total = context->memory_used - from + to;
     return !limit || total <= limit ||
            irc_fail(error, IRC_OUT_OF_MEMORY, "the run needs at least %zu bytes, and the context's limit is %zu", total,
                     limit);
 }
 
-bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error *error) {
+bool irc_grow(irc_context *context, Memory *memory, int64_t bytes, irc_error *error) {
     if (memory->data && bytes <= (int64_t)memory->capacity)
         return true;
     // Some headroom, so that a tensor that grows on every turn of a loop is not allocated on every turn.
     size_t needed = bytes > 0 ? (size_t)bytes : 1;
     size_t capacity = capacity_for(needed + (memory->data && !context->options.memory_limit ? needed / 8 : 0));
-    if (!irc_may_grow(context, memory->capacity, capacity, error))
+    if (!may_grow(context, memory->capacity, capacity, error))
         return false;
     irc_release(context, memory);
     memory->data = memory->kind == MEMORY_HOST
@@ -65,6 +65,12 @@ bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error 
     memory->capacity = memory->data ? capacity : 0;
     context->memory_used += memory->capacity;
     return memory->data != NULL;
+}
+
+bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error *error) {
+    return irc_grow(context, memory, bytes, error) ||
+           (context->gpu && error->status == IRC_OUT_OF_MEMORY && irc_gpu_release_workspaces(context) &&
+            irc_grow(context, memory, bytes, error));
 }
 
 size_t irc_memory_used(const irc_context *context) { return context->memory_used; }

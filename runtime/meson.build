@@ -16,6 +16,7 @@ runtime_sources = files(
 )
 if with_cuda
   runtime_sources += files(
+    'cuda/calls.c',
     'cuda/cublas.c',
     'cuda/cudnn_calls.c',
     'cuda/cudnn_conv.c',
@@ -23,6 +24,7 @@ if with_cuda
     'cuda/driver.c',
     'cuda/gpu.c',
     'cuda/libraries.c',
+    'cuda/plan_log.c',
     'cuda/queue.c',
     'cuda/segments.c',
     'cuda/tune.c',

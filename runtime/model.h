@@ -65,6 +65,8 @@ static inline const char *launch_failure(const Program *program, const FileLaunc
     return program_string(program, launch_registers(program, launch)[launch->registers + number - 1]);
 }
 
+static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
 static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total) {
     return offset <= total && size <= total - offset;
 }

@@ -45,7 +45,10 @@ bool irc_gpu_wait(Gpu *gpu, irc_error *error) {
     return true;
 }
 
-void irc_gpu_release_workspaces(irc_context *context) { (void)context; }
+bool irc_gpu_release_workspaces(irc_context *context) {
+    (void)context;
+    return false;
+}
 
 bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error) {
     (void)gpu, (void)to, (void)to_gpu, (void)from, (void)from_gpu, (void)bytes;

@@ -71,6 +71,19 @@ void print_info(const irc_model *model) {
             print_program(&model->programs[id], id == PROGRAM_CUDA);
 }
 
+void print_gpu_kernels(const irc_model *model) {
+    const Program *program = &model->programs[PROGRAM_CUDA];
+    for (const FileLaunch *launch = program->launches.items; launch < program->launches.items + program->launches.count;
+         launch++) {
+        if (!launch->phases)
+            continue;
+        print_visibly(program_string(program, launch->entry), stdout);
+        fputs("  <- ", stdout);
+        print_visibly(program_string(program, launch->sources), stdout);
+        putchar('\n');
+    }
+}
+
 void print_memory_used(const irc_context *context) {
     print_size("these feeds used: ", irc_memory_used(context),
                irc_context_device(context) == IRC_DEVICE_CUDA ? " on cuda, beside the weights"

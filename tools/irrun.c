@@ -29,6 +29,7 @@ static const char usage[] =
     "  --seed N         of the random ops, 0 by default; one seed gives the same draws on any device\n"
     "  --timeout S      fail a run that takes longer than S seconds\n"
     "  --info           print the inputs, outputs, targets and memory needs; with feeds, also what a run uses\n"
+    "  --kernels        print the GPU kernels by the names that profilers show, and the ops that they came from\n"
     "  --bench          print the median and p95 time of a run, and the peak memory\n"
     "  --profile        print each instruction's time and the ops that it came from\n"
     "  --trace FILE     the same, and write a trace that Perfetto opens\n"
@@ -44,7 +45,7 @@ typedef struct {
     const char *model, *output, *trace, **feeds, **fetches, **feedbacks;
     int feed_count, fetch_count, feedback_count;
     int64_t repeat; // 0 where it is not given
-    bool cast, info, bench, profile;
+    bool cast, info, kernels, bench, profile;
     irc_options options;
 } Command;
 
@@ -61,6 +62,7 @@ enum {
     SEED,
     TIMEOUT,
     INFO,
+    KERNELS,
     BENCH,
     PROFILE,
     TRACE,
@@ -83,6 +85,7 @@ static const struct option long_options[] = {
     {"cast", no_argument, NULL, CAST},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"info", no_argument, NULL, INFO},
+    {"kernels", no_argument, NULL, KERNELS},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
     {0},
@@ -123,6 +126,7 @@ static bool parse_option(Command *command, int code, char **argv) {
     case 'o': command->output = optarg; return true;
     case CAST: return command->cast = true;
     case INFO: return command->info = true;
+    case KERNELS: return command->kernels = true;
     case TIMEOUT: return parse_timeout(&command->options, optarg);
     case BENCH: return command->bench = true;
     case TRACE: command->trace = optarg; return command->profile = true;
@@ -280,7 +284,10 @@ static bool execute(const Command *command, const irc_model *model) {
         return complain(command->output, "it is the model, and would be overwritten; choose another -o");
     if (command->info)
         print_info(model);
-    if (command->info && !command->feed_count && !command->output && !command->bench && !command->profile)
+    if (command->kernels)
+        print_gpu_kernels(model);
+    if ((command->info || command->kernels) && !command->feed_count && !command->output && !command->bench &&
+        !command->profile)
         return flush_standard_output("irrun");
     irc_error error;
     irc_context *context = irc_context_create(model, &command->options, &error);

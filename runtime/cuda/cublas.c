@@ -7,6 +7,7 @@
 
 #include <cublasLt.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define CUBLAS_FUNCTIONS(X)                                                                                            \
@@ -33,6 +34,11 @@ typedef struct {
 #define SYMBOL(name) {#name, offsetof(Cublas, name)},
 static const LibrarySymbol symbols[] = {CUBLAS_FUNCTIONS(SYMBOL)};
 
+enum {
+    OFFERS = 8,
+    ADVISED_WORKSPACE = 32 << 20, // NVIDIA's figure for Hopper, which is the largest
+};
+
 typedef struct {
     cublasLtMatmulDesc_t operation;
     cublasLtMatrixLayout_t weights, x, out;
@@ -43,7 +49,8 @@ typedef struct {
 static bool check(const Cublas *api, cublasStatus_t status, const char *function, irc_error *error) {
     if (status == CUBLAS_STATUS_SUCCESS)
         return true;
-    irc_fail(error, IRC_DEVICE_ERROR, "%s failed with %s", function, api->cublasLtGetStatusName(status));
+    irc_fail(error, status == CUBLAS_STATUS_ALLOC_FAILED ? IRC_OUT_OF_MEMORY : IRC_DEVICE_ERROR, "%s failed with %s",
+             function, api->cublasLtGetStatusName(status));
     if (status == CUBLAS_STATUS_ALLOC_FAILED)
         irc_fail_further(error, ": out of memory; free some on the GPU or feed smaller inputs");
     if (status == CUBLAS_STATUS_NOT_INITIALIZED)
@@ -70,13 +77,29 @@ static void destroy_handle(const LibraryStream *on) {
     api->cublasLtDestroy(on->handle);
 }
 
+static cudaDataType type_of(const LibraryProblem *problem) {
+    static const cudaDataType types[] = {
+        [CALL_F32] = CUDA_R_32F, [CALL_TF32] = CUDA_R_32F, [CALL_F16] = CUDA_R_16F, [CALL_BF16] = CUDA_R_16BF};
+    return types[problem->precision];
+}
+
+// CUBLAS_COMPUTE_32F is strict.
+static cublasComputeType_t compute_type_of(const LibraryProblem *problem) {
+    return problem->precision == CALL_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+// The bias has the type of the result.
+static uint32_t epilogue_of(const LibraryProblem *problem) {
+    static const uint32_t epilogues[2][2] = {{CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU},
+                                             {CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU_BIAS}};
+    return epilogues[problem->has_bias != 0][problem->has_relu != 0];
+}
+
 // Describes dense row-major matrices of `rows` by `columns`, as their transposes.
 static bool describe_matrices(const Cublas *api, cublasLtMatrixLayout_t *layout, const LibraryProblem *problem,
                               int64_t rows, int64_t columns, irc_error *error) {
-    static const cudaDataType types[] = {
-        [CALL_F32] = CUDA_R_32F, [CALL_TF32] = CUDA_R_32F, [CALL_F16] = CUDA_R_16F, [CALL_BF16] = CUDA_R_16BF};
     int32_t batches = (int32_t)problem->matmul.batches;
-    if (!CALL(cublasLtMatrixLayoutCreate, layout, types[problem->precision], columns, rows, columns))
+    if (!CALL(cublasLtMatrixLayoutCreate, layout, type_of(problem), columns, rows, columns))
         return false;
     if (batches == 1)
         return true;
@@ -94,21 +117,21 @@ static bool set_bias(const Cublas *api, const MatmulCall *call, CUdeviceptr addr
 }
 
 static bool describe_operation(const Cublas *api, MatmulCall *call, const LibraryProblem *problem, irc_error *error) {
-    static const uint32_t epilogues[2][2] = {{CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU},
-                                             {CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU_BIAS}};
-    uint32_t epilogue = epilogues[problem->has_bias != 0][problem->has_relu != 0];
+    uint32_t epilogue = epilogue_of(problem);
     // The heuristic reads only the alignment from the bias pointer. The real one is set before each run.
     const CUdeviceptr aligned_like_bias = 256;
-    // CUBLAS_COMPUTE_32F is strict. The bias has the type of the result.
-    cublasComputeType_t compute = problem->precision == CALL_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-    return CALL(cublasLtMatmulDescCreate, &call->operation, compute, CUDA_R_32F) &&
+    return CALL(cublasLtMatmulDescCreate, &call->operation, compute_type_of(problem), CUDA_R_32F) &&
            CALL(cublasLtMatmulDescSetAttribute, call->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
                 sizeof epilogue) &&
            set_bias(api, call, aligned_like_bias, error);
 }
 
+static uint64_t workspace_for(const CallRequest *request) {
+    return request->terms.workspace_limit < ADVISED_WORKSPACE ? request->terms.workspace_limit : ADVISED_WORKSPACE;
+}
+
 static bool state_preferences(const Cublas *api, cublasLtMatmulPreference_t preference, const LibraryProblem *problem,
-                              int64_t alignment, irc_error *error) {
+                              const CallRequest *request, irc_error *error) {
     const MatmulSizes *sizes = &problem->matmul;
     // The promised alignment must hold for the start of every row.
     const struct {
@@ -119,11 +142,11 @@ static bool state_preferences(const Cublas *api, cublasLtMatmulPreference_t pref
                     {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, sizes->columns},
                     {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, sizes->columns}};
     for (size_t i = 0; i < sizeof matrices / sizeof *matrices; i++) {
-        uint32_t bytes = (uint32_t)alignment_after(alignment, matrices[i].row_length * element_bytes(problem));
+        uint32_t bytes = (uint32_t)alignment_after(request->alignment, matrices[i].row_length * element_bytes(problem));
         if (!CALL(cublasLtMatmulPreferenceSetAttribute, preference, matrices[i].attribute, &bytes, sizeof bytes))
             return false;
     }
-    uint64_t workspace = LIBRARY_WORKSPACE_BYTES;
+    uint64_t workspace = workspace_for(request);
     uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; // the others add partial sums in the result's type
     return (element_bytes(problem) == sizeof(float) ||
             CALL(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &schemes,
@@ -138,28 +161,56 @@ static CallOutcome decline(const MatmulSizes *sizes, const char *reason, irc_err
     return CALL_DECLINED;
 }
 
-static CallOutcome choose_algorithm(const LibraryStream *on, MatmulCall *call, cublasLtMatmulPreference_t preference,
-                                    const LibraryProblem *problem, irc_error *error) {
-    const Cublas *api = on->api;
-    cublasLtMatmulHeuristicResult_t offers[LIBRARY_CHOICES] = {0}, *best = &offers[problem->choice];
-    int count = 0, wanted = (int)problem->choice + 1;
-    cublasStatus_t status = api->cublasLtMatmulAlgoGetHeuristic(
-        on->handle, call->operation, call->weights, call->x, call->out, call->out, preference, wanted, offers, &count);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED && !check(api, status, "cublasLtMatmulAlgoGetHeuristic", error))
-        return CALL_FAILED;
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || count < wanted || best->state != CUBLAS_STATUS_SUCCESS)
-        return decline(&problem->matmul, "it offers no algorithm on this GPU", error);
-    call->algorithm = best->algo;
-    return CALL_MADE;
+// The question is put in the library's own terms, where m counts our columns.
+static bool log_offers(const LibraryProblem *problem, const CallRequest *request,
+                       const cublasLtMatmulHeuristicResult_t *offers, int count, irc_error *error) {
+    char text[OFFERS * 256] = "";
+    size_t used = 0;
+    for (const cublasLtMatmulHeuristicResult_t *offer = offers; offer < offers + count; offer++) {
+        used += (size_t)snprintf(text + used, sizeof text - used, " %d,%zu,%g", (int)offer->state, offer->workspaceSize,
+                                 (double)offer->wavesCount);
+        for (size_t i = 0; i < sizeof offer->algo.data / sizeof *offer->algo.data; i++)
+            used += (size_t)snprintf(text + used, sizeof text - used, ",%" PRIx64, offer->algo.data[i]);
+    }
+    const MatmulSizes *sizes = &problem->matmul;
+    return irc_log_line(error,
+                        "cublasLt type=%d compute=%d epilogue=%u batches=%" PRId64 " m=%" PRId64 " n=%" PRId64
+                        " k=%" PRId64 " workspace=%" PRIu64 ":%s",
+                        (int)type_of(problem), (int)compute_type_of(problem), epilogue_of(problem), sizes->batches,
+                        sizes->columns, sizes->rows, sizes->depth, workspace_for(request), text);
 }
 
-static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, int64_t alignment, void **made,
-                             irc_error *error) {
+static CallOutcome choose_algorithm(const LibraryStream *on, LibraryCall *made, cublasLtMatmulPreference_t preference,
+                                    const LibraryProblem *problem, const CallRequest *request, irc_error *error) {
+    const Cublas *api = on->api;
+    MatmulCall *call = made->state;
+    cublasLtMatmulHeuristicResult_t offers[OFFERS] = {0};
+    int count = 0;
+    cublasStatus_t status = api->cublasLtMatmulAlgoGetHeuristic(
+        on->handle, call->operation, call->weights, call->x, call->out, call->out, preference, OFFERS, offers, &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+        count = 0;
+    else if (!check(api, status, "cublasLtMatmulAlgoGetHeuristic", error))
+        return CALL_FAILED;
+    if (irc_plan_log() && !log_offers(problem, request, offers, count, error))
+        return CALL_FAILED;
+    for (int place = request->terms.from; place < count; place++) {
+        if (offers[place].state != CUBLAS_STATUS_SUCCESS)
+            continue;
+        call->algorithm = offers[place].algo;
+        made->facts = (PlanFacts){place, .workspace_bytes = offers[place].workspaceSize};
+        return CALL_MADE;
+    }
+    return decline(&problem->matmul, "it offers no algorithm on this GPU", error);
+}
+
+static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
+                             LibraryCall *made, irc_error *error) {
     const Cublas *api = on->api;
     const MatmulSizes *sizes = &problem->matmul;
     if (sizes->depth > INT32_MAX || sizes->columns > INT32_MAX)
         return decline(sizes, "a row must have fewer than 2^31 elements", error);
-    MatmulCall *call = *made = calloc(1, sizeof *call);
+    MatmulCall *call = made->state = calloc(1, sizeof *call);
     if (!call) {
         irc_out_of_memory(error);
         return CALL_FAILED;
@@ -172,8 +223,8 @@ static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *prob
                      describe_matrices(api, &call->x, problem, sizes->rows, sizes->depth, error) &&
                      describe_matrices(api, &call->out, problem, sizes->rows, sizes->columns, error) &&
                      CALL(cublasLtMatmulPreferenceCreate, &preference) &&
-                     state_preferences(api, preference, problem, alignment, error);
-    CallOutcome outcome = described ? choose_algorithm(on, call, preference, problem, error) : CALL_FAILED;
+                     state_preferences(api, preference, problem, request, error);
+    CallOutcome outcome = described ? choose_algorithm(on, made, preference, problem, request, error) : CALL_FAILED;
     if (preference)
         api->cublasLtMatmulPreferenceDestroy(preference);
     return outcome;
@@ -191,15 +242,15 @@ static void destroy_call(const void *functions, void *made) {
     free(call);
 }
 
-static bool run_call(const LibraryStream *on, void *made, LibraryOperands operands, irc_error *error) {
+static bool run_call(const LibraryStream *on, const LibraryCall *made, LibraryOperands operands, irc_error *error) {
     const Cublas *api = on->api;
-    const MatmulCall *call = made;
+    const MatmulCall *call = made->state;
     const float alpha = 1, beta = call->has_residual; // with a beta of 0, C is not read
     void *out = device_pointer(operands.out), *c = call->has_residual ? device_pointer(operands.residual) : out;
     return set_bias(api, call, operands.bias, error) &&
            CALL(cublasLtMatmul, on->handle, call->operation, &alpha, device_pointer(operands.weights), call->weights,
                 device_pointer(operands.x), call->x, &beta, c, call->out, out, call->out, &call->algorithm,
-                device_pointer(operands.workspace), LIBRARY_WORKSPACE_BYTES, on->stream);
+                device_pointer(operands.workspace), made->facts.workspace_bytes, on->stream);
 }
 
 const LibraryKind irc_cublas_kind = {
@@ -208,6 +259,7 @@ const LibraryKind irc_cublas_kind = {
     .pip_package = "nvidia-cublas",
     .symbols = symbols,
     .symbol_count = sizeof symbols / sizeof *symbols,
+    .list_count = 1,
     .version = version,
     .create_handle = create_handle,
     .destroy_handle = destroy_handle,

@@ -22,13 +22,27 @@ void irc_cudnn_record(Calls *calls, cudnnStatus_t status, const char *function) 
         return;
     char detail[256] = "";
     calls->api->cudnnGetLastErrorString(detail, sizeof detail);
-    irc_fail(calls->error, IRC_DEVICE_ERROR, "%s failed with %s%s", function, calls->api->cudnnGetErrorString(status),
-             advice_for(status));
+    irc_fail(calls->error, is_out_of_memory(status) ? IRC_OUT_OF_MEMORY : IRC_DEVICE_ERROR, "%s failed with %s%s",
+             function, calls->api->cudnnGetErrorString(status), advice_for(status));
     if (detail[0])
         irc_fail_further(calls->error, " (%s)", detail);
 }
 
 size_t irc_cudnn_version(const void *api) { return ((const Cudnn *)api)->cudnnGetVersion(); }
+
+// With this description, cuDNN can plan for the GPU on a machine that lacks it. Where it gives none, the log says why.
+static bool log_device(const Calls *created) {
+    irc_error reason;
+    Calls calls = {created->api, created->handle, .error = &reason};
+    char json[2048] = "";
+    Descriptor device = create(&calls, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    SET(&calls, device, DEVICEPROP_HANDLE, HANDLE, 1, &calls.handle);
+    finalize(&calls, device);
+    GET(&calls, device, DEVICEPROP_JSON_REPRESENTATION, CHAR, sizeof json - 1, &(int64_t){0}, json);
+    destroy(calls.api, device);
+    return is_going(&calls) ? irc_log_line(created->error, "cudnn device: %s", json)
+                            : irc_log_line(created->error, "cudnn describes no device: %s", reason.message);
+}
 
 bool irc_cudnn_create_handle(LibraryStream *on, irc_error *error) {
     Calls calls = {.api = on->api, .error = error};
@@ -36,6 +50,8 @@ bool irc_cudnn_create_handle(LibraryStream *on, irc_error *error) {
     if (!is_going(&calls))
         return false;
     CALL(&calls, cudnnSetStream, calls.handle, on->stream);
+    if (is_going(&calls) && irc_plan_log() && !log_device(&calls))
+        stop(&calls);
     if (is_going(&calls))
         on->handle = calls.handle;
     else

@@ -63,6 +63,33 @@ void irc_cudnn_record(Calls *calls, cudnnStatus_t status, const char *function);
 #define CALL(calls, function, ...)                                                                                     \
     (is_going(calls) ? irc_cudnn_record(calls, (calls)->api->function(__VA_ARGS__), #function) : (void)0)
 
+// Work that is not cuDNN's has failed, and has set the error.
+static inline void stop(Calls *calls) { calls->status = CUDNN_STATUS_INTERNAL_ERROR; }
+
+typedef cudnnBackendDescriptor_t Descriptor;
+
+#define SET(calls, descriptor, name, type, count, values)                                                              \
+    CALL(calls, cudnnBackendSetAttribute, descriptor, CUDNN_ATTR_##name, CUDNN_TYPE_##type, count, values)
+#define GET(calls, descriptor, name, type, capacity, count, values)                                                    \
+    CALL(calls, cudnnBackendGetAttribute, descriptor, CUDNN_ATTR_##name, CUDNN_TYPE_##type, capacity, count, values)
+#define LINK(calls, descriptor, name, other) SET(calls, descriptor, name, BACKEND_DESCRIPTOR, 1, &(Descriptor){other})
+
+static inline Descriptor create(Calls *calls, cudnnBackendDescriptorType_t type) {
+    Descriptor descriptor = NULL;
+    CALL(calls, cudnnBackendCreateDescriptor, type, &descriptor);
+    return is_going(calls) ? descriptor : NULL;
+}
+
+static inline Descriptor finalize(Calls *calls, Descriptor descriptor) {
+    CALL(calls, cudnnBackendFinalize, descriptor);
+    return descriptor;
+}
+
+static inline void destroy(const Cudnn *api, Descriptor descriptor) {
+    if (descriptor)
+        api->cudnnBackendDestroyDescriptor(descriptor);
+}
+
 extern const LibrarySymbol irc_cudnn_symbols[];
 size_t irc_cudnn_version(const void *api);
 bool irc_cudnn_create_handle(LibraryStream *on, irc_error *error);

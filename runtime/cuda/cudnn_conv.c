@@ -1,10 +1,8 @@
-// Conv through cuDNN's backend API: describe a graph, ask the heuristics for engines, and take the first exact enough.
+// Conv through cuDNN's backend API: describe a graph, ask the heuristics for engines, and take the first that suits.
 #include "runtime/cuda/cudnn_calls.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-typedef cudnnBackendDescriptor_t Descriptor;
 
 // The tensors' ids. The last three are virtual: they lie between fused operations and have no memory.
 enum {
@@ -21,41 +19,14 @@ enum {
 enum {
     MAX_DESCRIPTORS = 19, // a plan's: eight tensors, four operations with their settings, graph, configuration, plan
     MAX_ALIGNMENT = 16,   // no engine gains from more
-    NARROWING_NOTES =
-        1 << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS | 1 << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
-    TF32_NOTES = 1 << CUDNN_NUMERICAL_NOTE_TENSOR_CORE,
-    UNREPEATABLE_NOTES = 1 << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,
 };
 
 typedef struct {
     Descriptor owned[MAX_DESCRIPTORS]; // a descriptor may refer to those that it was made from, so all are kept
     int owned_count;
     Descriptor plan;
-    int64_t to_pass_over; // of the plans that would do
     bool has_bias, has_residual;
 } ConvCall;
-
-#define SET(calls, descriptor, name, type, count, values)                                                              \
-    CALL(calls, cudnnBackendSetAttribute, descriptor, CUDNN_ATTR_##name, CUDNN_TYPE_##type, count, values)
-#define GET(calls, descriptor, name, type, capacity, count, values)                                                    \
-    CALL(calls, cudnnBackendGetAttribute, descriptor, CUDNN_ATTR_##name, CUDNN_TYPE_##type, capacity, count, values)
-#define LINK(calls, descriptor, name, other) SET(calls, descriptor, name, BACKEND_DESCRIPTOR, 1, &(Descriptor){other})
-
-static Descriptor create(Calls *calls, cudnnBackendDescriptorType_t type) {
-    Descriptor descriptor = NULL;
-    CALL(calls, cudnnBackendCreateDescriptor, type, &descriptor);
-    return is_going(calls) ? descriptor : NULL;
-}
-
-static Descriptor finalize(Calls *calls, Descriptor descriptor) {
-    CALL(calls, cudnnBackendFinalize, descriptor);
-    return descriptor;
-}
-
-static void destroy(const Cudnn *api, Descriptor descriptor) {
-    if (descriptor)
-        api->cudnnBackendDestroyDescriptor(descriptor);
-}
 
 static Descriptor keep(ConvCall *call, Descriptor descriptor) { return call->owned[call->owned_count++] = descriptor; }
 
@@ -189,21 +160,51 @@ static Descriptor describe_graph(const GraphBuilder *builder, const LibraryProbl
 
 // The engine
 
-static bool has_any_note(Calls *calls, Descriptor configuration, unsigned unwanted) {
-    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    int64_t count = 0;
-    Descriptor engine = create(calls, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    GET(calls, configuration, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &count, &engine);
-    GET(calls, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT, &count, notes);
-    destroy(calls->api, engine);
-    bool found = false;
-    for (int64_t i = 0; is_going(calls) && i < count && i < CUDNN_NUMERICAL_NOTE_TYPE_COUNT; i++)
-        found |= notes[i] < CUDNN_NUMERICAL_NOTE_TYPE_COUNT && (unwanted >> notes[i] & 1);
-    return found;
+// The second holds the engines of last resort.
+static const cudnnBackendHeurMode_t lists[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+static const char *const precision_names[] = {
+    [CALL_F32] = "strict f32", [CALL_TF32] = "TF32", [CALL_F16] = "f16", [CALL_BF16] = "bf16"};
+
+#define NOTE(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
+
+// A precision lets an engine round its factors, and no more. Winograd's and Fourier's transforms also mix an input into
+// results that do not read it, where an infinity or a huge value spoils them.
+static unsigned unwanted_notes(const LibraryProblem *problem) {
+    return NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(NONDETERMINISTIC) | NOTE(WINOGRAD) |
+           NOTE(FFT) | (problem->precision == CALL_F32 ? NOTE(TENSOR_CORE) : 0);
 }
 
-// Null if the engine turns the problem down or needs too large a workspace.
-static Descriptor build_plan(Calls *calls, Descriptor configuration) {
+typedef struct {
+    int64_t number;
+    unsigned notes; // a bit for each numerical one
+    bool compiles;
+} Engine;
+
+static unsigned read_notes(Calls *calls, Descriptor engine, cudnnBackendAttributeName_t name,
+                           cudnnBackendAttributeType_t type) {
+    enum { MAX_NOTES = 32 }; // a later cuDNN may know more than its header does
+    unsigned notes[MAX_NOTES], bits = 0;
+    int64_t count = 0;
+    CALL(calls, cudnnBackendGetAttribute, engine, name, type, MAX_NOTES, &count, notes);
+    for (int64_t i = 0; is_going(calls) && i < count && i < MAX_NOTES; i++)
+        bits |= notes[i] < MAX_NOTES ? 1U << notes[i] : 0;
+    return bits;
+}
+
+static Engine read_engine(Calls *calls, Descriptor configuration) {
+    Engine facts = {0};
+    Descriptor engine = create(calls, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    GET(calls, configuration, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &(int64_t){0}, &engine);
+    GET(calls, engine, ENGINE_GLOBAL_INDEX, INT64, 1, &(int64_t){0}, &facts.number);
+    facts.notes = read_notes(calls, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+    facts.compiles = read_notes(calls, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE) &
+                     1U << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+    destroy(calls->api, engine);
+    return facts;
+}
+
+// Null if the engine turns the problem down.
+static Descriptor build_plan(Calls *calls, Descriptor configuration, int64_t *workspace) {
     Descriptor plan = create(calls, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     SET(calls, plan, EXECUTION_PLAN_HANDLE, HANDLE, 1, &calls->handle);
     LINK(calls, plan, EXECUTION_PLAN_ENGINE_CONFIG, configuration);
@@ -213,68 +214,94 @@ static Descriptor build_plan(Calls *calls, Descriptor configuration) {
     // The heuristics only guess, and engines refuse with statuses of every category.
     if (is_described && !is_out_of_memory(calls->status))
         calls->status = CUDNN_STATUS_SUCCESS;
-    int64_t count = 0, workspace = 0;
     if (is_built)
-        GET(calls, plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &count, &workspace);
-    if (is_built && is_going(calls) && workspace <= LIBRARY_WORKSPACE_BYTES)
+        GET(calls, plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &(int64_t){0}, workspace);
+    if (is_built && is_going(calls))
         return plan;
     destroy(calls->api, plan);
     return NULL;
 }
 
-static void plan_first_suitable(Calls *calls, ConvCall *call, Descriptor heuristics, unsigned unwanted) {
-    int64_t capacity = 0, count = 0;
-    GET(calls, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, &capacity, NULL);
-    if (!is_going(calls) || capacity == 0)
-        return;
-    Descriptor *configurations = calloc(capacity, sizeof *configurations);
-    if (!configurations) {
-        calls->status = CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-        irc_fail(calls->error, IRC_OUT_OF_MEMORY, "out of memory");
-        return;
+typedef struct {
+    Calls *calls;
+    const LibraryProblem *problem;
+    const CallRequest *request;
+    LibraryCall *made;
+    Engine taken;
+    bool passed_over_compiling;
+} Search;
+
+// The call owns the configuration once it is taken.
+static bool take_if_suited(Search *search, Descriptor configuration, int place) {
+    Calls *calls = search->calls;
+    ConvCall *call = search->made->state;
+    const PlanTerms *terms = &search->request->terms;
+    Engine engine = read_engine(calls, configuration);
+    if (engine.notes & unwanted_notes(search->problem))
+        return false;
+    if (engine.compiles && !terms->may_compile) {
+        search->passed_over_compiling = true;
+        return false;
     }
-    for (int64_t i = 0; i < capacity; i++)
-        configurations[i] = create(calls, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    GET(calls, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, capacity, &count, configurations);
-    for (int64_t i = 0; i < capacity; i++) {
-        bool is_wanted = i < count && !call->plan && !has_any_note(calls, configurations[i], unwanted);
-        Descriptor plan = is_wanted ? build_plan(calls, configurations[i]) : NULL;
-        if (plan && call->to_pass_over-- == 0) {
-            keep(call, configurations[i]);
-            call->plan = keep(call, plan);
-        } else {
-            destroy(calls->api, plan);
-            destroy(calls->api, configurations[i]);
-        }
+    int64_t workspace = 0;
+    Descriptor plan = build_plan(calls, configuration, &workspace);
+    if (!plan || (size_t)workspace > terms->workspace_limit) {
+        destroy(calls->api, plan);
+        return false;
     }
-    free(configurations);
+    keep(call, configuration);
+    call->plan = keep(call, plan);
+    search->taken = engine;
+    search->made->facts = (PlanFacts){place, .was_compiled = engine.compiles, .workspace_bytes = (size_t)workspace};
+    return true;
 }
 
-static void choose_engine(Calls *calls, ConvCall *call, Descriptor graph, unsigned inexact) {
-    const struct {
-        cudnnBackendHeurMode_t mode;
-        unsigned unwanted;
-    } searches[] = {{CUDNN_HEUR_MODE_A, inexact | UNREPEATABLE_NOTES},
-                    {CUDNN_HEUR_MODE_FALLBACK, inexact | UNREPEATABLE_NOTES},
-                    {CUDNN_HEUR_MODE_A, inexact},
-                    {CUDNN_HEUR_MODE_FALLBACK, inexact}};
-    const int64_t choice = call->to_pass_over; // all come from the first search that finds any
-    for (size_t i = 0; i < sizeof searches / sizeof *searches && is_going(calls) && call->to_pass_over == choice; i++) {
-        Descriptor heuristics = create(calls, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-        LINK(calls, heuristics, ENGINEHEUR_OPERATION_GRAPH, graph);
-        SET(calls, heuristics, ENGINEHEUR_MODE, HEUR_MODE, 1, &searches[i].mode);
-        plan_first_suitable(calls, call, finalize(calls, heuristics), searches[i].unwanted);
-        destroy(calls->api, heuristics);
-        if (is_unsupported(calls->status))
-            calls->status = CUDNN_STATUS_SUCCESS;
-    }
+static void take_first_suited(Search *search, Descriptor heuristics) {
+    Calls *calls = search->calls;
+    Descriptor offers[MAX_OFFERS];
+    int64_t capacity = 0, count = 0;
+    GET(calls, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, &capacity, NULL);
+    capacity = capacity < MAX_OFFERS ? capacity : MAX_OFFERS;
+    if (!is_going(calls) || capacity == 0)
+        return;
+    for (int i = 0; i < capacity; i++)
+        offers[i] = create(calls, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    GET(calls, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, capacity, &count, offers);
+    const ConvCall *call = search->made->state;
+    for (int i = 0; i < capacity; i++)
+        if (call->plan || i < search->request->terms.from || i >= count || !take_if_suited(search, offers[i], i))
+            destroy(calls->api, offers[i]);
+}
+
+static void choose_engine(Search *search, Descriptor graph) {
+    Calls *calls = search->calls;
+    Descriptor heuristics = create(calls, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    LINK(calls, heuristics, ENGINEHEUR_OPERATION_GRAPH, graph);
+    SET(calls, heuristics, ENGINEHEUR_MODE, HEUR_MODE, 1, &lists[search->request->list]);
+    take_first_suited(search, finalize(calls, heuristics));
+    destroy(calls->api, heuristics);
 }
 
 // Calls
 
-static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, int64_t alignment, void **made,
-                             irc_error *error) {
-    ConvCall *call = *made = calloc(1, sizeof *call);
+static bool log_choice(const Search *search, irc_error *error) {
+    const LibraryProblem *p = search->problem;
+    const ConvSizes *c = &p->conv;
+    const PlanFacts *facts = &search->made->facts;
+    return irc_log_line(error,
+                        "cudnn conv %s x=%ldx%ldx%ldx%ld filter=%ldx%ldx%ldx%ld stride=%ld,%ld dilation=%ld,%ld "
+                        "pad=%ld,%ld bias=%ld residual=%ld relu=%ld: list=%d place=%d engine=%ld tensor_core=%d "
+                        "compiled=%d workspace=%zu",
+                        precision_names[p->precision], c->images, c->height, c->width, c->groups * c->depth, c->columns,
+                        c->window_height, c->window_width, c->depth, c->stride_y, c->stride_x, c->dilation_y,
+                        c->dilation_x, c->pad_top, c->pad_left, p->has_bias, p->has_residual, p->has_relu,
+                        search->request->list, facts->place, search->taken.number,
+                        (search->taken.notes & NOTE(TENSOR_CORE)) != 0, facts->was_compiled, facts->workspace_bytes);
+}
+
+static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
+                             LibraryCall *made, irc_error *error) {
+    ConvCall *call = made->state = calloc(1, sizeof *call);
     if (!call) {
         irc_out_of_memory(error);
         return CALL_FAILED;
@@ -283,19 +310,17 @@ static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *prob
                                             [CALL_TF32] = CUDNN_DATA_FLOAT,
                                             [CALL_F16] = CUDNN_DATA_HALF,
                                             [CALL_BF16] = CUDNN_DATA_BFLOAT16};
-    static const char *const names[] = {
-        [CALL_F32] = "strict f32", [CALL_TF32] = "TF32", [CALL_F16] = "f16", [CALL_BF16] = "bf16"};
     call->has_bias = problem->has_bias;
-    call->to_pass_over = problem->choice;
     call->has_residual = problem->has_residual;
     irc_error last = {.message = "none was offered"};
     Calls calls = {.api = on->api, .handle = on->handle, .error = &last};
     const ConvSizes *sizes = &problem->conv;
-    GraphBuilder builder = {&calls, call, sizes, alignment_after(alignment, MAX_ALIGNMENT), types[problem->precision]};
-    choose_engine(&calls, call, describe_graph(&builder, problem),
-                  NARROWING_NOTES | (problem->precision == CALL_F32 ? TF32_NOTES : 0));
+    GraphBuilder builder = {&calls, call, sizes, alignment_after(request->alignment, MAX_ALIGNMENT),
+                            types[problem->precision]};
+    Search search = {&calls, problem, request, .made = made};
+    choose_engine(&search, describe_graph(&builder, problem));
     if (call->plan)
-        return CALL_MADE;
+        return !irc_plan_log() || log_choice(&search, error) ? CALL_MADE : CALL_FAILED;
     if (!is_going(&calls) && !is_unsupported(calls.status)) {
         *error = last;
         return CALL_FAILED;
@@ -303,8 +328,10 @@ static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *prob
     irc_fail(error, IRC_DEVICE_ERROR,
              "cuDNN has no %s engine for a %" PRId64 "x%" PRId64 " conv from %" PRId64 "x%" PRId64 "x%" PRId64
              " to %" PRId64 " channels: %s",
-             names[problem->precision], sizes->window_height, sizes->window_width, sizes->height, sizes->width,
-             sizes->groups * sizes->depth, sizes->columns, last.message);
+             precision_names[problem->precision], sizes->window_height, sizes->window_width, sizes->height,
+             sizes->width, sizes->groups * sizes->depth, sizes->columns,
+             search.passed_over_compiling ? "its only ones are compiled for each shape, which --tune allows"
+                                          : last.message);
     return CALL_DECLINED;
 }
 
@@ -315,8 +342,8 @@ static void destroy_call(const void *api, void *made) {
     free(call);
 }
 
-static bool run_call(const LibraryStream *on, void *made, LibraryOperands operands, irc_error *error) {
-    const ConvCall *call = made;
+static bool run_call(const LibraryStream *on, const LibraryCall *made, LibraryOperands operands, irc_error *error) {
+    const ConvCall *call = made->state;
     int64_t ids[5] = {TENSOR_X, TENSOR_WEIGHTS, TENSOR_OUT}, count = 3;
     void *pointers[5] = {device_pointer(operands.x), device_pointer(operands.weights), device_pointer(operands.out)};
     if (call->has_bias) {
@@ -339,5 +366,5 @@ static bool run_call(const LibraryStream *on, void *made, LibraryOperands operan
     return is_going(&calls);
 }
 
-const LibraryKind irc_cudnn_conv_kind = {CUDNN_LIBRARY, .make_call = make_call, .destroy_call = destroy_call,
-                                         .run_call = run_call};
+const LibraryKind irc_cudnn_conv_kind = {CUDNN_LIBRARY, .list_count = sizeof lists / sizeof *lists,
+                                         .make_call = make_call, .destroy_call = destroy_call, .run_call = run_call};

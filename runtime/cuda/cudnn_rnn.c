@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+enum { STATE_ALIGNMENT = 16 };
+
 typedef struct {
     RnnSizes sizes;
     cudnnDataType_t type;
@@ -12,7 +14,7 @@ typedef struct {
     cudnnRNNDescriptor_t layer;
     cudnnRNNDataDescriptor_t x, y;
     cudnnTensorDescriptor_t state, matrix, bias; // cuDNN describes a piece of the weights in the last two
-    LibraryNeeds needs;
+    size_t step_bytes, library_bytes;            // of one state; and of the workspace, the part that is cuDNN's
 } RnnCall;
 
 static cudnnRNNMode_t mode_of(const RnnSizes *sizes) {
@@ -45,8 +47,7 @@ static void describe_sequences(Calls *calls, const RnnCall *call, int64_t width,
 
 // cuDNN numbers the gates as Paddle orders them, first for the input and then for the state. Given no weight space, it
 // answers with offsets.
-static void locate_weights(Calls *calls, RnnCall *call) {
-    LibraryNeeds *needs = &call->needs;
+static void locate_weights(Calls *calls, RnnCall *call, PlanFacts *needs) {
     const int gates = mode_of(&call->sizes) == CUDNN_LSTM ? 4 : mode_of(&call->sizes) == CUDNN_GRU ? 3 : 1;
     const size_t bias_bytes = (size_t)call->sizes.hidden * call->element_bytes;
     size_t next_matrix = 0, next_bias = gates * bias_bytes * (size_t)(call->sizes.inputs + call->sizes.hidden);
@@ -65,15 +66,23 @@ static void locate_weights(Calls *calls, RnnCall *call) {
     }
 }
 
-static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, int64_t alignment, void **made,
-                             irc_error *error) {
-    (void)alignment;
+// The first c and the last state lie whole steps from an aligned address. Where that misaligns them, cuDNN gets copies,
+// which follow its part of the workspace. This is the offset of one.
+static size_t spare_state(const RnnCall *call, size_t index) {
+    size_t bytes = call->step_bytes % STATE_ALIGNMENT ? round_up(call->step_bytes, FORMAT_ALIGNMENT) : 0;
+    return round_up(call->library_bytes, FORMAT_ALIGNMENT) + index * bytes;
+}
+
+static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
+                             LibraryCall *made, irc_error *error) {
     const RnnSizes *sizes = &problem->rnn;
+    if (request->terms.from > 0)
+        return CALL_DECLINED;
     if (sizes->steps * sizes->rows > INT32_MAX / (sizes->inputs > sizes->hidden ? sizes->inputs : sizes->hidden)) {
         irc_fail(error, IRC_DEVICE_ERROR, "cuDNN takes sequences of fewer than 2^31 elements; feed a smaller batch");
         return CALL_FAILED;
     }
-    RnnCall *call = *made = calloc(1, sizeof *call);
+    RnnCall *call = made->state = calloc(1, sizeof *call);
     int *lengths = call ? calloc((size_t)sizes->rows, sizeof *lengths) : NULL;
     if (!lengths) {
         irc_out_of_memory(error);
@@ -93,9 +102,11 @@ static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *prob
     describe_sequences(&calls, call, sizes->inputs, lengths, &call->x);
     describe_sequences(&calls, call, sizes->hidden, lengths, &call->y);
     free(lengths);
-    locate_weights(&calls, call);
+    locate_weights(&calls, call, &made->facts);
     CALL(&calls, cudnnGetRNNTempSpaceSizes, calls.handle, call->layer, CUDNN_FWD_MODE_INFERENCE, call->x,
-         &call->needs.workspace_bytes, &(size_t){0});
+         &call->library_bytes, &(size_t){0});
+    call->step_bytes = (size_t)(sizes->rows * sizes->hidden) * call->element_bytes;
+    made->facts.workspace_bytes = spare_state(call, 2);
     return is_going(&calls) ? CALL_MADE : CALL_FAILED;
 }
 
@@ -114,21 +125,23 @@ static void destroy_call(const void *functions, void *made) {
     free(call);
 }
 
-static bool run_call(const LibraryStream *on, void *made, LibraryOperands operands, irc_error *error) {
-    const RnnCall *call = made;
-    const size_t step_bytes = (size_t)(call->sizes.rows * call->sizes.hidden) * call->element_bytes;
-    const bool has_c = mode_of(&call->sizes) == CUDNN_LSTM;
-    void *last = device_pointer(operands.out + (size_t)call->sizes.steps * step_bytes);
+static bool run_call(const LibraryStream *on, const LibraryCall *made, LibraryOperands operands, irc_error *error) {
+    const RnnCall *call = made->state;
+    const size_t bytes = call->step_bytes;
+    const bool has_c = mode_of(&call->sizes) == CUDNN_LSTM, is_copied = bytes % STATE_ALIGNMENT;
+    const CUdeviceptr own_c = operands.state + bytes, own_last = operands.out + (size_t)call->sizes.steps * bytes;
+    const CUdeviceptr c = is_copied ? operands.workspace + spare_state(call, 0) : own_c;
+    const CUdeviceptr last = is_copied ? operands.workspace + spare_state(call, 1) : own_last;
+    if (is_copied && has_c && !CU(on->driver, cuMemcpyDtoDAsync, c, own_c, bytes, on->stream))
+        return false;
     Calls calls = {.api = on->api, .handle = on->handle, .error = error};
     CALL(&calls, cudnnRNNForward, calls.handle, call->layer, CUDNN_FWD_MODE_INFERENCE, device_pointer(operands.lengths),
          call->x, device_pointer(operands.x), call->y, device_pointer(operands.out), call->state,
-         device_pointer(operands.state), has_c ? NULL : last, call->state,
-         has_c ? device_pointer(operands.state + step_bytes) : NULL, has_c ? last : NULL, call->needs.packed_bytes,
-         device_pointer(operands.weights), call->needs.workspace_bytes, device_pointer(operands.workspace), 0, NULL);
-    return is_going(&calls);
+         device_pointer(operands.state), device_pointer(has_c ? 0 : last), call->state, device_pointer(has_c ? c : 0),
+         device_pointer(has_c ? last : 0), made->facts.packed_bytes, device_pointer(operands.weights),
+         call->library_bytes, device_pointer(operands.workspace), 0, NULL);
+    return is_going(&calls) && (!is_copied || CU(on->driver, cuMemcpyDtoDAsync, own_last, last, bytes, on->stream));
 }
 
-static const LibraryNeeds *needs_of_call(const void *call) { return &((const RnnCall *)call)->needs; }
-
-const LibraryKind irc_cudnn_rnn_kind = {CUDNN_LIBRARY, .make_call = make_call, .destroy_call = destroy_call,
-                                        .run_call = run_call, .needs_of_call = needs_of_call};
+const LibraryKind irc_cudnn_rnn_kind = {CUDNN_LIBRARY, .list_count = 1, .make_call = make_call,
+                                        .destroy_call = destroy_call, .run_call = run_call};

@@ -5,13 +5,41 @@
 
 char *irc_gpu_constants(const Gpu *gpu) { return gpu->constants; }
 
+// In a thread's usual mode, its allocations and waits are refused while any other thread captures in that mode, as
+// PyTorch does, and they spoil that capture too.
+bool irc_gpu_enter(Gpu *gpu, irc_error *error) {
+    if (gpu->depth == 0) {
+        if (!CU(&gpu->driver, cuCtxPushCurrent, gpu->context))
+            return false;
+        gpu->callers_mode = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        gpu->driver.cuThreadExchangeStreamCaptureMode(&gpu->callers_mode); // it fails only for a wrong argument
+    }
+    gpu->depth++;
+    return true;
+}
+
+void irc_gpu_leave(Gpu *gpu) {
+    if (--gpu->depth > 0)
+        return;
+    gpu->driver.cuThreadExchangeStreamCaptureMode(&gpu->callers_mode);
+    gpu->driver.cuCtxPopCurrent(&(CUcontext){0});
+}
+
+bool irc_drain_streams(Gpu *gpu, irc_error *error) {
+    bool ok = true;
+    for (int i = 0; i < gpu->stream_count; i++)
+        ok &= CU(&gpu->driver, cuStreamSynchronize, gpu->streams[i]);
+    gpu->pending_segments = 0;
+    return ok;
+}
+
 char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
     const Driver *cu = &gpu->driver;
     union {
         CUdeviceptr address;
         void *pointer;
     } memory = {0};
-    if (!gpu_enter(gpu, error))
+    if (!irc_gpu_enter(gpu, error))
         return NULL;
     CUresult result = on_gpu ? cu->cuMemAlloc(&memory.address, bytes) : cu->cuMemHostAlloc(&memory.pointer, bytes, 0);
     size_t available, total;
@@ -21,19 +49,19 @@ char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
     else if (!irc_driver_check(cu, result, on_gpu ? "cuMemAlloc" : "cuMemHostAlloc", error) &&
              cu->cuMemGetInfo(&available, &total) == CUDA_SUCCESS)
         irc_fail_further(error, " (%zu bytes are needed, and %zu of %zu are free)", bytes, available, total);
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
     return result == CUDA_SUCCESS ? memory.pointer : NULL;
 }
 
 void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data) {
-    if (!data || !gpu_enter(gpu, &(irc_error){0}))
+    if (!data || !irc_gpu_enter(gpu, &(irc_error){0}))
         return;
     irc_forget_instances(gpu); // their graphs may hold the address
     if (on_gpu)
         gpu->driver.cuMemFree(address(data));
     else
         gpu->driver.cuMemFreeHost(data);
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
 }
 
 // A cubin runs within its major architecture, on an equal or newer minor. PTX runs on anything as new.
@@ -117,7 +145,7 @@ static bool create_streams(Gpu *gpu, irc_error *error) {
              CU(cu, cuEventCreate, &gpu->borders[i], CU_EVENT_DISABLE_TIMING);
     for (int i = 0; ok && i < gpu->event_count; i++)
         ok = CU(cu, cuEventCreate, &gpu->events[i], CU_EVENT_DISABLE_TIMING);
-    gpu->libraries = ok ? irc_libraries_create(gpu->streams, gpu->stream_count) : NULL;
+    gpu->libraries = ok ? irc_libraries_create(cu, gpu->streams, gpu->stream_count) : NULL;
     return ok && (gpu->libraries || irc_out_of_memory(error));
 }
 
@@ -166,11 +194,11 @@ static bool create_kernel_error(Gpu *gpu, irc_error *error) {
 
 static bool equip(Gpu *gpu, int architecture, irc_error *error) {
     if (!allocate_tables(gpu, error) || !CU(&gpu->driver, cuDevicePrimaryCtxRetain, &gpu->context, gpu->device) ||
-        !gpu_enter(gpu, error))
+        !irc_gpu_enter(gpu, error))
         return false;
     bool ok = load_kernels(gpu, (uint32_t)architecture, error) && create_streams(gpu, error) &&
               acquire_constants(gpu, error) && create_kernel_error(gpu, error);
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
     return ok;
 }
 
@@ -185,6 +213,7 @@ GpuStatus irc_gpu_open(const irc_model *model, const irc_options *options, Gpu *
     gpu->residence = model->residence;
     gpu->number = options->gpu;
     gpu->uses_graphs = !options->no_graph;
+    gpu->workspace_limit = SIZE_MAX;
     int architecture = 0;
     GpuStatus status = choose_device(gpu, &architecture, error);
     if (status == GPU_READY && !equip(gpu, architecture, error))
@@ -220,9 +249,9 @@ static void release_resources(Gpu *gpu) {
 void irc_gpu_close(Gpu *gpu) {
     if (!gpu)
         return;
-    if (gpu->context && gpu_enter(gpu, &(irc_error){0})) {
+    if (gpu->context && irc_gpu_enter(gpu, &(irc_error){0})) {
         release_resources(gpu);
-        gpu_leave(gpu);
+        irc_gpu_leave(gpu);
     }
     release_constants(gpu); // even if it could not be entered, or the next context would count on memory that is gone
     if (gpu->context)

@@ -20,6 +20,7 @@ typedef struct {
 
 struct Libraries {
     Library for_call[CALL_KIND_COUNT];
+    const Driver *driver;
     CUstream *streams;
     int stream_count;
     int64_t max_elements;
@@ -41,10 +42,11 @@ typedef struct {
 struct LibraryPlan {
     LibraryPlan *next;
     LibraryProblem problem;
+    PlanTerms terms;
     Library *library;
     Slicing slicing;
-    void *full_call, *short_call; // the second takes the units left over, if any
-    bool finishes;
+    LibraryCall full_call, short_call; // the second takes the units left over, if any
+    PlanFacts facts;
     int64_t users;
 };
 
@@ -88,17 +90,26 @@ static bool open_library(Library *library, irc_error *error) {
 }
 
 static LibraryStream on_stream(const Libraries *libraries, const Library *library, int stream) {
-    return (LibraryStream){library->api, library->handles[stream], libraries->streams[stream]};
+    return (LibraryStream){library->api, library->handles[stream], libraries->driver, libraries->streams[stream]};
+}
+
+// cuDNN opens cuBLASLt itself, and aborts the process if that fails.
+static bool open_for(Libraries *libraries, Library *library, irc_error *error) {
+    return open_library(&libraries->for_call[CALL_MATMUL], error) && open_library(library, error);
 }
 
 static bool ready_stream(Libraries *libraries, Library *library, int stream, irc_error *error) {
+    // NVIDIA asks that a process's first cuDNN handle be made before other threads make theirs.
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     if (library->handles[stream])
         return true;
-    // cuDNN opens cuBLASLt itself, and aborts the process if that fails.
-    if (!open_library(&libraries->for_call[CALL_MATMUL], error) || !open_library(library, error))
+    if (!open_for(libraries, library, error))
         return false;
     LibraryStream on = on_stream(libraries, library, stream);
-    if (!library->kind->create_handle(&on, error))
+    pthread_mutex_lock(&one_at_a_time);
+    bool is_created = library->kind->create_handle(&on, error);
+    pthread_mutex_unlock(&one_at_a_time);
+    if (!is_created)
         return false;
     library->handles[stream] = on.handle;
     return true;
@@ -176,10 +187,10 @@ static LibraryOperands advance(LibraryOperands operands, Steps steps, int64_t by
 
 // Plans
 
-static CallOutcome make_call(const LibraryPlan *plan, const LibraryStream *on, int64_t units, void **call,
-                             irc_error *error) {
+static CallOutcome make_call(const LibraryPlan *plan, const LibraryStream *on, CallRequest request, int64_t units,
+                             LibraryCall *call, irc_error *error) {
     LibraryProblem slice = plan->problem;
-    if (!plan->finishes)
+    if (!plan->facts.finishes)
         slice.has_bias = slice.has_residual = slice.has_relu = false;
     if (slice.kind == CALL_CONV) {
         slice.conv.images = units;
@@ -189,45 +200,58 @@ static CallOutcome make_call(const LibraryPlan *plan, const LibraryStream *on, i
     } else if (slice.kind == CALL_MATMUL) {
         slice.matmul.batches = units;
     }
-    return plan->library->kind->make_call(on, &slice, slice_alignment(&plan->slicing, element_bytes(&slice)), call,
-                                          error);
+    request.alignment = slice_alignment(&plan->slicing, element_bytes(&slice));
+    return plan->library->kind->make_call(on, &slice, &request, call, error);
 }
 
 static void destroy_calls(LibraryPlan *plan) {
     const Library *library = plan->library;
-    if (plan->full_call)
-        library->kind->destroy_call(library->api, plan->full_call);
-    if (plan->short_call)
-        library->kind->destroy_call(library->api, plan->short_call);
-    plan->full_call = plan->short_call = NULL;
+    if (plan->full_call.state)
+        library->kind->destroy_call(library->api, plan->full_call.state);
+    if (plan->short_call.state)
+        library->kind->destroy_call(library->api, plan->short_call.state);
+    plan->full_call = plan->short_call = (LibraryCall){0};
 }
 
-static CallOutcome make_calls(LibraryPlan *plan, const LibraryStream *on, irc_error *error) {
-    int64_t left_over = plan->slicing.units % plan->slicing.units_per_call;
-    CallOutcome outcome = make_call(plan, on, plan->slicing.units_per_call, &plan->full_call, error);
+// The order of plans goes through each of the library's lists twice: with the epilogue, and then without. So a good
+// engine and a kernel after it come before a last resort that does both.
+static CallOutcome make_calls(LibraryPlan *plan, const LibraryStream *on, int stretch, irc_error *error) {
+    const int start = stretch * MAX_OFFERS;
+    const bool finishes = plan->facts.finishes = stretch % 2 == 0;
+    const int64_t left_over = plan->slicing.units % plan->slicing.units_per_call;
+    CallRequest request = {plan->terms, .list = stretch / 2};
+    request.terms.from = (int)larger(0, plan->terms.from - start);
+    CallOutcome outcome = make_call(plan, on, request, plan->slicing.units_per_call, &plan->full_call, error);
     if (outcome == CALL_MADE && left_over > 0)
-        outcome = make_call(plan, on, left_over, &plan->short_call, error);
-    if (outcome != CALL_MADE)
+        outcome = make_call(plan, on, request, left_over, &plan->short_call, error);
+    if (outcome != CALL_MADE) {
         destroy_calls(plan);
-    return outcome;
+        return outcome;
+    }
+    plan->facts = plan->full_call.facts;
+    plan->facts.place += start;
+    plan->facts.finishes = finishes;
+    if (plan->short_call.facts.workspace_bytes > plan->facts.workspace_bytes)
+        plan->facts.workspace_bytes = plan->short_call.facts.workspace_bytes;
+    return CALL_MADE;
 }
 
-static LibraryPlan *create_plan(const Libraries *libraries, Library *library, const LibraryProblem *problem, int stream,
-                                irc_error *error) {
+static LibraryPlan *create_plan(const Libraries *libraries, Library *library, const LibraryProblem *problem,
+                                PlanTerms terms, int stream, irc_error *error) {
     LibraryPlan *plan = malloc(sizeof *plan);
     if (!plan) {
         irc_out_of_memory(error);
         return NULL;
     }
-    *plan = (LibraryPlan){.problem = *problem, .library = library, .finishes = true};
+    *plan = (LibraryPlan){.problem = *problem, .terms = terms, .library = library};
     plan->slicing = choose_slicing(problem, libraries->max_elements);
     LibraryStream on = on_stream(libraries, library, stream);
-    irc_error reason; // a declined attempt is no error of the caller's
-    CallOutcome outcome = make_calls(plan, &on, &reason);
-    if (outcome == CALL_DECLINED && has_epilogue(problem)) {
-        plan->finishes = false;
-        outcome = make_calls(plan, &on, &reason);
-    }
+    irc_error reason = {IRC_DEVICE_ERROR, "the library has no further plan"}; // a declined attempt is not the caller's
+    CallOutcome outcome = CALL_DECLINED;
+    for (int stretch = terms.from / MAX_OFFERS; outcome == CALL_DECLINED && stretch < 2 * library->kind->list_count;
+         stretch++)
+        if (stretch % 2 == 0 || has_epilogue(problem))
+            outcome = make_calls(plan, &on, stretch, &reason);
     if (outcome == CALL_MADE)
         return plan;
     *error = reason;
@@ -238,13 +262,22 @@ static LibraryPlan *create_plan(const Libraries *libraries, Library *library, co
 static bool is_same_problem(const LibraryProblem *a, const LibraryProblem *b) {
     static const size_t sizes[] = {
         [CALL_MATMUL] = sizeof a->matmul, [CALL_CONV] = sizeof a->conv, [CALL_RNN] = sizeof a->rnn};
-    return a->choice == b->choice && memcmp(a, b, offsetof(LibraryProblem, conv) + sizes[a->kind]) == 0;
+    return memcmp(a, b, offsetof(LibraryProblem, conv) + sizes[a->kind]) == 0;
 }
 
-static LibraryPlan *take_cached_plan(Libraries *libraries, const LibraryProblem *problem) {
+// A plan that was the first under some terms is the first under any narrower ones that it meets.
+static bool is_first_under(const LibraryPlan *plan, PlanTerms terms) {
+    const PlanFacts *facts = &plan->facts;
+    return plan->terms.from <= terms.from && terms.from <= facts->place && facts->was_compiled <= terms.may_compile &&
+           terms.may_compile <= plan->terms.may_compile &&
+           (plan->problem.kind == CALL_RNN ||
+            (facts->workspace_bytes <= terms.workspace_limit && terms.workspace_limit <= plan->terms.workspace_limit));
+}
+
+static LibraryPlan *take_cached_plan(Libraries *libraries, const LibraryProblem *problem, PlanTerms terms) {
     for (LibraryPlan **link = &libraries->plans; *link; link = &(*link)->next) {
         LibraryPlan *plan = *link;
-        if (is_same_problem(&plan->problem, problem)) {
+        if (is_same_problem(&plan->problem, problem) && is_first_under(plan, terms)) {
             *link = plan->next;
             return plan;
         }
@@ -267,7 +300,7 @@ static void trim_released_plans(Libraries *libraries, int keep) {
 
 // The interface
 
-Libraries *irc_libraries_create(const CUstream *streams, int stream_count) {
+Libraries *irc_libraries_create(const Driver *driver, const CUstream *streams, int stream_count) {
     Libraries *libraries = malloc(sizeof *libraries);
     if (!libraries)
         return NULL;
@@ -275,6 +308,7 @@ Libraries *irc_libraries_create(const CUstream *streams, int stream_count) {
         .for_call = {[CALL_MATMUL].kind = &irc_cublas_kind,
                      [CALL_CONV].kind = &irc_cudnn_conv_kind,
                      [CALL_RNN].kind = &irc_cudnn_rnn_kind},
+        .driver = driver,
         .streams = calloc(stream_count, sizeof(CUstream)),
         .stream_count = stream_count,
         .max_elements = INT32_MAX,
@@ -306,14 +340,20 @@ void irc_libraries_limit_elements(Libraries *libraries, int64_t max_elements) {
     libraries->max_elements = max_elements;
 }
 
-LibraryPlan *irc_library_acquire(Libraries *libraries, const LibraryProblem *problem, int stream, irc_error *error) {
+size_t irc_library_version(Libraries *libraries, CallKind kind, irc_error *error) {
+    Library *library = &libraries->for_call[kind];
+    return open_for(libraries, library, error) ? library->kind->version(library->api) : 0;
+}
+
+LibraryPlan *irc_library_acquire(Libraries *libraries, const LibraryProblem *problem, PlanTerms terms, int stream,
+                                 irc_error *error) {
     Library *library = &libraries->for_call[problem->kind];
     if (!ready_stream(libraries, library, stream, error))
         return NULL;
-    LibraryPlan *plan = take_cached_plan(libraries, problem);
+    LibraryPlan *plan = take_cached_plan(libraries, problem, terms);
     if (!plan) {
         trim_released_plans(libraries, MAX_RELEASED_PLANS);
-        plan = create_plan(libraries, library, problem, stream, error);
+        plan = create_plan(libraries, library, problem, terms, stream, error);
         if (!plan)
             return NULL;
     }
@@ -323,21 +363,12 @@ LibraryPlan *irc_library_acquire(Libraries *libraries, const LibraryProblem *pro
     return plan;
 }
 
-void irc_library_release(Libraries *libraries, LibraryPlan *plan) {
-    (void)libraries;
+void irc_library_release(LibraryPlan *plan) {
     if (plan)
         plan->users--;
 }
 
-bool irc_library_plan_finishes(const LibraryPlan *plan) { return plan->finishes; }
-
-size_t irc_library_version(const LibraryPlan *plan) { return plan->library->kind->version(plan->library->api); }
-
-const LibraryNeeds *irc_library_needs(const LibraryPlan *plan) {
-    static const LibraryNeeds usual = {.workspace_bytes = LIBRARY_WORKSPACE_BYTES};
-    const LibraryKind *kind = plan->library->kind;
-    return kind->needs_of_call ? kind->needs_of_call(plan->full_call) : &usual;
-}
+const PlanFacts *irc_plan_facts(const LibraryPlan *plan) { return &plan->facts; }
 
 bool irc_library_run(Libraries *libraries, LibraryPlan *plan, int stream, LibraryOperands operands, irc_error *error) {
     const Slicing *slicing = &plan->slicing;
@@ -346,7 +377,8 @@ bool irc_library_run(Libraries *libraries, LibraryPlan *plan, int stream, Librar
     for (int64_t round = 0; round < slicing->rounds; round++) {
         LibraryOperands start = advance(operands, slicing->round_steps, round * size);
         for (int64_t unit = 0; unit < slicing->units; unit += slicing->units_per_call) {
-            void *call = slicing->units - unit >= slicing->units_per_call ? plan->full_call : plan->short_call;
+            const LibraryCall *call =
+                slicing->units - unit >= slicing->units_per_call ? &plan->full_call : &plan->short_call;
             if (!plan->library->kind->run_call(&on, call, advance(start, slicing->unit_steps, unit * size), error))
                 return false;
         }

@@ -3,10 +3,7 @@
 // Each library is opened with dlopen when it is first needed. The CUDA context must be current in every call.
 #pragma once
 
-#include "runtime/format.h"
-#include "runtime/irrun.h"
-
-#include <cuda.h>
+#include "runtime/cuda/driver.h"
 
 // out[batch] = x[batch] * y[batch], all dense and row-major: [rows, depth] by [depth, columns].
 typedef struct {
@@ -37,7 +34,6 @@ typedef struct {
         MatmulSizes matmul;
         RnnSizes rnn;
     };
-    int64_t choice; // of a matmul or a conv: how many of the plans that its library prefers to pass over
 } LibraryProblem;
 
 static inline int64_t element_bytes(const LibraryProblem *problem) { return problem->precision >= CALL_F16 ? 2 : 4; }
@@ -48,37 +44,51 @@ static inline bool has_epilogue(const LibraryProblem *problem) {
 typedef struct Libraries Libraries;
 typedef struct LibraryPlan LibraryPlan;
 
-enum { LIBRARY_WORKSPACE_BYTES = 32 << 20, LIBRARY_CHOICES = 8 };
-
-// Null only if memory runs out. Stream `i` gets handles of its own when it is first used.
-Libraries *irc_libraries_create(const CUstream *streams, int stream_count);
-// No work of theirs may be pending, and every plan must have been released.
-void irc_libraries_destroy(Libraries *libraries);
-
-// Does all that may allocate or take long, and readies `stream`, so that running the plan can be captured in a graph.
-// Equal problems share one plan. Released plans are kept up to a bound, so none of them may have work pending.
-LibraryPlan *irc_library_acquire(Libraries *libraries, const LibraryProblem *problem, int stream, irc_error *error);
-void irc_library_release(Libraries *libraries, LibraryPlan *plan);
-// False where the library offers no way to apply the epilogue in the call; the caller then applies all of it.
-bool irc_library_plan_finishes(const LibraryPlan *plan);
-size_t irc_library_version(const LibraryPlan *plan);
+// The plans for a problem stand in one order, the likeliest to be fast first. A place in it names the same plan on any
+// GPU of one kind, under one version of the library and one limit on the workspace.
+typedef struct {
+    int from;               // the first place to consider
+    bool may_compile;       // to take an engine that runs NVRTC for each new shape, for about a second
+    size_t workspace_limit; // an RNN has one plan, which is taken whatever it needs
+} PlanTerms;
 
 typedef struct {
     size_t from, to, bytes;
 } WeightPiece;
 
-// The memory that a plan needs beside its operands. If it has pieces, the call takes its weights in a layout of the
-// library's own, which copying each piece makes. That layout does not depend on the sizes of x.
 enum { MAX_WEIGHT_PIECES = 16 };
 typedef struct {
-    size_t workspace_bytes, packed_bytes;
+    int place;
+    bool finishes; // it applies the epilogue; otherwise the caller applies all of it
+    bool was_compiled;
+    size_t workspace_bytes;
+    // With pieces, the call takes its weights in a layout of the library's own, which copying each piece makes. That
+    // layout does not depend on the sizes of x.
+    size_t packed_bytes;
     int piece_count;
     WeightPiece pieces[MAX_WEIGHT_PIECES];
-} LibraryNeeds;
-const LibraryNeeds *irc_library_needs(const LibraryPlan *plan);
+} PlanFacts;
 
-// All are aligned to 256 bytes. The workspace is the stream's own. An RNN has a state, and as `lengths` an i32
-// for each row that holds the number of steps.
+// The error is set unless the call was made. Another plan may serve where one has declined.
+typedef enum { CALL_MADE, CALL_DECLINED, CALL_FAILED } CallOutcome;
+
+// Null only if memory runs out. Stream `i` gets handles of its own when it is first used.
+Libraries *irc_libraries_create(const Driver *driver, const CUstream *streams, int stream_count);
+// No work of theirs may be pending, and every plan must have been released.
+void irc_libraries_destroy(Libraries *libraries);
+// 0 after an error.
+size_t irc_library_version(Libraries *libraries, CallKind kind, irc_error *error);
+
+// The first plan that meets the terms. It does all that may allocate or take long, and readies `stream`, so that
+// running the plan can be captured in a graph. Equal problems share one plan. Released plans are kept up to a bound, so
+// none of them may have work pending.
+LibraryPlan *irc_library_acquire(Libraries *libraries, const LibraryProblem *problem, PlanTerms terms, int stream,
+                                 irc_error *error);
+void irc_library_release(LibraryPlan *plan);
+const PlanFacts *irc_plan_facts(const LibraryPlan *plan);
+
+// All are aligned to 256 bytes, and 0 where the call has none. The workspace is the stream's own. An RNN has a state,
+// and as `lengths` an i32 for each row that holds the number of steps.
 typedef struct {
     CUdeviceptr x, weights, bias, out, workspace, state, lengths, residual;
 } LibraryOperands;

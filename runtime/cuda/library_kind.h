@@ -16,30 +16,43 @@ typedef struct {
 typedef struct {
     const void *api;
     void *handle;
+    const Driver *driver;
     CUstream stream;
 } LibraryStream;
 
-// The error is set unless the call was made. A declined problem may be accepted without its epilogue.
-typedef enum { CALL_MADE, CALL_DECLINED, CALL_FAILED } CallOutcome;
+// A library ranks its offers in one or more lists. Here a place counts within one of them.
+enum { MAX_OFFERS = 1000 };
+typedef struct {
+    PlanTerms terms;
+    int list;
+    int64_t alignment; // of the operands, in bytes
+} CallRequest;
+
+typedef struct {
+    void *state;
+    PlanFacts facts;
+} LibraryCall;
 
 typedef struct {
     const char *file, *title, *pip_package;
     const LibrarySymbol *symbols;
     size_t symbol_count;
+    int list_count;
     size_t (*version)(const void *api);
     bool (*create_handle)(LibraryStream *on, irc_error *error);
     void (*destroy_handle)(const LibraryStream *on);
-    // Plans one call, for any stream, on operands aligned to `alignment` bytes. Whatever the outcome, the caller
-    // destroys `*call` if it is not null.
-    CallOutcome (*make_call)(const LibraryStream *on, const LibraryProblem *problem, int64_t alignment, void **call,
-                             irc_error *error);
-    void (*destroy_call)(const void *api, void *call);
-    bool (*run_call)(const LibraryStream *on, void *call, LibraryOperands operands, irc_error *error);
-    // Null where a call needs only LIBRARY_WORKSPACE_BYTES.
-    const LibraryNeeds *(*needs_of_call)(const void *call);
+    // Plans one call, for any stream. Whatever the outcome, the caller destroys the call's state if it has one.
+    CallOutcome (*make_call)(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
+                             LibraryCall *call, irc_error *error);
+    void (*destroy_call)(const void *api, void *state);
+    bool (*run_call)(const LibraryStream *on, const LibraryCall *call, LibraryOperands operands, irc_error *error);
 } LibraryKind;
 
 extern const LibraryKind irc_cublas_kind, irc_cudnn_conv_kind, irc_cudnn_rnn_kind;
+
+// plan_log.c. Where IRC_PLAN_LOG names a file, what the libraries offer on this GPU is added to it, a line at a time.
+const char *irc_plan_log(void);
+bool irc_log_line(irc_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // Lowers the size past which a problem is cut into several calls, so that small problems can test the cutting.
 void irc_libraries_limit_elements(Libraries *libraries, int64_t max_elements);

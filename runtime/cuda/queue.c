@@ -1,4 +1,5 @@
-// Puts a segment's instructions on their streams. Nothing here waits or allocates, so all of it can be captured.
+// Puts a segment's instructions on their streams. Unless a plan has to be replaced, nothing here waits or allocates, so
+// all of it can be captured.
 #include "runtime/cuda/device.h"
 
 #include <string.h>
@@ -53,51 +54,65 @@ LibraryProblem irc_problem_of(const irc_context *context, const FileLaunch *call
     return problem;
 }
 
-bool irc_needs_library(const LibraryProblem *problem) {
-    return problem->kind == CALL_RNN    ? problem->rnn.steps
-           : problem->kind == CALL_CONV ? problem->conv.depth
-                                        : problem->matmul.depth;
-}
-
-bool irc_queue_packing(irc_context *context, const FileInstruction *in, const LibraryNeeds *needs, irc_error *error) {
+bool irc_queue_packing(irc_context *context, const FileInstruction *in, const PlanFacts *facts, irc_error *error) {
     Gpu *gpu = context->gpu;
     CUdeviceptr packed = address(gpu->packed[in->a].data),
                 weights = tensor_address(context, &context->program->launches.items[in->a], 1);
-    for (const WeightPiece *piece = needs->pieces; piece < needs->pieces + needs->piece_count; piece++)
+    for (const WeightPiece *piece = facts->pieces; piece < facts->pieces + facts->piece_count; piece++)
         if (!CU(&gpu->driver, cuMemcpyDtoDAsync, packed + piece->to, weights + piece->from, piece->bytes,
                 gpu->streams[in->d]))
             return false;
     return true;
 }
 
-static bool queue_call(irc_context *context, const FileInstruction *in, LibraryPlan *plan, irc_error *error) {
+CallOutcome irc_queue_plan(irc_context *context, const FileInstruction *in, LibraryPlan *plan, LibraryOperands operands,
+                           irc_error *error) {
     Gpu *gpu = context->gpu;
+    const FileLaunch *call = &context->program->launches.items[in->a];
+    LibraryProblem problem = irc_problem_of(context, call);
+    int64_t bytes = tensor_bytes(context, call, call->reads);
+    if (plan && !irc_library_run(gpu->libraries, plan, (int)in->d, operands, error))
+        return error->status == IRC_OUT_OF_MEMORY ? CALL_FAILED : CALL_DECLINED;
+    if (!plan && !CU(&gpu->driver, cuMemsetD8Async, operands.out, 0, (size_t)bytes, gpu->streams[in->d]))
+        return CALL_FAILED;
+    if (!has_epilogue(&problem) || (plan && irc_plan_facts(plan)->finishes))
+        return CALL_MADE;
+    int64_t *next = put_tensor(gpu->values, operands.out, bytes);
+    next = put_tensor(next, operands.bias, problem.has_bias ? tensor_bytes(context, call, 2) : 0);
+    *put_tensor(next, operands.residual, problem.has_residual ? bytes : 0) = problem.has_relu;
+    int64_t blocks = bytes / element_bytes(&problem) / FORMAT_GPU_BLOCK + 1;
+    return launch_kernel(gpu, gpu->finish[problem.precision], blocks, gpu->streams[in->d], error) ? CALL_MADE
+                                                                                                  : CALL_FAILED;
+}
+
+static LibraryOperands operands_of(const irc_context *context, const FileInstruction *in) {
+    const Gpu *gpu = context->gpu;
     const FileLaunch *call = &context->program->launches.items[in->a];
     LibraryProblem problem = irc_problem_of(context, call);
     const PackedWeights *packed = &gpu->packed[in->a];
     LibraryOperands operands = {
         tensor_address(context, call, 0), packed->data ? address(packed->data) : tensor_address(context, call, 1),
         problem.has_bias ? tensor_address(context, call, 2) : 0, tensor_address(context, call, call->reads),
-        .workspace = address(gpu->workspaces[in->d])};
+        .workspace = address(gpu->workspaces[in->d].data)};
     if (problem.has_residual)
         operands.residual = tensor_address(context, call, call->reads - 1);
     if (problem.kind == CALL_RNN) {
         operands.state = tensor_address(context, call, 2);
         operands.lengths = tensor_address(context, call, 3);
     }
-    if (plan && !packed->is_final && !irc_queue_packing(context, in, irc_library_needs(plan), error))
+    return operands;
+}
+
+// A call never writes over its operands, so another plan can start afresh.
+static bool queue_call(irc_context *context, const FileInstruction *in, LibraryPlan **plan, bool is_captured,
+                       irc_error *error) {
+    if (*plan && !context->gpu->packed[in->a].is_final && !irc_queue_packing(context, in, irc_plan_facts(*plan), error))
         return false;
-    int64_t bytes = tensor_bytes(context, call, call->reads);
-    if (plan ? !irc_library_run(gpu->libraries, plan, (int)in->d, operands, error)
-             : !CU(&gpu->driver, cuMemsetD8Async, operands.out, 0, (size_t)bytes, gpu->streams[in->d]))
-        return false;
-    if (!has_epilogue(&problem) || (plan && irc_library_plan_finishes(plan)))
-        return true;
-    int64_t *next = put_tensor(gpu->values, operands.out, bytes);
-    next = put_tensor(next, operands.bias, problem.has_bias ? tensor_bytes(context, call, 2) : 0);
-    *put_tensor(next, operands.residual, problem.has_residual ? bytes : 0) = problem.has_relu;
-    return launch_kernel(gpu, gpu->finish[problem.precision], bytes / element_bytes(&problem) / FORMAT_GPU_BLOCK + 1,
-                         gpu->streams[in->d], error);
+    CallOutcome outcome;
+    do
+        outcome = irc_queue_plan(context, in, *plan, operands_of(context, in), error);
+    while (outcome == CALL_DECLINED && !is_captured && irc_replace_plan(context, in, plan, error));
+    return outcome == CALL_MADE || fail_in_call(context, in, error);
 }
 
 static bool queue_bytes(const Driver *cu, SlotState to, SlotState from, size_t bytes, CUstream stream,
@@ -116,30 +131,31 @@ static bool queue_copy(irc_context *context, const FileInstruction *in, irc_erro
 }
 
 bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error) {
-    if (!gpu_enter(gpu, error))
+    if (!irc_gpu_enter(gpu, error))
         return false;
     bool ok = queue_bytes(&gpu->driver, (SlotState){to, .on_gpu = to_gpu},
                           (SlotState){(char *)from, .on_gpu = from_gpu}, bytes, gpu->streams[0], error) &&
               CU(&gpu->driver, cuStreamSynchronize, gpu->streams[0]);
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
     return ok;
 }
 
 bool irc_gpu_follow(Gpu *gpu, void *stream, irc_error *error) {
-    if (!gpu_enter(gpu, error))
+    if (!irc_gpu_enter(gpu, error))
         return false;
     bool ok = CU(&gpu->driver, cuEventRecord, gpu->borders[0], stream) &&
               CU(&gpu->driver, cuStreamWaitEvent, gpu->streams[0], gpu->borders[0], 0);
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
     return ok;
 }
 
-static bool queue_instruction(irc_context *context, const FileInstruction *in, LibraryPlan *plan, irc_error *error) {
+static bool queue_instruction(irc_context *context, const FileInstruction *in, LibraryPlan **plan, bool is_captured,
+                              irc_error *error) {
     Gpu *gpu = context->gpu;
     const int64_t *r = context->registers;
     switch (in->opcode) {
     case OPCODE_GPU_LAUNCH: return r[in->b] <= 0 || queue_launch(context, in, error);
-    case OPCODE_CALL: return r[in->b] <= 0 || queue_call(context, in, plan, error);
+    case OPCODE_CALL: return r[in->b] <= 0 || queue_call(context, in, plan, is_captured, error);
     case OPCODE_GPU_COPY: return r[in->c] <= 0 || queue_copy(context, in, error);
     case OPCODE_RECORD: return CU(&gpu->driver, cuEventRecord, gpu->events[in->a], gpu->streams[in->d]);
     default: return CU(&gpu->driver, cuStreamWaitEvent, gpu->streams[in->d], gpu->events[in->a], 0);
@@ -151,7 +167,7 @@ static bool make_wait(Gpu *gpu, int waiter, int awaited, irc_error *error) {
            CU(&gpu->driver, cuStreamWaitEvent, gpu->streams[waiter], gpu->borders[awaited], 0);
 }
 
-bool irc_queue_segment(irc_context *context, const Instance *instance, irc_error *error) {
+bool irc_queue_segment(irc_context *context, Instance *instance, bool is_captured, irc_error *error) {
     Gpu *gpu = context->gpu;
     const FileInstruction *instructions = instance->segment + 1;
     uint32_t used = 0;
@@ -165,7 +181,7 @@ bool irc_queue_segment(irc_context *context, const Instance *instance, irc_error
         ok = !(used >> i & 1) || make_wait(gpu, i, 0, error);
     for (size_t i = 0; ok && i < instance->segment->a; i++)
         ok = is_skipped(context, instructions[i].unneeded_by) ||
-             queue_instruction(context, &instructions[i], instance->plans[i], error);
+             queue_instruction(context, &instructions[i], &instance->plans[i], is_captured, error);
     for (int i = 1; ok && i < gpu->stream_count; i++)
         ok = !(used >> i & 1) || make_wait(gpu, 0, i, error);
     return ok && (!may_fail || CU(&gpu->driver, cuMemcpyDtoHAsync, gpu->seen_error, address(gpu->kernel_error),

@@ -5,17 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void forget_graph(Gpu *gpu, Instance *instance) {
-    if (instance->graph)
-        gpu->driver.cuGraphExecDestroy(instance->graph);
-    instance->graph = NULL;
-}
+// A library that cannot be captured would otherwise cost a capture in every run.
+enum { MAX_CAPTURES = 3 };
 
 static void forget(Gpu *gpu, Instance *instance) {
-    forget_graph(gpu, instance);
-    for (size_t i = 0; instance->plans && i < instance->segment->a; i++)
-        if (instance->plans[i])
-            irc_library_release(gpu->libraries, instance->plans[i]);
+    if (instance->graph)
+        gpu->driver.cuGraphExecDestroy(instance->graph);
+    irc_release_plans(instance);
     free(instance->plans);
     free(instance->key);
     *instance = (Instance){0};
@@ -24,11 +20,11 @@ static void forget(Gpu *gpu, Instance *instance) {
 bool irc_gpu_wait(Gpu *gpu, irc_error *error) {
     if (!gpu->pending_segments)
         return true;
-    if (!gpu_enter(gpu, error))
+    if (!irc_gpu_enter(gpu, error))
         return false;
     bool ok = CU(&gpu->driver, cuStreamSynchronize, gpu->streams[0]);
     gpu->pending_segments = ok ? 0 : gpu->pending_segments; // so that the next wait meets the fault too
-    gpu_leave(gpu);
+    irc_gpu_leave(gpu);
     return ok;
 }
 
@@ -59,82 +55,6 @@ static size_t make_key(irc_context *context, const FileInstruction *segment) {
     return (size_t)(next - key);
 }
 
-static void release_workspace(irc_context *context, uint32_t stream) {
-    Gpu *gpu = context->gpu;
-    if (gpu->workspaces[stream])
-        gpu->driver.cuMemFree(address(gpu->workspaces[stream]));
-    context->memory_used -= gpu->workspace_bytes[stream];
-    gpu->workspaces[stream] = NULL;
-    gpu->workspace_bytes[stream] = 0;
-}
-
-void irc_gpu_release_workspaces(irc_context *context) {
-    if (!gpu_enter(context->gpu, &(irc_error){0}))
-        return;
-    irc_forget_instances(context->gpu);
-    for (uint32_t stream = 0; stream < FORMAT_MAX_STREAMS; stream++)
-        release_workspace(context, stream);
-    gpu_leave(context->gpu);
-}
-
-// The instance being prepared has no graph yet. Other graphs hold the old address.
-static bool reserve_workspace(irc_context *context, uint32_t stream, size_t bytes, irc_error *error) {
-    Gpu *gpu = context->gpu;
-    if (gpu->workspaces[stream] && bytes <= gpu->workspace_bytes[stream])
-        return true;
-    size_t capacity = round_up(bytes ? bytes : 1, LIBRARY_WORKSPACE_BYTES);
-    if (!irc_may_grow(context, gpu->workspace_bytes[stream], capacity, error) || !irc_gpu_wait(gpu, error))
-        return false;
-    for (Instance *instance = gpu->instances; gpu->workspaces[stream] && instance < gpu->instances + MAX_INSTANCES;
-         instance++)
-        forget_graph(gpu, instance);
-    release_workspace(context, stream);
-    gpu->workspaces[stream] = irc_gpu_allocate(gpu, true, capacity, error);
-    gpu->workspace_bytes[stream] = gpu->workspaces[stream] ? capacity : 0;
-    context->memory_used += gpu->workspace_bytes[stream];
-    return gpu->workspaces[stream] != NULL;
-}
-
-// Constant weights are packed now, once. Others are packed each time that the call is queued.
-static bool reserve_packed_weights(irc_context *context, const FileInstruction *in, const LibraryNeeds *needs,
-                                   irc_error *error) {
-    const Program *program = context->program;
-    Gpu *gpu = context->gpu;
-    PackedWeights *packed = &gpu->packed[in->a];
-    if (!needs->piece_count || packed->is_final)
-        return true;
-    packed->data = packed->data ? packed->data : irc_gpu_allocate(gpu, true, needs->packed_bytes, error);
-    if (!packed->data ||
-        program->slots.items[launch_tensors(program, &program->launches.items[in->a])[2]].kind != FILE_SLOT_CONSTANT)
-        return packed->data != NULL;
-    packed->is_final =
-        irc_queue_packing(context, in, needs, error) && CU(&gpu->driver, cuStreamSynchronize, gpu->streams[in->d]);
-    return packed->is_final;
-}
-
-static bool find_finish(Gpu *gpu, const LibraryProblem *problem, irc_error *error) {
-    static const char *const names[] = {
-        [CALL_F32] = "finish_f32", [CALL_TF32] = "finish_f32", [CALL_F16] = "finish_f16", [CALL_BF16] = "finish_bf16"};
-    CUfunction *finish = &gpu->finish[problem->precision];
-    return *finish || !has_epilogue(problem) ||
-           CU(&gpu->driver, cuModuleGetFunction, finish, gpu->module, names[problem->precision]);
-}
-
-static bool plan_call(irc_context *context, const FileInstruction *in, LibraryPlan **plan, irc_error *error) {
-    Gpu *gpu = context->gpu;
-    const FileLaunch *call = &context->program->launches.items[in->a];
-    LibraryProblem problem = irc_problem_of(context, call);
-    if (!find_finish(gpu, &problem, error))
-        return false;
-    if (!irc_needs_library(&problem))
-        return true;
-    *plan = irc_library_acquire(gpu->libraries, &problem, (int)in->d, error);
-    return (*plan && reserve_workspace(context, in->d, irc_library_needs(*plan)->workspace_bytes, error) &&
-            (!context->options.tune || problem.kind == CALL_RNN || irc_tune_plan(context, in, plan, error)) &&
-            reserve_packed_weights(context, in, irc_library_needs(*plan), error)) ||
-           irc_fail_further(error, "; this is for %s", program_string(context->program, call->name));
-}
-
 static bool prepare(irc_context *context, Instance *instance, const FileInstruction *segment, size_t key_length,
                     irc_error *error) {
     *instance = (Instance){segment, calloc(key_length + 1, sizeof(int64_t)),
@@ -142,13 +62,7 @@ static bool prepare(irc_context *context, Instance *instance, const FileInstruct
     if (!instance->key || !instance->plans)
         return irc_out_of_memory(error);
     memcpy(instance->key, context->gpu->values, key_length * sizeof(int64_t));
-    for (size_t i = 0; i < segment->a; i++) {
-        const FileInstruction *in = &segment[i + 1];
-        if (in->opcode == OPCODE_CALL && context->registers[in->b] > 0 && !is_skipped(context, in->unneeded_by) &&
-            !plan_call(context, in, &instance->plans[i], error))
-            return false;
-    }
-    return true;
+    return irc_plan_calls(context, instance, error);
 }
 
 // The instance with this key, or else the one that has waited longest, emptied.
@@ -163,19 +77,28 @@ static Instance *look_up(Gpu *gpu, const FileInstruction *segment, size_t key_le
     return oldest;
 }
 
-static bool capture(irc_context *context, Instance *instance, irc_error *error) {
-    const Driver *cu = &context->gpu->driver;
-    CUstream stream = context->gpu->streams[0];
+CUgraphExec irc_capture(Gpu *gpu, CUstream stream, bool (*queue)(void *work), void *work) {
+    const Driver *cu = &gpu->driver;
     CUgraph graph = NULL;
-    if (!CU(cu, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
-        return false;
-    bool ok = irc_queue_segment(context, instance, error);
-    CUresult ended = cu->cuStreamEndCapture(stream, &graph); // also after a failure, to free the streams
-    ok = ok && irc_driver_check(cu, ended, "cuStreamEndCapture", error) &&
-         CU(cu, cuGraphInstantiateWithFlags, &instance->graph, graph, 0);
+    CUgraphExec executable = NULL;
+    if (!gpu->uses_graphs || cu->cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) != CUDA_SUCCESS)
+        return NULL;
+    bool ok = queue(work);
+    ok &= cu->cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS; // also after a failure, to free the streams
+    ok = ok && cu->cuGraphInstantiateWithFlags(&executable, graph, 0) == CUDA_SUCCESS;
     if (graph)
         cu->cuGraphDestroy(graph);
-    return ok;
+    return ok ? executable : NULL;
+}
+
+typedef struct {
+    irc_context *context;
+    Instance *instance;
+} SegmentWork;
+
+static bool queue_for_capture(void *work) {
+    const SegmentWork *segment = work;
+    return irc_queue_segment(segment->context, segment->instance, true, &(irc_error){0});
 }
 
 static bool report_bad_data(irc_context *context, irc_error *error) {
@@ -198,10 +121,14 @@ static bool concerns_host(const irc_context *context, const FileInstruction *seg
 
 static bool run_instance(irc_context *context, Instance *instance, bool is_new, irc_error *error) {
     Gpu *gpu = context->gpu;
-    if (!is_new && gpu->uses_graphs && !instance->graph && !capture(context, instance, error))
-        return false;
+    // Any thread that waits for the whole GPU spoils a capture, as cudnnDestroy does. The work is then queued as it
+    // stands, which also reports any failure that was its own.
+    if (!is_new && !instance->graph && instance->captures < MAX_CAPTURES) {
+        instance->captures++;
+        instance->graph = irc_capture(gpu, gpu->streams[0], queue_for_capture, &(SegmentWork){context, instance});
+    }
     bool queued = instance->graph ? CU(&gpu->driver, cuGraphLaunch, instance->graph, gpu->streams[0])
-                                  : irc_queue_segment(context, instance, error);
+                                  : irc_queue_segment(context, instance, false, error);
     if (queued && ++gpu->pending_segments < MAX_PENDING_SEGMENTS && !concerns_host(context, instance->segment))
         return true;
     gpu->pending_segments = 0;
@@ -211,26 +138,27 @@ static bool run_instance(irc_context *context, Instance *instance, bool is_new, 
 
 // Leaves the GPU idle and the error word clear, as far as the driver still works.
 static void recover(Gpu *gpu) {
-    for (int i = 0; i < gpu->stream_count; i++)
-        gpu->driver.cuStreamSynchronize(gpu->streams[i]);
-    gpu->pending_segments = 0;
+    irc_drain_streams(gpu, &(irc_error){0});
     irc_clear_kernel_error(gpu, &(irc_error){0});
 }
 
 bool irc_gpu_run_segment(irc_context *context, const FileInstruction *segment, irc_error *error) {
     Gpu *gpu = context->gpu;
-    if (!gpu_enter(gpu, error))
+    if (!irc_gpu_enter(gpu, error))
         return false;
     size_t key_length = make_key(context, segment);
-    Instance *instance = look_up(gpu, segment, key_length);
-    bool is_new = !instance->segment;
-    bool ok = (!is_new || prepare(context, instance, segment, key_length, error)) &&
-              run_instance(context, instance, is_new, error);
-    instance->last_use = ++gpu->clock;
+    // It leaves the table meanwhile, since a workspace that grows makes all that is there be forgotten.
+    Instance *entry = look_up(gpu, segment, key_length), instance = *entry;
+    *entry = (Instance){0};
+    bool is_new = !instance.segment;
+    bool ok = (!is_new || prepare(context, &instance, segment, key_length, error)) &&
+              run_instance(context, &instance, is_new, error);
+    instance.last_use = ++gpu->clock;
     if (!ok) {
         recover(gpu);
-        forget(gpu, instance);
+        forget(gpu, &instance);
     }
-    gpu_leave(gpu);
+    *entry = instance;
+    irc_gpu_leave(gpu);
     return ok;
 }

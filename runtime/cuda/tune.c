@@ -1,12 +1,12 @@
 // Chooses among a library's plans by timing them, and remembers the choice on disk.
 //
-// A choice is a place in the list that the library's heuristics give. That list is the same for one problem on one kind
-// of GPU under one version of the library, so those three name the file.
+// A choice is a place in the order of plans. What that order depends on names the file.
 #include "runtime/cuda/device.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +15,7 @@
 #include <xxhash.h>
 
 enum { CALLS_PER_TIMING = 4, TIMINGS = 3 };
+enum { READY_CANDIDATES = 8, COMPILED_CANDIDATES = 4, NO_PLACE = -1 };
 
 static bool cannot_keep(const char *path, irc_error *error) {
     return irc_fail(error, IRC_DEVICE_ERROR, "tuning cannot write %s: %s; set XDG_CACHE_HOME to a folder that it can",
@@ -22,13 +23,16 @@ static bool cannot_keep(const char *path, irc_error *error) {
 }
 
 // Makes the folders on the way.
-static bool find_file(Gpu *gpu, const LibraryProblem *problem, size_t version, char path[PATH_MAX], irc_error *error) {
+static bool find_file(const irc_context *context, const LibraryProblem *problem, char path[PATH_MAX],
+                      irc_error *error) {
+    Gpu *gpu = context->gpu;
     struct {
         LibraryProblem problem;
-        size_t version;
+        size_t version, workspace_limit, memory_limit;
         char gpu[256];
-    } key = {*problem, version, ""};
-    if (!CU(&gpu->driver, cuDeviceGetName, key.gpu, sizeof key.gpu - 1, gpu->device))
+    } key = {*problem, irc_library_version(gpu->libraries, (CallKind)problem->kind, error), gpu->workspace_limit,
+             context->options.memory_limit, ""};
+    if (!key.version || !CU(&gpu->driver, cuDeviceGetName, key.gpu, sizeof key.gpu - 1, gpu->device))
         return false;
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool has_cache = cache && *cache;
@@ -43,126 +47,133 @@ static bool find_file(Gpu *gpu, const LibraryProblem *problem, size_t version, c
     return true;
 }
 
-// Negative where there is none, or the file is damaged.
+// NO_PLACE where there is none, or the file is damaged.
 static int read_choice(const char *path) {
     FILE *file = fopen(path, "re");
-    int choice = file ? fgetc(file) - '0' : -1;
+    char text[8] = "", *end = text;
+    long place = file && fgets(text, sizeof text, file) ? strtol(text, &end, 10) : NO_PLACE;
     if (file)
         fclose(file);
-    return choice < LIBRARY_CHOICES ? choice : -1;
+    return end > text && *end == '\n' && place >= 0 ? (int)place : NO_PLACE;
 }
 
-// A reader finds the one character or an empty file, so processes need no lock.
-static bool write_choice(const char *path, int choice, irc_error *error) {
+// A reader takes only a whole line, so processes need no lock.
+static bool write_choice(const char *path, int place, irc_error *error) {
     FILE *file = fopen(path, "we");
-    bool is_written = file && fprintf(file, "%d\n", choice) > 0;
+    bool is_written = file && fprintf(file, "%d\n", place) > 0;
     return (file && fclose(file) == 0 && is_written) || cannot_keep(path, error);
 }
 
 // The call's real operands are not computed yet, and its result may still hold another's. So it runs on zeros.
 typedef struct {
-    Gpu *gpu;
-    int stream;
-    char *memory;
+    irc_context *context;
+    const FileInstruction *in;
+    LibraryProblem problem;
+    Memory tensors, workspace;
     LibraryOperands operands;
+    LibraryPlan *plan;
 } Bench;
 
-static bool set_up(Bench *bench, const irc_context *context, const FileLaunch *call, irc_error *error) {
+static LibraryPlan *acquire(const Bench *bench, int from, bool may_compile, irc_error *error) {
+    Gpu *gpu = bench->context->gpu;
+    return irc_library_acquire(gpu->libraries, &bench->problem, (PlanTerms){from, may_compile, gpu->workspace_limit},
+                               (int)bench->in->d, error);
+}
+
+static bool set_up(Bench *bench, irc_error *error) {
+    irc_context *context = bench->context;
+    const FileLaunch *call = &context->program->launches.items[bench->in->a];
     size_t largest = 0;
     for (size_t i = 0; i < launch_tensor_count(call); i++) {
         size_t bytes = (size_t)context->registers[launch_tensors(context->program, call)[2 * i + 1]];
         largest = bytes > largest ? bytes : largest;
     }
     largest = round_up(largest, FORMAT_ALIGNMENT);
-    bench->memory = irc_gpu_allocate(bench->gpu, true, 3 * largest, error);
-    CUdeviceptr x = address(bench->memory), weights = x + largest;
-    bench->operands = (LibraryOperands){
-        x, weights, weights, weights + largest, address(bench->gpu->workspaces[bench->stream]), .residual = x};
-    return bench->memory &&
-           CU(&bench->gpu->driver, cuMemsetD8Async, x, 0, 2 * largest, bench->gpu->streams[bench->stream]);
+    if (!irc_grow(context, &bench->tensors, (int64_t)(2 * largest), error))
+        return false;
+    CUdeviceptr zeros = address(bench->tensors.data);
+    bench->operands = (LibraryOperands){zeros, zeros, bench->problem.has_bias ? zeros : 0, zeros + largest,
+                                        .residual = bench->problem.has_residual ? zeros : 0};
+    return CU(&context->gpu->driver, cuMemsetD8Async, zeros, 0, largest, context->gpu->streams[bench->in->d]);
 }
 
-// As a graph, so that the host's cost of a call does not hide the GPU's.
-static bool time_plan(const Bench *bench, LibraryPlan *plan, double *seconds, irc_error *error) {
-    const Driver *cu = &bench->gpu->driver;
-    Libraries *libraries = bench->gpu->libraries;
-    CUstream stream = bench->gpu->streams[bench->stream];
-    CUgraph graph = NULL;
-    CUgraphExec calls = NULL;
-    if (!irc_library_run(libraries, plan, bench->stream, bench->operands, error) ||
-        !CU(cu, cuStreamSynchronize, stream) ||
-        !CU(cu, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
-        return false;
+static bool queue_calls(void *work) {
+    const Bench *bench = work;
     bool ok = true;
     for (int i = 0; ok && i < CALLS_PER_TIMING; i++)
-        ok = irc_library_run(libraries, plan, bench->stream, bench->operands, error);
-    CUresult ended = cu->cuStreamEndCapture(stream, &graph);
-    ok = ok && irc_driver_check(cu, ended, "cuStreamEndCapture", error) &&
-         CU(cu, cuGraphInstantiateWithFlags, &calls, graph, 0);
-    for (int i = 0; ok && i < TIMINGS; i++) {
+        ok = irc_queue_plan(bench->context, bench->in, bench->plan, bench->operands, &(irc_error){0}) == CALL_MADE;
+    return ok;
+}
+
+// As a graph where it can be, so that the host's cost of a call does not hide the GPU's. A plan that finds no room or
+// declines to run takes forever.
+static bool time_plan(Bench *bench, double *seconds, irc_error *error) {
+    Gpu *gpu = bench->context->gpu;
+    const Driver *cu = &gpu->driver;
+    CUstream stream = gpu->streams[bench->in->d];
+    int64_t workspace_bytes = (int64_t)irc_plan_facts(bench->plan)->workspace_bytes;
+    bool runs = irc_grow(bench->context, &bench->workspace, workspace_bytes, &(irc_error){0});
+    bench->operands.workspace = address(bench->workspace.data);
+    runs = runs && queue_calls(bench);
+    bool ok = CU(cu, cuStreamSynchronize, stream);
+    CUgraphExec calls = ok && runs ? irc_capture(gpu, stream, queue_calls, bench) : NULL;
+    *seconds = INFINITY;
+    for (int i = 0; ok && runs && i < TIMINGS; i++) {
         double start = irc_now();
-        ok = CU(cu, cuGraphLaunch, calls, stream) && CU(cu, cuStreamSynchronize, stream);
+        runs = calls ? cu->cuGraphLaunch(calls, stream) == CUDA_SUCCESS : queue_calls(bench);
+        ok = CU(cu, cuStreamSynchronize, stream);
         double taken = irc_now() - start;
-        *seconds = i == 0 || taken < *seconds ? taken : *seconds;
+        *seconds = runs && taken < *seconds ? taken : *seconds;
     }
     if (calls)
         cu->cuGraphExecDestroy(calls);
-    if (graph)
-        cu->cuGraphDestroy(graph);
     return ok;
 }
 
-// The choices end where the library offers no further one that does as much as the first.
-static bool find_fastest(const Bench *bench, LibraryProblem problem, bool finishes, int *fastest, irc_error *error) {
-    double least = 0;
-    bool ok = true, is_offered = true;
-    for (; ok && is_offered && problem.choice < LIBRARY_CHOICES; problem.choice++) {
-        LibraryPlan *plan = irc_library_acquire(bench->gpu->libraries, &problem, bench->stream, &(irc_error){0});
-        double seconds = 0;
-        is_offered = plan && irc_library_plan_finishes(plan) == finishes;
-        ok = !is_offered || time_plan(bench, plan, &seconds, error);
-        if (ok && is_offered && (problem.choice == 0 || seconds < least)) {
+// Engines that compile have a count of their own, so the plan that an untuned run takes is always a candidate.
+static bool find_fastest(Bench *bench, int *fastest, irc_error *error) {
+    double least = INFINITY, seconds;
+    bool ok = true;
+    for (int from = 0, ready = 0, compiled = 0; ok && ready < READY_CANDIDATES;) {
+        if (!(bench->plan = acquire(bench, from, compiled < COMPILED_CANDIDATES, &(irc_error){0})))
+            break;
+        const PlanFacts *facts = irc_plan_facts(bench->plan);
+        ok = time_plan(bench, &seconds, error);
+        if (seconds < least) {
             least = seconds;
-            *fastest = (int)problem.choice;
+            *fastest = facts->place;
         }
-        irc_library_release(bench->gpu->libraries, plan);
+        ++*(facts->was_compiled ? &compiled : &ready);
+        from = facts->place + 1;
+        irc_library_release(bench->plan);
     }
     return ok;
 }
 
-static bool measure(irc_context *context, const FileInstruction *in, const LibraryPlan *first, int *choice,
-                    irc_error *error) {
-    const FileLaunch *call = &context->program->launches.items[in->a];
-    Bench bench = {context->gpu, .stream = (int)in->d};
-    bool ok = irc_gpu_wait(bench.gpu, error) && set_up(&bench, context, call, error) &&
-              find_fastest(&bench, irc_problem_of(context, call), irc_library_plan_finishes(first), choice, error);
-    if (bench.memory) { // no instance's graph holds it, so irc_gpu_free would do too much
-        bench.gpu->driver.cuStreamSynchronize(bench.gpu->streams[bench.stream]);
-        bench.gpu->driver.cuMemFree(address(bench.memory));
-    }
+// With no room for the bench, there is no choice.
+static bool measure(Bench *bench, int *fastest, irc_error *error) {
+    Gpu *gpu = bench->context->gpu;
+    bool ok = irc_gpu_wait(gpu, error) &&
+              (set_up(bench, error) ? find_fastest(bench, fastest, error) : error->status == IRC_OUT_OF_MEMORY);
+    ok = irc_drain_streams(gpu, ok ? error : &(irc_error){0}) && ok;
+    irc_release(bench->context, &bench->tensors);
+    irc_release(bench->context, &bench->workspace);
     return ok;
 }
 
-static bool adopt(Gpu *gpu, LibraryProblem problem, int choice, int stream, LibraryPlan **plan) {
-    problem.choice = choice;
-    LibraryPlan *chosen = choice < 0 ? NULL : irc_library_acquire(gpu->libraries, &problem, stream, &(irc_error){0});
-    if (chosen) {
-        irc_library_release(gpu->libraries, *plan);
-        *plan = chosen;
-    }
-    return chosen != NULL;
-}
-
-bool irc_tune_plan(irc_context *context, const FileInstruction *in, LibraryPlan **plan, irc_error *error) {
-    Gpu *gpu = context->gpu;
-    LibraryProblem problem = irc_problem_of(context, &context->program->launches.items[in->a]);
+LibraryPlan *irc_tuned_plan(irc_context *context, const FileInstruction *in, irc_error *error) {
+    Bench bench = {context, in, irc_problem_of(context, &context->program->launches.items[in->a]),
+                   .tensors.kind = MEMORY_GPU, .workspace.kind = MEMORY_GPU};
     char path[PATH_MAX];
-    int choice = 0;
-    if (!find_file(gpu, &problem, irc_library_version(*plan), path, error))
-        return false;
-    if (adopt(gpu, problem, read_choice(path), (int)in->d, plan))
-        return true;
-    return measure(context, in, *plan, &choice, error) && write_choice(path, choice, error) &&
-           (adopt(gpu, problem, choice, (int)in->d, plan) ||
-            irc_fail(error, IRC_DEVICE_ERROR, "the library no longer offers the plan that tuning chose"));
+    if (!find_file(context, &bench.problem, path, error))
+        return NULL;
+    int place = read_choice(path);
+    LibraryPlan *plan = place == NO_PLACE ? NULL : acquire(&bench, place, true, &(irc_error){0});
+    if (plan && irc_plan_facts(plan)->place == place)
+        return plan;
+    irc_library_release(plan);
+    place = NO_PLACE;
+    if (!measure(&bench, &place, error) || (place != NO_PLACE && !write_choice(path, place, error)))
+        return NULL;
+    return acquire(&bench, place == NO_PLACE ? 0 : place, true, error);
 }

@@ -277,6 +277,7 @@ class OnGpu:
         return 2, 0
 
     def __dlpack__(self, stream):
+        assert stream == 1, "DLPack has no stream 0"
         ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
         return ctypes.pythonapi.PyCapsule_New(ctypes.byref(self.tensor), b"dltensor", None)
 
@@ -289,12 +290,14 @@ context = irrun.compile(sys.argv[1]).context()
 cuda, primary = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 assert not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(primary), 0) and not cuda.cuCtxPushCurrent_v2(primary)
 x, sums = OnGpu(np.float32([[1, 2, 3], [4, 5, 6]])), OnGpu(np.zeros(2, np.float32))
-rows = context.run([x, [1]], out={"sums": sums})["rows"]
+rows = context.run([x, [1]], out={"sums": sums}, **eval(sys.argv[2]))["rows"]
 print(context.device, rows.tolist(), sums.read())
 """
 
 
 @pytest.mark.skipif(not (BUILD / "test/simgpu/libcuda.so.1").exists(), reason="this build has no CUDA")
-def test_tensors_on_the_gpu_are_read_and_written_there(source):
-    done = call(sys.executable, "-c", ON_THE_GPU, source(PROGRAM), env={"LD_LIBRARY_PATH": str(STAND_IN)})
+@pytest.mark.parametrize("options", [{}, {"stream": 0}, {"stream": 1}], ids=str)
+def test_tensors_on_the_gpu_are_read_and_written_there(source, options):
+    """The uploads are still pending on the default stream when the run starts."""
+    done = call(sys.executable, "-c", ON_THE_GPU, source(PROGRAM), options, env={"LD_LIBRARY_PATH": str(STAND_IN)})
     assert succeeded(done).stdout == "cuda [[4.0, 5.0, 6.0]] [6.0, 15.0]\n"

@@ -29,6 +29,8 @@ static struct {
     bool is_quiet;
     char failed[NAME_BYTES];
 } failure;
+static char **recorded_lines;
+static size_t recorded_count;
 static Handle *newest_handle;
 static struct CUctx_st contexts[MAX_DEVICES];
 static _Thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
@@ -62,12 +64,42 @@ static void read_failure(void) {
         refuse_setting("SIMGPU_FAIL");
 }
 
+static void read_replay(void) {
+    const char *path = getenv("SIMGPU_REPLAY");
+    if (!path || !*path)
+        return;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        refuse_setting("SIMGPU_REPLAY");
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        APPEND(recorded_lines, recorded_count, must_have(strndup(line, strcspn(line, "\r\n"))));
+    free(line);
+    fclose(file);
+}
+
+const char *simgpu_recorded(const char *key) {
+    LOCKED;
+    for (size_t i = 0; i < recorded_count; i++)
+        if (strncmp(recorded_lines[i], key, strlen(key)) == 0)
+            return recorded_lines[i] + strlen(key);
+    return NULL;
+}
+
+// cuDNN writes sm_90 as 900.
+static uint64_t recorded_architecture(uint64_t otherwise) {
+    const char *device = simgpu_recorded("cudnn device:"), *field = device ? strstr(device, "\"deviceVer\"") : NULL;
+    return field ? strtoull(field + strcspn(field, "0123456789"), NULL, 10) / 10 : otherwise;
+}
+
 int lock_driver(void) {
     pthread_mutex_lock(&lock);
     if (!has_settings) {
         has_settings = true;
         random_state = settings.seed = number_setting("SIMGPU_SEED", 0, UINT64_MAX);
-        settings.architecture = number_setting("SIMGPU_ARCH", 90, 999);
+        read_replay();
+        settings.architecture = number_setting("SIMGPU_ARCH", recorded_architecture(90), 999);
+        settings.wrong_call = getenv("SIMGPU_WRONG");
         settings.devices = number_setting("SIMGPU_DEVICES", 1, MAX_DEVICES);
         settings.driver_version = number_setting("SIMGPU_DRIVER_VERSION", 13000, INT32_MAX);
         settings.wants_statistics = getenv("SIMGPU_STATS") != NULL;
@@ -135,6 +167,17 @@ bool simgpu_should_fail(const char *function) {
     return injected_error(function) != CUDA_SUCCESS;
 }
 
+void simgpu_count_plan(bool was_compiled, bool uses_tensor_cores, bool transforms, size_t workspace_bytes) {
+    LOCKED;
+    uint64_t *plans = statistics.plans;
+    plans[PLANS_BUILT]++;
+    plans[PLANS_COMPILED] += was_compiled;
+    plans[PLANS_ON_TENSOR_CORES] += uses_tensor_cores;
+    plans[PLANS_TRANSFORMING] += transforms;
+    if (workspace_bytes > plans[PLANS_LARGEST_WORKSPACE])
+        plans[PLANS_LARGEST_WORKSPACE] = workspace_bytes;
+}
+
 static void report(CUresult code, const char *format, va_list arguments) {
     if (sticky_error)
         return;
@@ -189,6 +232,8 @@ static void write_kernel_counts(FILE *file) {
 static bool write_statistics(const char *path) {
     static const char *const directions[] = {"host_to_device", "device_to_host", "device_to_device"};
     static const char *const kinds[] = {"allocations", "streams", "events", "graphs", "modules"};
+    static const char *const plan_figures[] = {"built", "compiled", "tensor_core", "winograd_or_fft",
+                                               "largest_workspace"};
     FILE *file = fopen(path, "w");
     if (!file)
         return false;
@@ -202,6 +247,7 @@ static bool write_statistics(const char *path) {
     write_counts(file, "copies", directions, statistics.copies, DIRECTION_COUNT);
     write_counts(file, "bytes", directions, statistics.bytes, DIRECTION_COUNT);
     write_counts(file, "traffic", (const char *[]){"read", "written", "read_only"}, statistics.traffic, TRAFFIC_COUNT);
+    write_counts(file, "plans", plan_figures, statistics.plans, PLAN_FIGURE_COUNT);
     write_kernel_counts(file);
     write_counts(file, "leaked", kinds, statistics.live, KIND_COUNT);
     fputs("}\n", file);
@@ -227,6 +273,11 @@ CUcontext current_context(void) {
 bool simgpu_has_current_context(void) {
     LOCKED;
     return current_context() != NULL;
+}
+
+int simgpu_architecture(void) {
+    LOCKED;
+    return (int)settings.architecture;
 }
 
 CUresult check_state(const char *function, int needs) {

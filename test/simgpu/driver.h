@@ -13,6 +13,7 @@ typedef enum { HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DIRECTION_COUNT
 typedef struct {
     uint64_t seed, architecture, devices, driver_version, memory;
     bool wants_statistics;
+    const char *wrong_call;
 } Settings;
 
 // What kernels and library calls move. The last is the part of the reads that comes from memory that they never wrote.
@@ -23,9 +24,18 @@ typedef struct {
     uint64_t launches, sectors, filled_sectors;
 } KernelCounts;
 
+typedef enum {
+    PLANS_BUILT,
+    PLANS_COMPILED,
+    PLANS_ON_TENSOR_CORES,
+    PLANS_TRANSFORMING,
+    PLANS_LARGEST_WORKSPACE,
+    PLAN_FIGURE_COUNT
+} PlanFigure;
+
 typedef struct {
     uint64_t kernels, library_calls, streams, graph_launches, copies[DIRECTION_COUNT], bytes[DIRECTION_COUNT];
-    uint64_t live[KIND_COUNT], traffic[TRAFFIC_COUNT];
+    uint64_t live[KIND_COUNT], traffic[TRAFFIC_COUNT], plans[PLAN_FIGURE_COUNT];
     KernelCounts *by_kernel;
     uint32_t kernel_count;
 } Statistics;

@@ -158,6 +158,7 @@ void count_traffic(Allocation *allocation, uint64_t bytes, Use use) {
 
 static void run_native(const Execution *execution, void *payload) {
     const NativeWork *native = payload;
+    const char *name = (execution->node ? execution->node : execution->outer)->name;
     void *data[MAX_RANGES] = {0};
     for (int i = 0; i < native->count; i++) {
         Allocation *allocation = native->spans[i].allocation;
@@ -172,8 +173,8 @@ static void run_native(const Execution *execution, void *payload) {
             continue;
         uint64_t gap = first_clear_bit(allocation->written, bytes.begin, bytes.end);
         if (gap < bytes.end)
-            defer_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "unwritten memory: %s reads byte %" PRIu64 " of its range %d",
-                        (execution->node ? execution->node : execution->outer)->name, gap - bytes.begin, i);
+            defer_fault(CUDA_ERROR_ILLEGAL_ADDRESS, "unwritten memory: %s reads byte %" PRIu64 " of its range %d", name,
+                        gap - bytes.begin, i);
     }
     if (has_failed())
         return;
@@ -182,6 +183,9 @@ static void run_native(const Execution *execution, void *payload) {
         ++*native->counter;
     for (int i = 0; i < native->count; i++) {
         const Span *span = &native->spans[i];
+        if (span->allocation && native->uses[i] == SIM_WRITE && settings.wrong_call &&
+            !strcmp(settings.wrong_call, name))
+            memset(data[i], 0, span->bytes);
         if (span->allocation && span->allocation->written && native->uses[i] != SIM_READ)
             (native->uses[i] == SIM_WRITE ? set_bits : clear_bits)(span->allocation->written, span->offset,
                                                                    span->offset + span->bytes);

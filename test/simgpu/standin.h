@@ -26,7 +26,16 @@ void simgpu_fail_call(int nth);
 const char *simgpu_failed_call(void);
 size_t simgpu_live_objects(void);
 bool simgpu_has_current_context(void);
+// As 90 for sm_90.
+int simgpu_architecture(void);
 // For a call that allocates or synchronises: false, after spoiling the capture, if one forbids it now.
 bool simgpu_allow_unsafe_call(const char *function);
+// For a call that waits for the whole context. That spoils every capture in it, whichever thread began it, and is then
+// refused.
+bool simgpu_synchronize_context(const char *function);
+// Counts a plan that cuDNN has built.
+void simgpu_count_plan(bool was_compiled, bool uses_tensor_cores, bool transforms, size_t workspace_bytes);
+// What follows `key` in the first line of SIMGPU_REPLAY that starts with it, or null.
+const char *simgpu_recorded(const char *key);
 // Reports a broken rule, which makes the process fail.
 void simgpu_report(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -54,6 +54,7 @@ static Queue pending[MAX_STREAMS];
 static uint32_t stream_count = 1;
 static Clock host_clock; // what the host has waited for
 static uint64_t capture_count;
+static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static void join(Clock *into, const Clock *other) {
     for (uint32_t i = 0; i < stream_count; i++)
@@ -170,8 +171,11 @@ CUresult break_capture(CUstream stream, const char *function, const char *proble
 CUresult check_unsafe_call(const char *function) {
     for (uint32_t i = 0; i < stream_count; i++) {
         const Capture *capture = streams[i]->capture;
-        if (capture && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
-            (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL || pthread_equal(capture->thread, pthread_self())))
+        if (!capture || capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+            thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+            continue;
+        if (pthread_equal(capture->thread, pthread_self()) ||
+            (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL))
             return break_capture(streams[i], function, "is not allowed while a stream is capturing");
     }
     return CUDA_SUCCESS;
@@ -180,6 +184,26 @@ CUresult check_unsafe_call(const char *function) {
 bool simgpu_allow_unsafe_call(const char *function) {
     LOCKED;
     return check_unsafe_call(function) == CUDA_SUCCESS;
+}
+
+bool simgpu_synchronize_context(const char *function) {
+    LOCKED;
+    bool is_allowed = check_unsafe_call(function) == CUDA_SUCCESS;
+    for (uint32_t i = 0; i < stream_count; i++) {
+        if (streams[i]->capture && streams[i]->handle.context == current_context()) {
+            streams[i]->capture->is_spoiled = true;
+            is_allowed = false;
+        }
+    }
+    return is_allowed;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    ENTER_CLEANUP(NEEDS_INIT);
+    CUstreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return injected;
 }
 
 CUresult check_stream(const char *function, CUstream *stream) {

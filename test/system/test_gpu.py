@@ -9,42 +9,13 @@ import pytest
 from cases import FAMILIES, Case, batch
 from cases.case import f32, single, tensor, weight
 from cases.movement import sparse
-from cases.products import conv, product
+from cases.products import product
 from cases.recurrent import net
-from cases.reduction import softmax
-from harness import STAND_IN, Model, Workspace, failed, load_arrays, succeeded
+from harness import IRRUN, STAND_IN, Model, Workspace, call, failed, succeeded
 from modes import check_program, needs_cuda, on_stand_in
+from observing import CUDA, FEEDS, FOR_BOTH, PROGRAM, counted, environment, observe, refusal
 
 pytestmark = needs_cuda
-
-# Both libraries, generated kernels, one that can meet bad data, and branches for several streams.
-PROGRAM = batch(
-    [
-        Case(
-            "three branches",
-            """(%c) = pd_op.conv2d (%x, %filters) {data_format:"NHWC"}
-            (%rectified) = pd_op.relu (%c)
-            (%product) = pd_op.matmul (%x, %w)
-            (%biased) = pd_op.add (%product, %b)
-            (%shares) = pd_op.softmax (%x)
-            (%sum) = pd_op.add (%rectified, %biased)
-            (%joined) = pd_op.multiply (%sum, %shares)
-            (%out) = pd_op.gather (%joined, %picks) {axis:3}""",
-            lambda x, picks, filters, w, b: (
-                (np.maximum(conv(x.transpose(0, 3, 1, 2), filters), 0).transpose(0, 2, 3, 1) + x @ w + b) * softmax(x)
-            )[..., picks],
-            {"x": f32("n", 3, "w", 4), "picks": tensor("i64", 5, low=0, high=4)}
-            | {"filters": weight(f32(4, 4, 1, 1)), "w": weight(f32(4, 4)), "b": weight(f32(4))},
-        )
-    ]
-)
-FEEDS = PROGRAM.rounds[0][0]
-FOR_BOTH = ("--target", "cpu,cuda:sm_90", "--disable-pass", "generate_convs")  # so thin a conv would not need cuDNN
-CUDA = ("--device", "cuda")
-
-
-def environment(**settings):
-    return on_stand_in(**settings).env
 
 
 @pytest.fixture(scope="module")
@@ -53,36 +24,9 @@ def model(tmp_path_factory):
     return work.compile(PROGRAM.text, *FOR_BOTH, weights=PROGRAM.weights)
 
 
-def observe(model, *flags, program=PROGRAM, **settings):
-    """Gives the finished process and what the stand-in counted. No run may leak, or leave a wrong answer."""
-    counts_file, out = model.path.with_name("counts.json"), model.path.with_name("out.npz")
-    counts_file.write_text('{"calls": {}, "kernels": 0, "leaked": {}}')  # for a run that never opens the driver
-    feeds, expected = program.rounds[0]
-    done = model.launch(feeds, *flags, env=environment(STATS=counts_file, **settings))
-    counts = json.loads(counts_file.read_text())
-    # Nothing can be freed in a context that cannot be entered. Releasing the context is all that is left to do.
-    is_locked_out = "failing cuCtxPushCurrent" in done.stderr and "cuDevicePrimaryCtxRelease" in counts["calls"]
-    assert is_locked_out or not any(counts["leaked"].values()), f"{settings}: {counts['leaked']}"
-    if done.returncode:
-        assert failed(done).count("error: ") == 1 and not out.exists()
-    else:
-        assert program.mismatches(load_arrays(out), expected) == [], settings
-    return done, counts
-
-
-def counted(model, *flags, **settings):
-    done, counts = observe(model, *flags, **settings)
-    assert succeeded(done).stderr == ""
-    return counts
-
-
-def refusal(model, *flags, **settings):
-    return failed(observe(model, *flags, **settings)[0])
-
-
 def test_a_repeated_run_is_one_graph_launch_and_one_wait(model):
     few, many = (counted(model, *CUDA, "--repeat", count) for count in ("3", "10"))
-    more = {name: count - few["calls"][name] for name, count in many["calls"].items() if "Ctx" not in name}
+    more = {name: count - few["calls"][name] for name, count in many["calls"].items() if not re.search("Ctx|Thread", name)}
     assert {name: count for name, count in more.items() if count} == {"cuGraphLaunch": 7, "cuStreamSynchronize": 7}
     assert many["kernels"] * 3 == few["kernels"] * 10 and many["library_calls"] == 20
 
@@ -141,7 +85,7 @@ def test_an_unsuited_gpu_is_refused_by_name_and_passed_over_aloud(model, setting
     ("settings", "expected"),
     [
         ({"DEVICES": 0}, "finds no GPU; check nvidia-smi"),
-        ({"MEMORY": 1 << 20}, "out of memory on the GPU; free some, or feed a smaller batch"),
+        ({"MEMORY": 1 << 10}, "out of memory on the GPU; free some, or feed a smaller batch"),
         ({"FAIL": "cuMemHostAlloc:1:2"}, "cannot be pinned"),
         ({"FAIL": "cuStreamSynchronize:2:700"}, "a kernel faulted"),
         ({"FAIL": "cuModuleLoadData:1:222"}, "update the NVIDIA driver"),
@@ -267,16 +211,22 @@ def test_tuning_times_each_call_once_for_each_kind_of_gpu(model, tmp_path, monke
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert counted(model, *CUDA)["library_calls"] == 2 and not list(tmp_path.iterdir())
     assert counted(model, *CUDA, "--tune")["library_calls"] > 50
-    first, second = (tmp_path / "irc/plans").iterdir()
-    for remembered in ("0", "1"):
-        first.write_text(remembered), second.write_text(remembered)
-        assert counted(model, *CUDA, "--tune")["library_calls"] == 2
-    first.write_text("damaged")
-    assert counted(model, *CUDA, "--tune")["library_calls"] > 2 and first.read_text().strip().isdigit()
-    counted(model, *CUDA, "--tune", ARCH=100)
+    assert counted(model, *CUDA, "--tune")["library_calls"] == 2
+    first, _ = (tmp_path / "irc/plans").iterdir()
+    for damaged in ("damaged", "", "-1\n", "999\n", first.read_text().strip()):
+        first.write_text(damaged)
+        assert counted(model, *CUDA, "--tune")["library_calls"] > 2 and re.fullmatch(r"\d+\n", first.read_text())
+    assert counted(model, *CUDA, "--tune", "--no-graph", ARCH=100)["graph_launches"] == 0
     assert len(list(first.parent.iterdir())) == 4
     monkeypatch.setenv("XDG_CACHE_HOME", str(first))
     assert "tuning cannot write" in refusal(model, *CUDA, "--tune")
+
+
+def test_kernels_are_listed_by_the_names_that_a_profiler_sees(model):
+    listed = succeeded(call(IRRUN, model.path, "--kernels")).stdout
+    names = dict(line.split("  <- ") for line in listed.splitlines())
+    assert set(names) == set(counted(model, *CUDA)["by_kernel"]) - {"finish_f32"}
+    assert "softmax" in next(sources for name, sources in names.items() if name.startswith("rows_"))
 
 
 def test_an_output_that_is_fed_back_stays_on_the_gpu(work):

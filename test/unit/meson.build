@@ -14,11 +14,15 @@ foreach name, parts : api_tests
   endif
 endforeach
 if with_cuda
-  test('gpu-failures',
-    executable('test_gpu_failures', 'test_gpu_failures.c', link_with: sim_driver, dependencies: [cmocka, runtime, cuda_headers]),
-    args: custom_target(input: 'failing_model.ir', output: 'failing_model.bin',
-      command: [irc, '@INPUT@', '--target', 'cuda:sm_90', '-o', '@OUTPUT@']),
-    depends: stand_ins, suite: 'unit', timeout: 600, env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'test/simgpu'})
+  model = custom_target(input: 'failing_model.ir', output: 'failing_model.bin',
+    command: [irc, '@INPUT@', '--target', 'cuda:sm_90', '-o', '@OUTPUT@'])
+  foreach name : ['failures', 'threads']
+    test('gpu-' + name,
+      executable('test_gpu_' + name, 'test_gpu_@0@.c'.format(name), link_with: sim_driver, export_dynamic: true,
+        dependencies: [cmocka, runtime, cuda_headers]),
+      args: model, depends: stand_ins, suite: 'unit', timeout: 600,
+      env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'test/simgpu'})
+  endforeach
 endif
 test('dim', executable('test_dim', 'test_dim.c', dependencies: [cmocka, ir]), suite: 'unit', timeout: 300)
 test('pool', executable('test_pool', 'test_pool.c', dependencies: [cmocka, runtime]), suite: 'unit', timeout: 300)

@@ -1,25 +1,10 @@
 // Fails every call of the driver, cuBLASLt and cuDNN in turn, on the stand-in: test_gpu_failures failing_model.bin
-#include "runtime/irrun.h"
 #include "test/simgpu/standin.h"
-#include "test/unit/unit.h"
+#include "test/unit/failing_model.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
-enum { RUNS = 2, OUTPUTS = 12 }; // the first run plans, and the second captures
-
-static irc_model *model;
-
-static bool run(irc_context *context, float answer[OUTPUTS], irc_error *error) {
-    static const float x[24] = {1, -2, 3, 0.5F, 0, 1, 2, 2, -1, 0, 0, 1, -3, 1, 1, 1, 0, 2, 0.25F, 1, -1, 4, 0, -2};
-    static const int64_t picks[] = {3, 1};
-    const irc_tensor inputs[] = {{IRC_F32, 4, {1, 2, 2, 6}, .data = x}, {IRC_I64, 1, {2}, .data = picks}};
-    *error = (irc_error){0};
-    if (!irc_run(context, inputs, error))
-        return false;
-    memcpy(answer, irc_output(context, 0).data, OUTPUTS * sizeof *answer);
-    return true;
-}
+enum { RUNS = 2 }; // the first run plans, and the second captures
 
 static size_t live_library_objects(const char *name) {
     void *library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);

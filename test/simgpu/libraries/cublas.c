@@ -4,6 +4,8 @@
 
 #include <cublasLt.h>
 #include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +16,7 @@ enum {
     VECTOR_BYTES = 16,
     MAX_BATCHES = 65535,
     ALGORITHMS = 3, // all alike
+    FIRST_WITH_BF16 = 80,
 };
 
 typedef struct {
@@ -39,6 +42,7 @@ typedef struct {
     uint64_t workspace_bytes;
     uint32_t alignments[OPERAND_COUNT];
     uint32_t epilogue;
+    bool is_bad;
 } Algorithm;
 _Static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t), "an algorithm travels in the opaque struct");
 
@@ -286,12 +290,34 @@ static const char *read_problem(Matmul *matmul, cublasLtHandle_t handle, cublasL
 static bool is_supported(const Matmul *matmul) {
     const Layout *d = &matmul->layouts[D];
     bool is_fused = matmul->operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT;
-    return d->batches <= MAX_BATCHES && !(is_fused && (is_fusion_refused() || d->order == CUBLASLT_ORDER_ROW));
+    return d->batches <= MAX_BATCHES && (d->type != CUDA_R_16BF || simgpu_architecture() >= FIRST_WITH_BF16) &&
+           !(is_fused && (is_fusion_refused() || d->order == CUBLASLT_ORDER_ROW));
 }
 
 static uint32_t alignment_of(uint64_t bits) {
     bits |= VECTOR_BYTES;
     return (uint32_t)(bits & -bits);
+}
+
+// What a real GPU answered to this question, as offers of "state,workspace,waves,algorithm", or null.
+static const char *recorded_offers(const Matmul *matmul, const Preference *preference) {
+    View a = view_of(matmul, A), d = view_of(matmul, D);
+    char key[256];
+    snprintf(key, sizeof key,
+             "cublasLt type=%u compute=%d epilogue=%u batches=%d m=%" PRId64 " n=%" PRId64 " k=%" PRId64
+             " workspace=%" PRIu64 ":",
+             matmul->layouts[D].type, matmul->operation.compute_type, matmul->operation.epilogue,
+             matmul->layouts[D].batches, d.rows, d.columns, a.columns, preference->workspace_bytes);
+    return simgpu_recorded(key);
+}
+
+// Gives what follows the offer. Its algorithm means nothing here.
+static const char *read_offer(const char *text, cublasLtMatmulHeuristicResult_t *result) {
+    char *end;
+    result->state = (cublasStatus_t)strtol(text, &end, 10);
+    result->workspaceSize = strtoull(end + (*end == ','), &end, 10);
+    result->wavesCount = strtof(end + (*end == ','), &end);
+    return strchrnul(end, ' ');
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
@@ -311,7 +337,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     if (!is_supported(&matmul))
         return CUBLAS_STATUS_NOT_SUPPORTED;
     const Preference *promised = (const void *)preference;
-    Algorithm algorithm = {.workspace_bytes = promised->workspace_bytes, .epilogue = matmul.operation.epilogue};
+    Algorithm algorithm = {.epilogue = matmul.operation.epilogue};
     for (int matrix = A; matrix < MATRIX_COUNT; matrix++) {
         uint32_t alignment = algorithm.alignments[matrix] = promised->alignments[matrix];
         if (alignment < element_size(element_of(&matmul)) || alignment & (alignment - 1))
@@ -320,12 +346,16 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     if (element_of(&matmul) != ELEMENT_F32 && promised->reduction_schemes & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)
         return refuse(__func__, "the preference allows partial sums in 16 bits, which the stand-in would hide");
     algorithm.alignments[BIAS] = alignment_of(device_address(matmul.operation.bias));
-    for (; *count < capacity && *count < ALGORITHMS; ++*count) {
-        results[*count] =
-            (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.workspace_bytes, .wavesCount = 1};
-        memcpy(&results[*count].algo, &algorithm, sizeof algorithm);
+    const char *recorded = recorded_offers(&matmul, promised);
+    for (; *count < capacity && (recorded ? *recorded : *count < ALGORITHMS); ++*count) {
+        cublasLtMatmulHeuristicResult_t *result = &results[*count];
+        *result = (cublasLtMatmulHeuristicResult_t){.workspaceSize = promised->workspace_bytes, .wavesCount = 1};
+        recorded = recorded ? read_offer(recorded, result) : NULL;
+        algorithm.workspace_bytes = result->workspaceSize;
+        algorithm.is_bad = *count < bad_plan_count();
+        memcpy(&result->algo, &algorithm, sizeof algorithm);
     }
-    return CUBLAS_STATUS_SUCCESS;
+    return *count ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
 // Running
@@ -422,11 +452,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     if (!is_supported(&matmul))
         return CUBLAS_STATUS_NOT_SUPPORTED;
     // With no algorithm, the heuristic runs with the default preferences.
-    Algorithm algorithm = {0, {256, 256, 256, 256, sizeof(float)}, matmul.operation.epilogue};
+    Algorithm algorithm = {0, {256, 256, 256, 256, sizeof(float)}, .epilogue = matmul.operation.epilogue};
     if (chosen)
         memcpy(&algorithm, chosen, sizeof algorithm);
     if (algorithm.epilogue != matmul.operation.epilogue)
         return refuse(__func__, "the algorithm was not chosen for this operation");
+    if (algorithm.is_bad)
+        return CUBLAS_STATUS_NOT_SUPPORTED;
     Ranges list = {0};
     fault = add_operands(&list, &matmul, &algorithm, (const void *[]){a, b, c, d, matmul.operation.bias});
     if (!fault)

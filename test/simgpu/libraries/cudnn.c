@@ -18,15 +18,11 @@ void cudnnGetLastErrorString(char *message, size_t bytes) { real()->cudnnGetLast
 
 // Handles
 
-// An H100, but for the architecture, which is the stand-in driver's.
+// The device that was recorded, or else an H100 but for the architecture, which is the stand-in driver's.
 static cudnnStatus_t describe_device(cudnnBackendDescriptor_t *device) {
-    int major = 0, minor = 0;
-    if (cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0) != CUDA_SUCCESS ||
-        cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0) != CUDA_SUCCESS)
-        return CUDNN_STATUS_NOT_INITIALIZED;
-    char json[1024];
-    int length = snprintf(
-        json, sizeof json,
+    char h100[1024];
+    snprintf(
+        h100, sizeof h100,
         "{\"deviceVer\":%d,\"driverVer\":13000,\"deviceName\":\"simgpu\",\"cudaDeviceId\":0,\"pciDeviceId\":0,"
         "\"isTccDriver\":0,\"supportCoopLaunch\":1,\"warpSize\":32,\"multiProcessorCount\":132,\"maxCtasPerSM\":32,"
         "\"regsPerBlock\":65536,\"maxRegistersPerSM\":65536,\"maxThreadsPerBlock\":1024,\"maxThreadsPerSM\":2048,"
@@ -34,12 +30,13 @@ static cudnnStatus_t describe_device(cudnnBackendDescriptor_t *device) {
         "\"reservedSharedMemoryPerBlock\":1024,\"totalGlobalMem\":85000000000,\"l2CacheSize\":52428800,"
         "\"smClockRateKHz\":1980000,\"memClockRateKHz\":2619000,"
         "\"maxGridSize\":[2147483647,65535,65535],\"maxBlockSize\":[1024,1024,64]}",
-        major * 100 + minor * 10);
+        simgpu_architecture() * 10);
+    const char *recorded = simgpu_recorded("cudnn device: "), *json = recorded ? recorded : h100;
     cudnnStatus_t status = real()->cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, device);
     if (status)
         return status;
     status = real()->cudnnBackendSetAttribute(*device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                              length, json);
+                                              (int64_t)strlen(json), json);
     if (!status)
         status = real()->cudnnBackendFinalize(*device);
     if (status)
@@ -76,7 +73,7 @@ cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
     real()->cudnnBackendDestroyDescriptor(handle->device);
     unregister_object(handle);
     free(handle);
-    bool failed = simgpu_should_fail(__func__) || !simgpu_allow_unsafe_call(__func__);
+    bool failed = simgpu_should_fail(__func__) || !simgpu_synchronize_context(__func__);
     return failed ? CUDNN_STATUS_INTERNAL_ERROR : CUDNN_STATUS_SUCCESS;
 }
 
@@ -178,6 +175,7 @@ static bool is_understood(cudnnBackendAttributeName_t name) {
         {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_ATTR_TENSOR_IS_VIRTUAL},
         {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS},
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_ATTR_VARIANT_PACK_WORKSPACE},
+        {CUDNN_ATTR_DEVICEPROP_HANDLE, CUDNN_ATTR_DEVICEPROP_HANDLE},
     };
     for (size_t i = 0; i < sizeof spans / sizeof *spans; i++)
         if (spans[i][0] <= name && name <= spans[i][1])
@@ -196,7 +194,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t object, cudnnBac
         return refuse(__func__, "the stand-in lacks this attribute");
     cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
     if (type == CUDNN_TYPE_HANDLE) {
-        if (count != 1 || (name != CUDNN_ATTR_EXECUTION_PLAN_HANDLE && name != CUDNN_ATTR_OPERATIONGRAPH_HANDLE))
+        if (count != 1 || (name != CUDNN_ATTR_EXECUTION_PLAN_HANDLE && name != CUDNN_ATTR_OPERATIONGRAPH_HANDLE &&
+                           name != CUDNN_ATTR_DEVICEPROP_HANDLE))
             return refuse(__func__, "the attribute is not one handle");
     } else if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
         cudnnBackendDescriptor_t *wrapped = unwrap(values, count);
@@ -210,6 +209,11 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t object, cudnnBac
     if (!status)
         remember(descriptor, name, type, count, values);
     return status;
+}
+
+static cudnnHandle_t handle_of(const Descriptor *holder, cudnnBackendAttributeName_t name) {
+    const Attribute *attribute = holder ? find_attribute(holder, name) : NULL;
+    return attribute ? *(cudnnHandle_t *)attribute->values : NULL;
 }
 
 // Each configuration inherits the graph, which is how a plan comes to know it.
@@ -233,11 +237,17 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t object, cudnnBac
     const Descriptor *descriptor = object;
     if (!is_live_object(descriptor, DESCRIPTOR) || capacity < 0)
         return refuse(__func__, "the descriptor is not alive, or the count is negative");
+    if (descriptor->was_compiled && name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
+        *count = 1;
+        *(int64_t *)values = 0;
+        return CUDNN_STATUS_SUCCESS;
+    }
     cudnnBackendDescriptor_t *wrapped = NULL;
     if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR && values && !(wrapped = unwrap(values, capacity)))
         return refuse(__func__, "a descriptor to fill is not alive");
-    cudnnStatus_t status =
-        real()->cudnnBackendGetAttribute(descriptor->real, name, type, capacity, count, wrapped ? wrapped : values);
+    cudnnHandle_t describing = handle_of(descriptor, CUDNN_ATTR_DEVICEPROP_HANDLE);
+    cudnnStatus_t status = real()->cudnnBackendGetAttribute(describing ? describing->device : descriptor->real, name,
+                                                            type, capacity, count, wrapped ? wrapped : values);
     free(wrapped);
     return name == CUDNN_ATTR_ENGINEHEUR_RESULTS ? offer_configurations(descriptor, status, count, values, capacity)
                                                  : status;
@@ -248,8 +258,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t object, cudnnBac
 // Finalizes `descriptor` for the device of the handle that `holder` was given.
 static cudnnStatus_t finalize_for_device(const Descriptor *descriptor, cudnnBackendAttributeName_t device_name,
                                          const Descriptor *holder, cudnnBackendAttributeName_t handle_name) {
-    const Attribute *attribute = holder ? find_attribute(holder, handle_name) : NULL;
-    cudnnHandle_t handle = attribute ? *(cudnnHandle_t *)attribute->values : NULL;
+    cudnnHandle_t handle = handle_of(holder, handle_name);
     const char *fault = handle_fault(handle);
     if (fault)
         return refuse("cudnnBackendFinalize", fault);
@@ -258,21 +267,21 @@ static cudnnStatus_t finalize_for_device(const Descriptor *descriptor, cudnnBack
     return status ? status : real()->cudnnBackendFinalize(descriptor->real);
 }
 
-static cudnnStatus_t read_numerical_notes(Descriptor *plan, const Descriptor *configuration) {
+// Gives a bit for each note of the configuration's engine.
+static cudnnStatus_t read_notes(const Descriptor *configuration, cudnnBackendAttributeName_t name,
+                                cudnnBackendAttributeType_t type, unsigned *bits) {
     cudnnBackendDescriptor_t engine = NULL;
     cudnnStatus_t status = real()->cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
     if (status)
         return status;
-    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+    int notes[32];
     int64_t count = 0;
     status = real()->cudnnBackendGetAttribute(configuration->real, CUDNN_ATTR_ENGINECFG_ENGINE,
                                               CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine);
     if (!status)
-        status = real()->cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                                  CUDNN_NUMERICAL_NOTE_TYPE_COUNT, &count, notes);
+        status = real()->cudnnBackendGetAttribute(engine, name, type, sizeof notes / sizeof *notes, &count, notes);
     for (int64_t i = 0; !status && i < count; i++)
-        plan->is_tf32 |=
-            notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE || notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
+        *bits |= 1U << notes[i];
     real()->cudnnBackendDestroyDescriptor(engine);
     return status;
 }
@@ -284,13 +293,25 @@ static cudnnStatus_t finalize_plan(Descriptor *plan) {
     // Building a plan may compile and load kernels.
     if (!simgpu_allow_unsafe_call("cudnnBackendFinalize"))
         return CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER;
+    unsigned numerical = 0, behaviour = 0;
     cudnnStatus_t status =
-        finalize_for_device(plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
-    int64_t count = 0;
+        read_notes(configuration, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, &numerical);
     if (!status)
+        status = read_notes(configuration, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, &behaviour);
+    plan->was_compiled = behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1;
+    if (!status && !plan->was_compiled)
+        status =
+            finalize_for_device(plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+    if (!status && !plan->was_compiled)
         status = real()->cudnnBackendGetAttribute(plan->real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-                                                  CUDNN_TYPE_INT64, 1, &count, &plan->workspace_bytes);
-    return status ? status : read_numerical_notes(plan, configuration);
+                                                  CUDNN_TYPE_INT64, 1, &(int64_t){0}, &plan->workspace_bytes);
+    bool on_tensor_cores = numerical >> CUDNN_NUMERICAL_NOTE_TENSOR_CORE & 1;
+    bool transforms = numerical & (1U << CUDNN_NUMERICAL_NOTE_WINOGRAD | 1U << CUDNN_NUMERICAL_NOTE_FFT);
+    // A transform's own error is not modelled. It rounds like TF32, so that a test notices.
+    plan->is_tf32 = on_tensor_cores || transforms || numerical >> CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS & 1;
+    if (!status)
+        simgpu_count_plan(plan->was_compiled, on_tensor_cores, transforms, (size_t)plan->workspace_bytes);
+    return status;
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t object) {
@@ -306,6 +327,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t object) {
         status = finalize_for_device(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP,
                                      linked(descriptor, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH),
                                      CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
+    else if (descriptor->type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+        status = handle_fault(handle_of(descriptor, CUDNN_ATTR_DEVICEPROP_HANDLE))
+                     ? refuse(__func__, "the stand-in describes only the device of a live handle")
+                     : CUDNN_STATUS_SUCCESS;
     else
         status = real()->cudnnBackendFinalize(descriptor->real);
     descriptor->is_finalized |= !status;
@@ -316,12 +341,23 @@ static bool is_ready(const Descriptor *descriptor, cudnnBackendDescriptorType_t 
     return is_live_object(descriptor, DESCRIPTOR) && descriptor->type == type && descriptor->is_finalized;
 }
 
+// The bad ones are the first that are run.
+static bool is_bad(Descriptor *plan) {
+    static atomic_int plans_run;
+    if (!plan->has_run)
+        plan->is_bad = plans_run++ < bad_plan_count();
+    plan->has_run = true;
+    return plan->is_bad;
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
     if (simgpu_should_fail(__func__))
         return CUDNN_STATUS_EXECUTION_FAILED;
     if (!is_ready(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) ||
         !is_ready(pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR))
         return refuse(__func__, "the plan or the variant pack is not alive and finalized");
+    if (is_bad(plan))
+        return CUDNN_STATUS_NOT_SUPPORTED;
     CUresult result = CUDA_SUCCESS;
     const char *fault = handle_fault(handle);
     if (!fault)

@@ -35,8 +35,9 @@ typedef struct {
     atomic_int references; // the caller's, and one for each attribute that names it
     Attribute *attributes; // the latest first
     bool is_finalized;
-    bool is_tf32;            // of a plan
-    int64_t workspace_bytes; // of a plan
+    // Of a plan. One that compiles has no real one behind it, since that would need a driver to load its kernel.
+    bool is_tf32, was_compiled, has_run, is_bad;
+    int64_t workspace_bytes;
 } Descriptor;
 
 static inline const Attribute *find_attribute(const Descriptor *descriptor, cudnnBackendAttributeName_t name) {

@@ -1,5 +1,6 @@
 // The cuDNN stand-in's RNN API, for one f32 or f16 layer in one direction over rows of equal length. The real library
 // judges the descriptors. The weight space is scrambled and has gaps, so that a caller must ask where each piece lies.
+// The gaps are read too.
 #include "test/simgpu/libraries/cudnn_descriptor.h"
 #include "test/simgpu/libraries/real_cudnn.h"
 
@@ -205,7 +206,7 @@ cudnnStatus_t cudnnGetRNNTempSpaceSizes(cudnnHandle_t handle, cudnnRNNDescriptor
 // Execution
 
 // The ranges of a call. Those of the states may be absent.
-enum { LENGTHS, X, PIECES, FIRST_H = PIECES + 2 * MAX_GATES, FIRST_C, Y, LAST_H, LAST_C, WORKSPACE, ROLES };
+enum { LENGTHS, X, WEIGHTS, FIRST_H, FIRST_C, Y, LAST_H, LAST_C, WORKSPACE, ROLES };
 
 typedef struct {
     Layer layer;
@@ -246,7 +247,7 @@ static void run_row(const Forward *f, float *const *data, Product *products, int
         for (int64_t j = 0; j < layer->hidden; j++) {
             float sums[2 * MAX_GATES] = {0};
             for (int id = 0; id < ids; id++)
-                sums[id] = products[id].sums[j] + data[PIECES + id][j];
+                sums[id] = products[id].sums[j] + data[WEIGHTS][start_of(layer, id) + j];
             update(layer->mode, sums, &state[0][j], &state[1][j]);
             for (int i = 0; i < 2; i++) { // the state is stored between steps
                 char stored[sizeof(float)] __attribute__((aligned(4)));
@@ -277,7 +278,8 @@ static void run_forward(const void *context, void *const *ranges) {
         const int64_t depth = depth_of(layer, id);
         products[id] = product_create(depth, layer->hidden, layer->is_tf32);
         for (int64_t i = 0; i < depth * layer->hidden; i++)
-            product_set_weight(&products[id], i % depth, i / depth, data[PIECES + id][layer->hidden + i]);
+            product_set_weight(&products[id], i % depth, i / depth,
+                               data[WEIGHTS][start_of(layer, id) + layer->hidden + i]);
     }
     for (int64_t row = 0; row < f->rows; row++) {
         if (((const int32_t *)ranges[f->range_of[LENGTHS]])[row] != f->steps)
@@ -333,13 +335,14 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t descrip
         (f.layer.mode == CUDNN_LSTM &&
          !has_extents(ready(c_descriptor, TENSOR_DESCRIPTOR), f.layer.type, 1, f.rows, hidden)))
         return refuse(__func__, "the descriptors' types and extents do not fit together");
-    if (!lengths || !x || !y || !weights || !workspace || (device_address(weights) | device_address(workspace)) % 16 ||
-        weight_space_bytes < weight_bytes(&f.layer) || given_workspace_bytes < workspace_bytes(&f.layer, input))
-        return refuse(__func__, "an operand is null, or the weight space or the workspace is too small or misaligned");
+    if (!lengths || !x || !y || !weights || !workspace || weight_space_bytes < weight_bytes(&f.layer) ||
+        given_workspace_bytes < workspace_bytes(&f.layer, input))
+        return refuse(__func__, "an operand is null, or the weight space or the workspace is too small");
     const size_t size = element_size(f.layer.type), step_bytes = f.rows * hidden * size;
     SimRange ranges[ROLES] = {
         [LENGTHS] = {device_address(lengths), f.rows * sizeof *lengths, SIM_READ},
         [X] = {device_address(x), f.steps * f.rows * f.layer.inputs * size, SIM_READ},
+        [WEIGHTS] = {device_address(weights), weight_bytes(&f.layer), SIM_READ},
         [FIRST_H] = {device_address(first_h), step_bytes, SIM_READ},
         [FIRST_C] = {device_address(first_c), step_bytes, SIM_READ},
         [Y] = {device_address(y), f.steps * step_bytes, SIM_WRITE},
@@ -347,8 +350,8 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t descrip
         [LAST_C] = {device_address(last_c), step_bytes, SIM_WRITE},
         [WORKSPACE] = {device_address(workspace), given_workspace_bytes, SIM_SCRATCH},
     };
-    for (int id = 0; id < 2 * gate_count(&f.layer); id++)
-        ranges[PIECES + id] = (SimRange){device_address(weights) + start_of(&f.layer, id) * size,
-                                         hidden * (1 + depth_of(&f.layer, id)) * size, SIM_READ};
+    for (int role = X; role < ROLES; role++)
+        if (ranges[role].address % 16)
+            return refuse(__func__, "an operand is misaligned: it must be aligned to 16 bytes");
     return enqueue(handle->stream, &f, ranges);
 }

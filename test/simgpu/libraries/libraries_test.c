@@ -17,9 +17,12 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define SUCCEEDS(call) assert_int_equal(call, 0)
 
-enum { STREAMS = 2 };
+enum { STREAMS = 2, WORKSPACE_BYTES = 32 << 20 };
+
+static const PlanTerms usual = {.workspace_limit = WORKSPACE_BYTES};
 
 typedef struct {
+    Driver driver;
     CUstream streams[STREAMS];
     CUdeviceptr workspaces[STREAMS];
     Libraries *libraries;
@@ -140,7 +143,7 @@ static void compare(const Device *device, const LibraryProblem *problem, Operand
 
 static LibraryPlan *acquire(const Device *device, const LibraryProblem *problem, int stream) {
     irc_error error;
-    LibraryPlan *plan = irc_library_acquire(device->libraries, problem, stream, &error);
+    LibraryPlan *plan = irc_library_acquire(device->libraries, problem, usual, stream, &error);
     if (!plan)
         fail_msg("%s", error.message);
     return plan;
@@ -170,13 +173,13 @@ static bool check(const Device *device, const LibraryProblem *problem) {
         assert_ptr_equal(plans[stream], plans[0]);
         operands[stream] = random_operands(device, problem);
     }
-    bool finishes = irc_library_plan_finishes(plans[0]);
+    bool finishes = irc_plan_facts(plans[0])->finishes;
     for (int stream = 0; stream < STREAMS; stream++)
         run(device, plans[stream], stream, operands[stream]);
     for (int stream = 0; stream < STREAMS; stream++) {
         compare(device, problem, operands[stream], finishes);
         free_operands(operands[stream]);
-        irc_library_release(device->libraries, plans[stream]);
+        irc_library_release(plans[stream]);
     }
     return finishes;
 }
@@ -203,7 +206,7 @@ static void check_every_problem(const Device *device, bool has_bias, bool has_re
         problem.has_residual = has_residual;
         problem.has_relu = has_relu;
         bool finishes = check(device, &problem);
-        // cuDNN has no strict engine that applies a relu or a residual without a bias.
+        // cuDNN has no engine but those that it compiles that applies a relu or a residual without a bias.
         if (has_bias || !(has_relu || has_residual) || problem.kind != CALL_CONV)
             assert_int_equal(finishes, may_fuse);
     }
@@ -244,7 +247,7 @@ static void test_plans_can_be_captured(void **state) {
         SUCCEEDS(cuGraphExecDestroy(executable));
         SUCCEEDS(cuGraphDestroy(graph));
         free_operands(operands);
-        irc_library_release(device->libraries, plan);
+        irc_library_release(plan);
     }
 }
 
@@ -273,16 +276,16 @@ static void test_each_call_may_fail(void **state) {
         int failures = 0;
         for (long call = 0; call == 0 || calls_before_failure < 0; call++) {
             Operands operands = random_operands(device, problem);
-            Libraries *libraries = irc_libraries_create(device->streams, STREAMS);
+            Libraries *libraries = irc_libraries_create(&device->driver, device->streams, STREAMS);
             irc_error error = {0};
             calls_before_failure = call;
-            LibraryPlan *plan = irc_library_acquire(libraries, problem, 0, &error);
+            LibraryPlan *plan = irc_library_acquire(libraries, problem, usual, 0, &error);
             bool ran = plan && irc_library_run(libraries, plan, 0, addresses_of(device, 0, operands), &error);
             if (ran)
                 compare(device, problem, operands, true);
             assert_int_equal(strstr(error.message, " failed with CU") != NULL, !ran);
             failures += !ran;
-            irc_library_release(libraries, plan);
+            irc_library_release(plan);
             irc_libraries_destroy(libraries);
             assert_int_equal(all_live_objects(), 0);
             free_operands(operands);
@@ -307,7 +310,7 @@ static void test_stand_ins_refuse_bad_operands(void **state) {
             assert_int_equal(broken_rules, 1);
         }
         free_operands(operands);
-        irc_library_release(device->libraries, plan);
+        irc_library_release(plan);
     }
 }
 
@@ -317,8 +320,7 @@ static void test_only_released_plans_are_evicted(void **state) {
     size_t live[2];
     for (int half = 0; half < 2; half++) {
         for (int64_t rows = 1; rows <= 500; rows++)
-            irc_library_release(device->libraries,
-                                acquire(device, &(LibraryProblem){.matmul = {1, rows, 2, half + 1}}, 0));
+            irc_library_release(acquire(device, &(LibraryProblem){.matmul = {1, rows, 2, half + 1}}, 0));
         live[half] = live_objects("libcublasLt.so.13");
     }
     assert_int_equal(live[0], live[1]);
@@ -326,13 +328,14 @@ static void test_only_released_plans_are_evicted(void **state) {
     run(device, held, 0, operands);
     compare(device, &problems[2], operands, true);
     free_operands(operands);
-    irc_library_release(device->libraries, held);
+    irc_library_release(held);
 }
 
 static void test_overlong_rows_are_refused(void **state) {
     const Device *device = *state;
     irc_error error;
-    assert_null(irc_library_acquire(device->libraries, &(LibraryProblem){.matmul = {1, 1, 1ll << 31, 1}}, 0, &error));
+    assert_null(
+        irc_library_acquire(device->libraries, &(LibraryProblem){.matmul = {1, 1, 1ll << 31, 1}}, usual, 0, &error));
     assert_string_equal(error.message, "cuBLASLt cannot multiply 1x2147483648 by 2147483648x1: "
                                        "a row must have fewer than 2^31 elements");
 }
@@ -389,14 +392,14 @@ static int open_device(void **state) {
     calls_before_failure = -1;
     broken_rules = 0;
     CUcontext context;
-    SUCCEEDS(cuInit(0));
+    assert_int_equal(irc_driver_open(&device->driver, &(int){0}, &(irc_error){0}), GPU_READY);
     SUCCEEDS(cuDevicePrimaryCtxRetain(&context, 0));
     SUCCEEDS(cuCtxPushCurrent(context));
     for (int i = 0; i < STREAMS; i++) {
         SUCCEEDS(cuStreamCreate(&device->streams[i], CU_STREAM_NON_BLOCKING));
-        SUCCEEDS(cuMemAlloc(&device->workspaces[i], LIBRARY_WORKSPACE_BYTES));
+        SUCCEEDS(cuMemAlloc(&device->workspaces[i], WORKSPACE_BYTES));
     }
-    device->libraries = irc_libraries_create(device->streams, STREAMS);
+    device->libraries = irc_libraries_create(&device->driver, device->streams, STREAMS);
     assert_non_null(device->libraries);
     return 0;
 }

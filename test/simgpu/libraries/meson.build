@@ -13,4 +13,8 @@ endforeach
 if not fs.is_absolute(real_cudnn)
   warning('libcudnn.so.9 is neither in toolkit_dir nor on the linker\'s path: convs will fail on the simulated GPU')
 endif
-sim_cudnn_args = ['-DREAL_CUDNN_FOLDER="@0@"'.format(fs.parent(real_cudnn))]
+driver_stub = get_option('toolkit_dir') / 'lib64/stubs/libcuda.so'
+if not fs.is_file(driver_stub)
+  warning(driver_stub, 'is missing: on the simulated GPU, cuDNN will hide the engines that compile at run time')
+endif
+sim_cudnn_args = ['-DREAL_CUDNN_FOLDER="@0@"'.format(fs.parent(real_cudnn)), '-DDRIVER_STUB="@0@"'.format(driver_stub)]

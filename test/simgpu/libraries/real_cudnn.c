@@ -1,5 +1,6 @@
 // cuDNN looks for the driver with dlopen even when it plans for a described device. It would find the stand-in, whose
-// calls it would disturb, and print a line for every function that is missing. So its imports of dlopen are redirected.
+// calls it would disturb, and print a line for every function that is missing. With no driver at all, it offers none of
+// the engines that compile at run time. So its imports of dlopen are redirected, and it gets the toolkit's stub.
 #include "test/simgpu/libraries/real_cudnn.h"
 
 #include <dlfcn.h>
@@ -47,7 +48,7 @@ static void redirect_import(void *library, const char *name, void *replacement) 
 
 static void *open_without_driver(const char *file, int flags) {
     if (file && strstr(file, "libcuda.so"))
-        return NULL;
+        return dlopen(DRIVER_STUB, flags | RTLD_NODELETE);
     if (!file || !strstr(file, "libcudnn"))
         return dlopen(file, flags | RTLD_NODELETE); // or NVRTC is loaded anew, and leaks, for every graph
     char path[PATH_MAX];

@@ -1,4 +1,4 @@
-// The real cuDNN, loaded so that it behaves as on a machine with no driver.
+// The real cuDNN, loaded so that it behaves as on a machine with a driver and no GPU.
 #pragma once
 
 #include <cudnn.h>

@@ -79,6 +79,11 @@ bool is_fusion_refused(void) {
     return setting && strcmp(setting, "1") == 0;
 }
 
+int bad_plan_count(void) {
+    const char *setting = getenv("SIMGPU_BAD_PLANS");
+    return setting ? (int)strtol(setting, NULL, 10) : 0;
+}
+
 bool ranges_overlap(SimRange a, SimRange b) {
     return a.address < b.address + b.bytes && b.address < a.address + a.bytes;
 }

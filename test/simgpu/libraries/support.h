@@ -20,6 +20,8 @@ bool is_live_object(const void *object, int kind);
 
 // SIMGPU_NO_FUSION=1 makes both libraries offer nothing for a product with a bias or an activation.
 bool is_fusion_refused(void);
+// SIMGPU_BAD_PLANS: how many plans are accepted, and then fail whenever they are run.
+int bad_plan_count(void);
 bool ranges_overlap(SimRange a, SimRange b);
 static inline CUdeviceptr device_address(const void *pointer) { return (uintptr_t)pointer; }
 

@@ -183,15 +183,16 @@ static PyObject *model_contents(PyObject *self, PyObject *Py_UNUSED(args)) {
 static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model_type = PyObject_GetAttrString(PyType_GetModule(type), "Model"), *owner;
     irc_options options = {0};
-    int uses_graph;
+    int uses_graph, tunes;
     bool ok = model_type &&
-              PyArg_ParseTuple(args, "O!iiipKnd", model_type, &owner, &options.device, &options.gpu, &options.threads,
-                               &uses_graph, &options.seed, &options.memory_limit, &options.timeout);
+              PyArg_ParseTuple(args, "O!iiippKnd", model_type, &owner, &options.device, &options.gpu, &options.threads,
+                               &uses_graph, &tunes, &options.seed, &options.memory_limit, &options.timeout);
     Py_XDECREF(model_type);
     Context *self = ok ? (Context *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self)
         return NULL;
     options.no_graph = !uses_graph;
+    options.tune = tunes;
     self->owner = (Model *)Py_NewRef(owner);
     irc_error error;
     if (!(self->inputs = PyMem_Calloc((size_t)irc_input_count(self->owner->model), sizeof *self->inputs)))

@@ -15,7 +15,17 @@ class Model:
 
 class Context:
     def __init__(
-        self, model: Model, device: int, gpu: int, threads: int, graph: bool, seed: int, limit: int, timeout: float, /
+        self,
+        model: Model,
+        device: int,
+        gpu: int,
+        threads: int,
+        graph: bool,
+        tune: bool,
+        seed: int,
+        limit: int,
+        timeout: float,
+        /,
     ) -> None: ...
     def run(self, capsules: list[object], wanted: bytes, stream: int, /) -> None: ...
     def output_type(self, output: int, /) -> _Type: ...

@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     device: str  # "auto", "cpu", "cuda" or "cuda:N"
     threads: int | None  # of each context; by default the cores that the process may use
     graph: bool  # whether GPU work may be replayed as a CUDA graph
+    tune: bool  # whether to time the GPU libraries' plans for each new shape, and keep the choices on disk
     seed: int  # of the random ops
     memory_limit: int | None  # in bytes, for each context
     timeout: float | None  # in seconds, for each run
@@ -37,10 +38,11 @@ def _settings(
     device: str = "auto",
     threads: int | None = None,
     graph: bool = True,
+    tune: bool = False,
     seed: int = 0,
     memory_limit: int | None = None,
     timeout: float | None = None,
-) -> tuple[int, int, int, bool, int, int, float]:
+) -> tuple[int, int, int, bool, bool, int, int, float]:
     """The options as irc_options has them."""
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
         raise BadInputError(f"the device is auto, cpu or cuda[:N], not '{device}'")
@@ -51,7 +53,7 @@ def _settings(
         raise BadInputError(f"the seed is a number from 0 to 2^64 - 1, not {seed}")
     kind, _, gpu = device.partition(":")
     code = ("auto", "cpu", "cuda").index(kind)
-    return code, int(gpu or 0), threads or 0, graph, operator.index(seed), int(memory_limit or 0), timeout or 0
+    return code, int(gpu or 0), threads or 0, graph, tune, operator.index(seed), int(memory_limit or 0), timeout or 0
 
 
 class _Indices(dict[str, int]):
@@ -178,8 +180,11 @@ class Context:
         feeds   a dict by name, a list in the model's order, or one tensor: NumPy arrays, or anything with __dlpack__
         fetch   compute only these outputs; inputs that they do not need may be left out
         out     tensors to write outputs into, by name; the others come as new NumPy arrays
-        stream  the CUDA stream on which tensors on the GPU are made ready
+        stream  the CUDA stream on which tensors on the GPU are made ready; 0 and 1 both name the default stream
         """
+        if stream < 0:
+            raise BadInputError(f"a stream is the address of a CUDA stream, or 0 for the default one, not {stream}")
+        stream = stream or DEFAULT_STREAM  # to DLPack and to libirrun, 0 is no stream
         capsules: list[object] = [None] * len(self._inputs)
         for index, value in self._place(feeds):
             if value is not None:
