@@ -34,6 +34,7 @@ static const char irc_usage[] =
     "  --cpu LEVELS         native (the default), x86-64, x86-64-v3 (AVX2), x86-64-v4 (AVX-512) or aarch64;\n"
     "                       of several, joined by commas, irrun takes the best that its machine has\n"
     "  --print-targets      print --target and --cpu with this machine's GPUs and CPU spelled out\n"
+    "  --list-options       print the name and form of each long option that shapes a model.bin\n"
     "  --shape x=1x3x48x-1  pin extents of an input, or open them with -1\n"
     "  --fetch NAME         keep only this output, or an inner value such as %12; may be repeated\n"
     "  --retype             take the inferred types where the program declares others\n"
@@ -133,6 +134,7 @@ enum {
     RETYPE,
     EMIT,
     PRINT_TARGETS,
+    LIST_OPTIONS_OPTION,
     VERSION,
     // For pass authors
     PASS,
@@ -151,39 +153,51 @@ enum {
     DISABLE_PASS
 };
 enum { IRC = 1, IROPT = 2, BOTH = IRC | IROPT };
+// The form of an option that shapes a model.bin. Python's irrun.compile takes each of those, and knows them from here.
+typedef enum { NOT_SHAPING, SWITCH, VALUE, VALUES, ONE_FILE, FILES } Shaping;
 
 static const struct {
     const char *name;
     int has_value, code, programs;
+    Shaping shaping;
 } long_options[] = {
-    {"params", required_argument, PARAMS, BOTH},
-    {"target", required_argument, TARGET, IRC},
-    {"streams", required_argument, STREAMS, IRC},
-    {"precision", required_argument, PRECISION, IRC},
-    {"keep-f32", required_argument, KEEP_F32, IRC},
-    {"cpu", required_argument, CPU, BOTH},
-    {"shape", required_argument, SHAPE_OPTION, BOTH},
-    {"fetch", required_argument, FETCH, BOTH},
-    {"retype", no_argument, RETYPE, BOTH},
-    {"emit", required_argument, EMIT, IRC},
-    {"print-targets", no_argument, PRINT_TARGETS, IRC},
-    {"pass", required_argument, PASS, IROPT},
-    {"list-passes", no_argument, LIST_PASSES_OPTION, BOTH},
-    {"print-after", required_argument, PRINT_AFTER, BOTH},
-    {"dump-dir", required_argument, DUMP_DIR, BOTH},
-    {"print-data", no_argument, PRINT_DATA, BOTH},
-    {"plugin", required_argument, PLUGIN, BOTH},
-    {"cflags", no_argument, CFLAGS, BOTH},
-    {"why-not", required_argument, WHY_NOT, BOTH},
-    {"check", required_argument, CHECK, IRC},
-    {"tolerance", required_argument, TOLERANCE, IRC},
-    {"reduce", required_argument, REDUCE, IROPT},
-    {"view", required_argument, VIEW, IRC},
-    {"time-passes", no_argument, TIME_PASSES, BOTH},
-    {"disable-pass", required_argument, DISABLE_PASS, IRC},
-    {"help", no_argument, 'h', BOTH},
-    {"version", no_argument, VERSION, BOTH},
+    {"params", required_argument, PARAMS, BOTH, ONE_FILE},
+    {"target", required_argument, TARGET, IRC, VALUE},
+    {"streams", required_argument, STREAMS, IRC, VALUE},
+    {"precision", required_argument, PRECISION, IRC, VALUE},
+    {"keep-f32", required_argument, KEEP_F32, IRC, VALUES},
+    {"cpu", required_argument, CPU, BOTH, VALUE},
+    {"shape", required_argument, SHAPE_OPTION, BOTH, VALUES},
+    {"fetch", required_argument, FETCH, BOTH, VALUES},
+    {"retype", no_argument, RETYPE, BOTH, SWITCH},
+    {"emit", required_argument, EMIT, IRC, NOT_SHAPING},
+    {"print-targets", no_argument, PRINT_TARGETS, IRC, NOT_SHAPING},
+    {"list-options", no_argument, LIST_OPTIONS_OPTION, IRC, NOT_SHAPING},
+    {"pass", required_argument, PASS, IROPT, NOT_SHAPING},
+    {"list-passes", no_argument, LIST_PASSES_OPTION, BOTH, NOT_SHAPING},
+    {"print-after", required_argument, PRINT_AFTER, BOTH, NOT_SHAPING},
+    {"dump-dir", required_argument, DUMP_DIR, BOTH, NOT_SHAPING},
+    {"print-data", no_argument, PRINT_DATA, BOTH, NOT_SHAPING},
+    {"plugin", required_argument, PLUGIN, BOTH, FILES},
+    {"cflags", no_argument, CFLAGS, BOTH, NOT_SHAPING},
+    {"why-not", required_argument, WHY_NOT, BOTH, NOT_SHAPING},
+    {"check", required_argument, CHECK, IRC, NOT_SHAPING},
+    {"tolerance", required_argument, TOLERANCE, IRC, NOT_SHAPING},
+    {"reduce", required_argument, REDUCE, IROPT, NOT_SHAPING},
+    {"view", required_argument, VIEW, IRC, NOT_SHAPING},
+    {"time-passes", no_argument, TIME_PASSES, BOTH, NOT_SHAPING},
+    {"disable-pass", required_argument, DISABLE_PASS, IRC, VALUES},
+    {"help", no_argument, 'h', BOTH, NOT_SHAPING},
+    {"version", no_argument, VERSION, BOTH, NOT_SHAPING},
 };
+
+void list_shaping_options(void) {
+    static const char *const forms[] = {
+        [SWITCH] = "switch", [VALUE] = "value", [VALUES] = "values", [ONE_FILE] = "file", [FILES] = "files"};
+    for (int i = 0; i < COUNT(long_options); i++)
+        if (long_options[i].shaping != NOT_SHAPING)
+            printf("%s %s\n", long_options[i].name, forms[long_options[i].shaping]);
+}
 
 static bool parse_option(Command *command, int code) {
     switch (code) {
@@ -222,6 +236,7 @@ static bool parse_option(Command *command, int code) {
         command->options.optimize = text_equal(optarg, "2");
         return text_is_one_of(optarg, "0 2") ||
                complain(command->program, "the levels are -O0 and -O2, not -O%s", optarg);
+    case LIST_OPTIONS_OPTION: command->action = LIST_OPTIONS; return true;
     case PRINT_TARGETS: command->action = SHOW_TARGETS; return true;
     default: assert(code == CPU); return parse_cpu_levels(&command->arena, optarg, &command->targets);
     }

@@ -28,11 +28,13 @@ typedef struct {
     Names check_feeds;
     double tolerance; // negative for the default of each dtype
     bool times_passes, prints_data;
-    enum { COMPILE, SHOW_HELP, SHOW_VERSION, SHOW_CFLAGS, SHOW_TARGETS, LIST_PASSES } action;
+    enum { COMPILE, SHOW_HELP, SHOW_VERSION, SHOW_CFLAGS, SHOW_TARGETS, LIST_OPTIONS, LIST_PASSES } action;
 } Command;
 
 static inline bool is_iropt(const Command *command) { return text_equal(command->program, "iropt"); }
 void print_usage(const Command *command);
+// A line for each option that shapes a model.bin: its name and its form.
+void list_shaping_options(void);
 MUST_CHECK bool parse_command(Command *command, int argc, char **argv);
 
 // Adds what the plugins register to the command.

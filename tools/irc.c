@@ -132,6 +132,7 @@ static int run(Command *command, int argc, char **argv) {
     switch (command->action) {
     case SHOW_HELP: print_usage(command); break;
     case SHOW_VERSION: printf("%s " IRC_VERSION "\n", command->program); break;
+    case LIST_OPTIONS: list_shaping_options(); break;
     case LIST_PASSES: list_passes(command->options.pipeline, stdout); break;
     case SHOW_CFLAGS:
         if (!print_cflags(command))
@@ -145,10 +146,8 @@ static int run(Command *command, int argc, char **argv) {
     case COMPILE:
         if (!is_iropt(command) && !resolve_targets(&command->arena, &command->targets))
             return EXIT_BAD_INPUT;
-        if (command->options.precision != PRECISION_F32 && !command->targets.gpus.count) {
-            complain(command->program, "--precision is for GPUs, and no --target names one, as cuda:sm_90 does");
+        if (!check_precision(&command->targets, command->options.precision))
             return EXIT_BAD_USAGE;
-        }
         return compile(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
     }
     return flush_standard_output(command->program) ? EXIT_SUCCESS : EXIT_BAD_INPUT;

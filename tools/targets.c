@@ -82,6 +82,18 @@ bool resolve_targets(Arena *arena, Targets *targets) {
     return true;
 }
 
+bool check_precision(const Targets *targets, Precision precision) {
+    enum { FIRST_WITH_BF16 = 80 };
+    if (precision != PRECISION_F32 && !targets->gpus.count)
+        return complain("irc", "--precision is for GPUs, and no --target names one, as cuda:sm_90 does");
+    FOR_EACH (architecture, targets->gpus)
+        if (precision == PRECISION_BF16 && *architecture < FIRST_WITH_BF16)
+            return complain("irc",
+                            "--precision bf16 needs sm_%d or later, and the targets include sm_%d; use f16 there",
+                            FIRST_WITH_BF16, *architecture);
+    return true;
+}
+
 void print_targets(const Targets *targets) {
     printf("--target %s", targets->cpu ? "cpu" : "");
     for (int i = 0; i < targets->gpus.count; i++)

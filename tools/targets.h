@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
+#include "passes/passes.h"
 
 typedef struct {
     bool is_given, cpu, local_gpus;
@@ -14,5 +15,7 @@ bool parse_targets(Arena *arena, const char *list, Targets *targets);
 bool parse_cpu_levels(Arena *arena, const char *list, Targets *targets);
 // Applies the default, and adds this machine's GPUs where they are asked for.
 bool resolve_targets(Arena *arena, Targets *targets);
+// Whether each GPU has that precision.
+bool check_precision(const Targets *targets, Precision precision);
 // To standard output, as options that give the same result on any machine.
 void print_targets(const Targets *targets);

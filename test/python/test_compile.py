@@ -10,7 +10,7 @@ from pathlib import Path
 import irrun
 import numpy as np
 import pytest
-from harness import IRC, ROOT, call, succeeded
+from harness import IRC, ROOT, STAND_IN, call, succeeded
 from irrun import compiler
 
 SCALE = """(%x) = pd_op.data () {name:"x"} -> tensor<2xf32>
@@ -62,6 +62,42 @@ def test_options_of_irc_are_in_the_key_and_those_of_a_run_are_not(source, compil
     assert irrun.compile(path, shape={"x": [-1]}).inputs[0].shape == ("x.0",)
     irrun.compile(path, optimize=False)
     assert len(compiles) == 4 and "-O0" in compiles[-1]
+
+
+@pytest.mark.skipif(not (STAND_IN / "libcuda.so.1").exists(), reason="this build has no CUDA")
+def test_keywords_give_the_file_that_the_options_of_irc_give(source, work):
+    path = source(SCALE.replace("multiply (%x, %w)", "matmul (%x, %w)"), {"w": np.eye(2, dtype=np.float32)})
+    files = set()
+    for keywords, flags in [
+        ({}, []),
+        ({"precision": "f16"}, ["--precision", "f16"]),
+        ({"precision": "f16", "keep_f32": ["matmul"], "fetch": "y"}, ["--precision=f16", "--keep-f32=matmul", "--fetch=y"]),
+        ({"disable_pass": ("fuse", "fold_constants")}, ["--disable-pass=fuse", "--disable-pass=fold_constants"]),
+    ]:
+        files.add(made := bytes(irrun.compile(path, target=["cpu", "cuda:sm_90"], **keywords)))
+        succeeded(work.irc(path, "--target", "cpu,cuda:sm_90", *flags, "-o", "model.bin"))
+        assert made == (work / "model.bin").read_bytes(), keywords
+    assert len(files) == 4
+
+
+def test_an_option_that_irc_gains_is_a_keyword_at_once(source, monkeypatch):
+    irc, seen = compiler._irc, []
+
+    def later_irc(*words):
+        seen.extend(word for word in map(str, words) if word.startswith("--new"))
+        added = "new-sample files\nnew-way switch\n" * ("--list-options" in words)
+        return irc(*(word for word in words if word not in seen)) + added
+
+    monkeypatch.setattr(compiler, "_irc", later_irc)
+    monkeypatch.setattr(compiler, "_shaping_options", compiler._shaping_options.__wrapped__)
+    path = source(SCALE, weights(2))
+    sample = path.with_name("sample")
+    for contents in "one", "one", "another":
+        sample.write_text(contents)
+        irrun.compile(path, new_sample=sample, new_way=True)
+    assert seen == ["--new-way", f"--new-sample={sample}"] * 2
+    with pytest.raises(TypeError, match="no option 'precison'; it takes .*precision"):
+        irrun.compile(path, precison="f16")
 
 
 def test_another_compiler_has_other_entries(source, compiles, monkeypatch):

@@ -6,16 +6,13 @@ import functools
 import os
 import subprocess
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, cast
 
 from . import _cache, _programs
 from .errors import CompileError
 from .model import Model, Options, _settings
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _IRC = _programs.FOLDER / "irc"
 _PROGRAMS, _WEIGHTS = (".json", ".ir"), (".pdiparams", ".npz")
@@ -38,10 +35,47 @@ def _compiler_identity() -> bytes:
 
 
 @functools.cache
-def _machines(target: str | None, cpu: str | None) -> tuple[str, ...]:
+def _machines(*asked: str) -> tuple[str, ...]:
     """irc's options with "native" and "cuda" spelled out. irc looks for GPUs, so that this process can still fork."""
-    asked = [f"--{name}={value}" for name, value in (("target", target), ("cpu", cpu)) if value is not None]
     return tuple(_irc("--print-targets", *asked).split())
+
+
+@functools.cache
+def _shaping_options() -> dict[str, tuple[str, str]]:
+    """By keyword, the flag and the form of each of irc's options that shape a model.bin."""
+    rows = (line.split() for line in _irc("--list-options").splitlines())
+    return {name.replace("-", "_"): (f"--{name}", form) for name, form in rows}
+
+
+def _values_of(given: Any, form: str) -> list[str]:
+    """A list repeats an option that may be repeated, and is otherwise joined by commas. A mapping holds shapes."""
+    if isinstance(given, Mapping):
+        values = [f"{name}={'x'.join(map(str, extents))}" for name, extents in sorted(given.items())]
+    else:
+        is_many = isinstance(given, Iterable) and not isinstance(given, (str, bytes))
+        values = [os.fsdecode(each) if "file" in form else str(each) for each in (given if is_many else [given])]
+    return values if form in ("values", "files") or not values else [",".join(values)]
+
+
+def _translate(options: Mapping[str, Any]) -> tuple[list[str], list[tuple[str, Path]]]:
+    """irc's words for the keywords, in an order of their own: those that name no file, and those that do."""
+    flags: list[str] = []
+    files: list[tuple[str, Path]] = []
+    for keyword, given in sorted(options.items()):
+        try:
+            flag, form = _shaping_options()["plugin" if keyword == "plugins" else keyword]
+        except KeyError:
+            known = ", ".join(sorted([*_shaping_options(), *Options.__annotations__, "optimize", "cache"]))
+            raise TypeError(f"compile() has no option '{keyword}'; it takes {known}") from None
+        if given is None:
+            continue
+        if form == "switch":
+            flags += [flag] if given else []
+        elif "file" in form:
+            files += [(flag, Path(value)) for value in _values_of(given, form) if value]
+        else:
+            flags += [f"{flag}={value}" for value in _values_of(given, form)]
+    return flags, files
 
 
 def _download(name: str) -> Path:
@@ -66,36 +100,25 @@ def _files_of(source: Path) -> list[Path]:
 def compile(
     source: str | os.PathLike[str],
     *,
-    params: str | os.PathLike[str] | None = None,
-    target: str | None = None,
-    cpu: str | None = None,
-    shape: Mapping[str, Sequence[int]] | None = None,
-    fetch: str | Iterable[str] = (),
-    retype: bool = False,
     optimize: bool = True,
-    streams: int | None = None,
-    plugins: Iterable[str | os.PathLike[str]] = (),
     cache: str | os.PathLike[str] | bool = True,
-    **options: Unpack[Options],
+    **keywords: Any,
 ) -> Model:
     """Compiles a Paddle 3 model, or takes it from the cache.
 
-    source   a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
-    cache    a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
-    options  how it runs, as for `load`
-    The others are irc's options of the same names.
+    source    a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
+    optimize  False is irc's -O0
+    cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
+    keywords  how it runs, as for `load`; and each of `irc --list-options`, such as precision="f16" or keep_f32=[...]
     """
+    options = cast(Options, {name: keywords.pop(name) for name in Options.__annotations__ if name in keywords})
     _settings(**options)
+    if keywords.get("target") is None and options.get("device") == "cpu":
+        keywords["target"] = "cpu"
+    machines, _ = _translate({name: keywords.pop(name) for name in ("target", "cpu") if name in keywords})
+    shaping, named = _translate(keywords)
+    flags = [*_machines(*machines), *shaping, *([] if optimize else ["-O0"])]
     path = _download(source[3:]) if isinstance(source, str) and source.startswith("hf:") else Path(source)
-    flags = [
-        *_machines("cpu" if target is None and options.get("device") == "cpu" else target, cpu),
-        *(f"--shape={name}={'x'.join(map(str, extents))}" for name, extents in sorted((shape or {}).items())),
-        *(f"--fetch={name}" for name in ([fetch] if isinstance(fetch, str) else fetch)),
-        *(["--retype"] if retype else []),
-        *([] if optimize else ["-O0"]),
-        *([] if streams is None else [f"--streams={streams}"]),
-    ]
-    named = [("--plugin", Path(plugin)) for plugin in plugins] + ([("--params", Path(params))] if params else [])
 
     def key() -> str:
         files = [(file.name, file) for file in _files_of(path)] + named

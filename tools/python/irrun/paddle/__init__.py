@@ -24,7 +24,7 @@ _PADDLE_VERSION = "3.3.1"  # whose answers irc is checked against
 @functools.cache
 def _gpu_count() -> int:
     """Zero too where irc cannot compile for them, and then it warns."""
-    if not any("cuda" in word for word in _machines(None, None)):
+    if not any("cuda" in word for word in _machines()):
         return 0
     driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
     return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
