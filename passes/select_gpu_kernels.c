@@ -4,8 +4,7 @@
 #include "passes/patterns.h"
 
 // Tensor cores take rows of 16-bit floats in multiples of 16 bytes. A result's rows that need padding get whole
-// sectors. The depth gets no more than it needs: with 3 channels as 16, cuDNN has no tensor-core engine for a 16x16
-// window.
+// sectors. The depth gets no more than it needs: with 3 channels as 16, cuDNN has no tensor-core engine for ViT.
 enum { CORE_MULTIPLE = 8, SECTOR_MULTIPLE = 16 };
 
 // The tensor, if `expr` is one f32 for each column of the op's result.

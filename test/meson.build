@@ -30,7 +30,7 @@ pytest_runs = {
   'ops-on-simgpu-O2': [files('system/test_ops.py'), '-k', 'simgpu-O2'],
   'ops': [files('system/test_ops.py'), '-k', 'not simgpu'],
 }
-foreach name : ['other_cpus', 'gpu', 'gpu_costs', 'gpu_plans', 'precision',
+foreach name : ['other_cpus', 'gpu', 'gpu_costs', 'gpu_kit', 'gpu_plans', 'precision',
   'failed_runs', 'commands', 'debugging', 'formats', 'library', 'limits', 'math', 'names',
   'numpy_files', 'paddle_files', 'passes', 'measure', 'plugins', 'state', 'threads', 'winograd']
   pytest_runs += {name: files('system/test_@0@.py'.format(name))}

@@ -145,7 +145,7 @@ def single(name, reference, *operands, exact=False, results=(), outputs=1, **att
     return Case(f"{name}({types}) {attributes or ''}".strip(), body, reference, named, exact, results)
 
 
-def difference(got, wanted, exact=False):
+def difference(got, wanted, exact=False, tolerance=None):
     """Says how two arrays differ, or gives None. NaN equals NaN."""
     if got.dtype != wanted.dtype or got.shape != wanted.shape:
         return f"is {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
@@ -156,12 +156,14 @@ def difference(got, wanted, exact=False):
         finite = np.isfinite(right)
         if not exact and finite.any():
             with np.errstate(all="ignore"):
-                allowed = TOLERANCES[dtype_of(wanted)] * (np.abs(right) + np.sqrt(np.mean(right[finite] ** 2)))
-                agrees |= finite & (np.abs(ours - right) <= allowed)
+                size = np.abs(right) + np.sqrt(np.mean(right[finite] ** 2))
+                part = TOLERANCES[dtype_of(wanted)] if tolerance is None else tolerance
+                agrees |= finite & (np.abs(ours - right) <= part * size)
     if agrees.all():
         return None
     at = np.unravel_index(np.argmin(agrees), agrees.shape)
-    return f"differs in {agrees.size - agrees.sum()} of {agrees.size}: at {list(at)} it is {ours[at]}, not {right[at]}"
+    count, place = agrees.size - agrees.sum(), list(map(int, at))
+    return f"differs in {count} of {agrees.size}: at {place} it is {ours[at]}, not {right[at]}"
 
 
 @dataclass

@@ -71,7 +71,10 @@ def test_keywords_give_the_file_that_the_options_of_irc_give(source, work):
     for keywords, flags in [
         ({}, []),
         ({"precision": "f16"}, ["--precision", "f16"]),
-        ({"precision": "f16", "keep_f32": ["matmul"], "fetch": "y"}, ["--precision=f16", "--keep-f32=matmul", "--fetch=y"]),
+        (
+            {"precision": "f16", "keep_f32": ["matmul"], "fetch": "y"},
+            ["--precision=f16", "--keep-f32=matmul", "--fetch=y"],
+        ),
         ({"disable_pass": ("fuse", "fold_constants")}, ["--disable-pass=fuse", "--disable-pass=fold_constants"]),
     ]:
         files.add(made := bytes(irrun.compile(path, target=["cpu", "cuda:sm_90"], **keywords)))

@@ -259,39 +259,14 @@ def test_a_forked_process_goes_on_with_its_parents_model():
 
 
 ON_THE_GPU = """
-import ctypes, sys, irrun, numpy as np
-
-class DLManagedTensor(ctypes.Structure):
-    _fields_ = [("data", ctypes.c_uint64), ("device", ctypes.c_int32 * 2), ("rank", ctypes.c_int32),
-                ("dtype", ctypes.c_uint8 * 4), ("shape", ctypes.c_void_p), ("rest", ctypes.c_uint64 * 4)]
-
-class OnGpu:
-    def __init__(self, array):
-        self.array, self.address, self.size = array, ctypes.c_uint64(), ctypes.c_size_t(array.nbytes)
-        assert not cuda.cuMemAlloc_v2(ctypes.byref(self.address), self.size)
-        assert not cuda.cuMemcpyHtoDAsync_v2(self.address, array.ctypes.data_as(ctypes.c_void_p), self.size, None)
-        self.shape = array.ctypes.shape
-        self.tensor = DLManagedTensor(self.address, (2, 0), array.ndim, (2, 32, 1, 0), ctypes.addressof(self.shape))
-
-    def __dlpack_device__(self):
-        return 2, 0
-
-    def __dlpack__(self, stream):
-        assert stream == 1, "DLPack has no stream 0"
-        ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
-        return ctypes.pythonapi.PyCapsule_New(ctypes.byref(self.tensor), b"dltensor", None)
-
-    def read(self):
-        assert not cuda.cuMemcpyDtoHAsync_v2(self.array.ctypes.data_as(ctypes.c_void_p), self.address, self.size, None)
-        assert not cuda.cuStreamSynchronize(None)
-        return self.array.tolist()
+import sys, irrun, numpy as np
+from gpu_kit.device_array import DeviceArray
 
 context = irrun.compile(sys.argv[1]).context()
-cuda, primary = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-assert not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(primary), 0) and not cuda.cuCtxPushCurrent_v2(primary)
-x, sums = OnGpu(np.float32([[1, 2, 3], [4, 5, 6]])), OnGpu(np.zeros(2, np.float32))
+context.run([np.ones((2, 3), np.float32), [1]])
+x, sums = DeviceArray(np.float32([[1, 2, 3], [4, 5, 6]])), DeviceArray(np.zeros(2, np.float32))
 rows = context.run([x, [1]], out={"sums": sums}, **eval(sys.argv[2]))["rows"]
-print(context.device, rows.tolist(), sums.read())
+print(context.device, rows.tolist(), sums.read().tolist())
 """
 
 
@@ -299,5 +274,6 @@ print(context.device, rows.tolist(), sums.read())
 @pytest.mark.parametrize("options", [{}, {"stream": 0}, {"stream": 1}], ids=str)
 def test_tensors_on_the_gpu_are_read_and_written_there(source, options):
     """The uploads are still pending on the default stream when the run starts."""
-    done = call(sys.executable, "-c", ON_THE_GPU, source(PROGRAM), options, env={"LD_LIBRARY_PATH": str(STAND_IN)})
+    env = {"LD_LIBRARY_PATH": str(STAND_IN), "PYTHONPATH": f"{BUILD}/tools/python:{ROOT}/tools"}
+    done = call(sys.executable, "-c", ON_THE_GPU, source(PROGRAM), options, env=env)
     assert succeeded(done).stdout == "cuda [[4.0, 5.0, 6.0]] [6.0, 15.0]\n"

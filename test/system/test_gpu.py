@@ -26,7 +26,9 @@ def model(tmp_path_factory):
 
 def test_a_repeated_run_is_one_graph_launch_and_one_wait(model):
     few, many = (counted(model, *CUDA, "--repeat", count) for count in ("3", "10"))
-    more = {name: count - few["calls"][name] for name, count in many["calls"].items() if not re.search("Ctx|Thread", name)}
+    more = {
+        name: count - few["calls"][name] for name, count in many["calls"].items() if not re.search("Ctx|Thread", name)
+    }
     assert {name: count for name, count in more.items() if count} == {"cuGraphLaunch": 7, "cuStreamSynchronize": 7}
     assert many["kernels"] * 3 == few["kernels"] * 10 and many["library_calls"] == 20
 

@@ -1,5 +1,7 @@
 """What a warm run costs on the stand-in GPU, in counts: launches, waits, sectors and spills."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from benchmark.gpu_counts import PTXAS, count_warm_run, spilled_bytes
@@ -10,7 +12,7 @@ pytestmark = needs_cuda
 STREAMING = ("map", "rows", "depthwise")
 
 
-def mobile_blocks(small, precision):
+def mobile_blocks(small):
     """A dense conv, depthwise and thin ones, squeeze and excite, and a transposed conv."""
     net = Network()
     x = net.picture("-1x3x-1x-1xf32", 1, 3, 32, 64)
@@ -26,12 +28,12 @@ def mobile_blocks(small, precision):
     [
         (mobile_blocks, "f16", 10, STREAMING),
         (encoder, "f16", 17, STREAMING),
-        (decode, "f16", 7, (*STREAMING, "reduce")),
+        (partial(decode, precision="f16"), "f16", 7, (*STREAMING, "reduce")),
         (decode, "f32", 6, (*STREAMING, "reduce")),
     ],
 )
 def test_a_warm_run(work, build, precision, launches, streaming):
-    net = build(True, precision)
+    net = build(True)
     model = work.compile(net.text(), "--target", "cuda:sm_90", "--precision", precision, weights=net.weights)
     np.savez(work / "feeds.npz", **net.feeds)
     counts = count_warm_run(model.path, work / "feeds.npz")

@@ -1,4 +1,4 @@
-"""What the machine has: its GPU, NVIDIA's libraries and compute-sanitizer."""
+"""What the machine has: its GPU, and NVIDIA's libraries and tools."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ class Unusable(Exception):
 @dataclass
 class Device:
     description: str
+    target: str  # as irc names it
     is_stand_in: bool
 
 
@@ -45,7 +46,7 @@ def find_device() -> Device:
     major, minor = (integer("cuDeviceGetAttribute", attribute, device) for attribute in COMPUTE_CAPABILITY)
     version = integer("cuDriverGetVersion")
     description = f"{name.value.decode()}, sm_{major}{minor}, driver for CUDA {version // 1000}.{version % 1000 // 10}"
-    return Device(description, hasattr(driver, "simgpu_enqueue"))
+    return Device(description, f"cuda:sm_{major}{minor}", hasattr(driver, "simgpu_enqueue"))
 
 
 def installations() -> list[Path]:
@@ -76,6 +77,7 @@ def find_libraries() -> tuple[list[Path], str]:
     return libraries, ":".join(map(str, dict.fromkeys(used)))
 
 
-def find_sanitizer() -> str | None:
-    folders = [str(root / name) for root in installations() for name in ("bin", "compute-sanitizer")]
-    return shutil.which("compute-sanitizer", path=":".join([os.environ.get("PATH", ""), *folders]))
+def find_tool(name: str) -> str | None:
+    folders = [str(root / folder) for root in installations() for folder in ("bin", name)]
+    nsight = map(str, sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True))
+    return shutil.which(name, path=":".join([os.environ.get("PATH", ""), *folders, *nsight]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,23 +19,13 @@ class Image:
 
 
 @dataclass
-class Step:
-    """How PyTorch computes a value."""
-
-    kind: str
-    operands: tuple[str, ...]
-    attributes: dict[str, Any]
-
-
-@dataclass
 class Network:
     """Weights are scaled to keep activations near 1, so that the answer depends on the input at any depth."""
 
     lines: list[str] = field(default_factory=list)
     weights: dict[str, np.ndarray] = field(default_factory=dict)
     feeds: dict[str, np.ndarray] = field(default_factory=dict)
-    steps: dict[str, Step] = field(default_factory=dict)
-    result: str = ""
+    feed_back: dict[str, str] = field(default_factory=dict)  # from outputs to inputs
     random: np.random.RandomState = field(default_factory=lambda: np.random.RandomState(0))
 
     def text(self) -> str:
@@ -43,11 +34,6 @@ class Network:
     def op(self, kind: str, *operands: str, **attributes: Any) -> str:
         result = f"%{len(self.lines)}"
         self.lines.append(op_text(result, kind, ", ".join(operands), **attributes))
-        return self.as_step(result, kind, *operands, **attributes)
-
-    def as_step(self, result: str, kind: str, *operands: str, **attributes: Any) -> str:
-        """Said again of a value, it makes one step of several ops."""
-        self.steps[result] = Step(kind, operands, attributes)
         return result
 
     def listed(self, *values: str) -> str:
@@ -56,7 +42,6 @@ class Network:
         return result
 
     def output(self, value: str) -> None:
-        self.result = value
         self.lines.append(f'() = pd_op.fetch ({value}) {{name:"out"}}\n')
 
     def input(self, name: str, declared: str, feed: np.ndarray) -> str:
@@ -81,21 +66,19 @@ class Network:
         filters = self.weight([channels, depth, size, size], gain * math.sqrt(2 / (depth * size * size)))
         value = self.op("conv2d", x.value, filters, strides=stride, paddings=[size // 2] * 2, groups=groups)
         statistics = [self.weight([channels], 0.1, mean) for mean in (0, 1, 1, 0)]
-        value, geometry = self.op("batch_norm_", value, *statistics), {"stride": stride, "padding": size // 2}
-        return Image(self.as_step(value, "conv", x.value, filters, *statistics, groups=groups, **geometry), channels)
+        return Image(self.op("batch_norm_", value, *statistics), channels)
 
     def each(self, kind: str, x: Image, *others: Image, **attributes: Any) -> Image:
         """An op that keeps the channels."""
         return Image(self.op(kind, x.value, *(other.value for other in others), **attributes), x.channels)
 
     def concat(self, parts: Sequence[Image]) -> Image:
-        values = [part.value for part in parts]
-        joined = self.as_step(self.op("concat", self.listed(*values), axis=1), "concat", *values, axis=1)
+        joined = self.op("concat", self.listed(*(part.value for part in parts)), axis=1)
         return Image(joined, sum(part.channels for part in parts))
 
     def linear(self, x: str, inputs: int, outputs: int) -> str:
         weights, bias = self.weight([inputs, outputs], inputs**-0.5), self.weight([outputs], 0.1)
-        return self.as_step(self.op("add", self.op("matmul", x, weights), bias), "linear", x, weights, bias)
+        return self.op("add", self.op("matmul", x, weights), bias)
 
     def layer_norm(self, x: str, width: int) -> str:
         return self.op("layer_norm", x, self.weight([width], 0.1, 1), self.weight([width], 0.1), begin_norm_axis=2)
@@ -107,7 +90,7 @@ def squeeze_and_excite(net: Network, x: Image) -> Image:
     return net.each("multiply", x, net.each("hardsigmoid", net.conv(squeezed, x.channels, 1), slope=1 / 6))
 
 
-def lcnet(small: bool, precision: str) -> Network:
+def lcnet(small: bool) -> Network:
     """A net like LCNet that gives each column of a line of text the probabilities of the letters."""
     net = Network()
     batch, width, unit, repeats, letters = (2, 32, 4, 1, 50) if small else (1, 320, 32, 3, 6000)
@@ -132,7 +115,7 @@ def inception(net: Network, x: Image, channels: int) -> Image:
     return net.concat([layer(x, 1), layer(layer(x, 1), 3), layer(layer(x, 1), 5), layer(pooled, 1)])
 
 
-def detector(small: bool, precision: str) -> Network:
+def detector(small: bool) -> Network:
     """Inception blocks under a feature pyramid, whose branches can run side by side. It marks each pixel."""
     net = Network()
     side, unit = (32, 8) if small else (640, 32)
@@ -159,12 +142,12 @@ def attention(net: Network, x: str, width: int, heads: int) -> str:
 
     q, k, v = per_head(), per_head(), per_head()
     scores = net.op("scale", net.op("matmul", q, k, transpose_y=True), scale=(width / heads) ** -0.5)
-    mixed = net.as_step(net.op("matmul", net.op("softmax", scores), v), "attention", q, k, v)
+    mixed = net.op("matmul", net.op("softmax", scores), v)
     mixed = net.op("transpose", mixed, perm=[0, 2, 1, 3])
     return net.linear(net.op("reshape", mixed, shape=[0, 0, width]), width, width)
 
 
-def encoder(small: bool, precision: str) -> Network:
+def encoder(small: bool) -> Network:
     """A transformer encoder like BERT."""
     net = Network()
     batch, length, width, heads, layers, words = (2, 9, 32, 2, 2, 100) if small else (1, 128, 384, 6, 6, 8000)
@@ -178,7 +161,7 @@ def encoder(small: bool, precision: str) -> Network:
     return net
 
 
-def resnet50(small: bool, precision: str) -> Network:
+def resnet50(small: bool) -> Network:
     net = Network()
     side, unit, repeats, classes = (32, 8, (1, 2), 10) if small else (224, 64, (3, 4, 6, 3), 1000)
     x = net.each("relu", net.conv(net.picture("-1x3x-1x-1xf32", 1, 3, side, side), unit, 7, (2, 2)))
@@ -194,7 +177,7 @@ def resnet50(small: bool, precision: str) -> Network:
     return net
 
 
-def lstm(small: bool, precision: str) -> Network:
+def lstm(small: bool) -> Network:
     """Layers of LSTM cells, each followed by a projection, as in speech recognition."""
     net = Network()
     steps, width, cells, projected, layers = (5, 8, 16, 8, 2) if small else (250, 80, 768, 256, 3)
@@ -204,15 +187,15 @@ def lstm(small: bool, precision: str) -> Network:
         weights = [net.weight([4 * cells, depth], depth**-0.5) for depth in (width, cells)]
         weights += [net.weight([4 * cells], 0.1) for _ in range(2)]
         hidden = net.op("rnn", x, net.listed(zeros, zeros), net.listed(*weights), mode="LSTM", **sizes)
-        x, width = net.linear(net.as_step(hidden, "lstm", x, *weights, **sizes), cells, projected), projected
+        x, width = net.linear(hidden, cells, projected), projected
     net.output(x)
     return net
 
 
-def decode(small: bool, precision: str) -> Network:
+def decode(small: bool, precision: str = "f32") -> Network:
     """One step of attention at the end of a full cache, which is of the given precision and is fed back."""
     net = Network()
-    rows, heads, steps, lanes = (1, 2, 1024, 64) if small else (16, 32, 4096, 128)
+    rows, heads, steps, lanes = (1, 2, 1024, 64) if small else (8, 32, 2048, 128)
     kind = np.float16 if precision == "f16" else np.float32
     one_row = net.random.standard_normal((2, 1, heads, steps, lanes)).astype(kind)
     step = net.random.standard_normal((rows, 3 * heads * lanes)).astype(kind)
@@ -221,14 +204,18 @@ def decode(small: bool, precision: str) -> Network:
     lengths = net.input("lengths", "-1x1xi32", np.full((rows, 1), steps - 1, np.int32))
     operands = ", ".join([x, cache, *["<<NULL VALUE>>"] * 3, lengths])
     net.lines.append(op_text("%out, %updated", "masked_multihead_attention_", operands))
-    net.output(net.as_step("%out", "decode", x, position=steps - 1))
+    net.output("%out")
+    net.feed_back = {"updated": "cache"}
     net.lines.append('() = pd_op.fetch (%updated) {name:"updated"}\n')
     return net
 
 
-# Each takes whether to be small, and the precision that it will run in.
-NETWORKS: dict[str, Callable[[bool, str], Network]] = {
-    network.__name__: network for network in (resnet50, encoder, lstm, lcnet, detector, decode)
+PRECISIONS = ("f16", "f32", "tf32")
+# What builds each, given whether to be small, and the precisions that it runs in.
+NETWORKS: dict[str, tuple[Callable[[bool], Network], tuple[str, ...]]] = {
+    **{network.__name__: (network, PRECISIONS) for network in (lcnet, encoder, resnet50, detector, lstm)},
+    "decode": (decode, ("f32",)),
+    "decode16": (partial(decode, precision="f16"), ("f16",)),
 }
 
 

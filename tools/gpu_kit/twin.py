@@ -1,153 +1,154 @@
-#!/usr/bin/env python3
-"""Run one of the kit's networks in PyTorch, with the same weights, and print its times as JSON.
-
-PyTorch gets its usual aids: batch norm folded, channels last, cuDNN's benchmark mode and fused attention. As with
-irrun, a run's time includes the copies from and to the host, but for a cache, which stays on the GPU.
-"""
+"""Runs a program in PyTorch, op by op, and times it as a CUDA graph. Only a worker imports PyTorch."""
 
 from __future__ import annotations
 
-import argparse
 import importlib
-import json
-import statistics
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from models import NETWORKS, Network, Step
+from program import INPUTS, Program
+from report import Skipped
+from subjects import Arrays, Run, Subject, read_answers, read_arrays
+from timing import WARM_RUNS, median_milliseconds
+from twin_fusion import fuse
+from twin_ops import FUNCTIONS, Call
 
-torch: Any = importlib.import_module("torch")
-F = torch.nn.functional
-WARM_RUNS = 5
-
-
-def pool(x: Any, pooling_type: str, kernel_size: list[int], adaptive: bool = False, **window: list[int]) -> Any:
-    if adaptive:
-        return F.adaptive_avg_pool2d(x, kernel_size)
-    geometry = kernel_size, window.get("strides", 1), window.get("paddings", 0)
-    return F.max_pool2d(x, *geometry) if pooling_type == "max" else F.avg_pool2d(x, *geometry, count_include_pad=False)
+LAYOUTS = ("channels last", "channels first")
+SLACK = 2  # its answer only has to show that it ran the same network, and at f16 it rounds after every op
 
 
-def decode(x: Any, keys: Any, values: Any, position: int) -> Any:
-    query, keys[:, :, position], values[:, :, position] = x.view(len(x), 3, keys.shape[1], -1).unbind(1)
-    seen = slice(position + 1)
-    return F.scaled_dot_product_attention(query[:, :, None], keys[:, :, seen], values[:, :, seen]).flatten(1)
+@dataclass
+class Terms:
+    device: str
+    precision: str
+    tune: bool
+    is_quick: bool
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": torch.add,
-    "attention": F.scaled_dot_product_attention,
-    "concat": lambda *parts, axis: torch.cat(parts, axis),
-    "conv2d_transpose": lambda x, filters, strides: F.conv_transpose2d(x, filters, stride=strides),
-    "embedding": F.embedding,
-    "gelu": F.gelu,
-    "hardsigmoid": lambda x, slope: F.hardsigmoid(x),
-    "hardswish": F.hardswish,
-    "layer_norm": lambda x, gain, bias, begin_norm_axis: F.layer_norm(x, gain.shape, gain, bias),
-    "linear": lambda x, weights, bias: F.linear(x, weights.T, bias),
-    "multiply": torch.mul,
-    "nearest_interp": lambda x, scale: F.interpolate(x, scale_factor=tuple(map(float, scale))),
-    "pool2d": pool,
-    "relu": F.relu,
-    "reshape": lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
-    "sigmoid": torch.sigmoid,
-    "softmax": lambda x: x.softmax(-1),
-    "squeeze": lambda x, axis: x.squeeze(*axis),
-    "transpose": lambda x, perm: x.permute(perm),
-}
+def constants_of(program: Program) -> list[str]:
+    """The values that the twin must be given."""
+    computed = [op for op in program.ops if op.kind not in INPUTS and program.varying.intersection(op.results)]
+    ends = list(program.outputs.values())
+    needed = {*ends, *program.sources(ends)}
+    computed = [op for op in computed if needed.intersection(op.results)]
+    if lacking := sorted({op.kind for op in computed} - set(FUNCTIONS)):
+        raise Skipped(f"the kit cannot run {', '.join(lacking)} in it")
+    operands = program.tensors_in([*ends, *(value for op in computed for value in op.operands)])
+    # A parameter that is not persistable, such as an RNN's dropout state, has no weights.
+    saved = (value for value in operands if program.makers[value].attributes.get("persistable") != [False])
+    return [value for value in dict.fromkeys(saved) if value not in program.varying]
 
 
 class Twin:
-    def __init__(self, network: Network, device: str, dtype: Any) -> None:
-        self.network, self.device, self.dtype = network, device, dtype
-        self.values = {f"%{name}": self.place(weight) for name, weight in network.weights.items()}
-        needed, self.calls = {network.result}, []
-        for result, step in reversed(network.steps.items()):
-            if result in needed:
-                needed.update(step.operands)
-                self.calls.append((result, *self.bind(step)))
-        self.calls.reverse()
+    def __init__(self, subject: Subject, program: Program, arrays: Arrays, terms: Terms, layout: str) -> None:
+        """`arrays` has the constants by value, and the feeds by name."""
+        self.torch: Any = importlib.import_module("torch")
+        self.device, self.is_half, self.is_channels_last = terms.device, terms.precision == "f16", layout == LAYOUTS[0]
+        self.program = program
+        self.inputs = {op.results[0]: op.name for op in program.ops if op.kind in INPUTS}
+        self.arrays = arrays | {value: arrays[name] for value, name in self.inputs.items()}
+        self.outputs = [value for name, value in program.outputs.items() if name not in subject.feed_back]
+        self.ops = fuse(program, self.arrays, self.outputs)
+        self.kept: dict[Any, Any] = {}  # what ops make once, such as weights on the device
+        self.values: dict[str, Any] = {}
 
-    def place(self, array: Any) -> Any:
-        tensor = torch.as_tensor(array).to(self.device)
-        tensor = tensor.to(self.dtype) if tensor.is_floating_point() else tensor
-        return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+    def arrange(self, tensor: Any) -> Any:
+        tensor = tensor.half() if self.is_half and tensor.is_floating_point() else tensor
+        is_picture = self.is_channels_last and tensor.dim() == 4
+        return tensor.contiguous(memory_format=self.torch.channels_last) if is_picture else tensor
 
-    def bind(self, step: Step) -> tuple[Callable[..., Any], tuple[str, ...]]:
-        """A function, and the values that it takes."""
-        if step.kind == "conv":
-            filters, mean, variance, scale, shift = (self.network.weights[name[1:]] for name in step.operands[1:])
-            factor = scale / np.sqrt(variance + 1e-5)
-            folded = self.place(filters * factor[:, None, None, None]), self.place(shift - mean * factor)
-            return lambda x: F.conv2d(x, *folded, **step.attributes), step.operands[:1]
-        if step.kind == "lstm":
-            layer = torch.nn.LSTM(**step.attributes).to(self.device, self.dtype)
-            for parameter, name in zip(layer.parameters(), step.operands[1:]):
-                parameter.data.copy_(self.values[name])
-            return lambda x: layer(x)[0], step.operands[:1]
-        if step.kind == "decode":
-            keys, values = self.network.feeds["cache"]
-            lanes = 16 // keys.itemsize  # of a key, that Paddle keeps together
-            keys = keys.reshape(*keys.shape[:2], -1, keys.shape[2], lanes).swapaxes(2, 3).reshape(values.shape)
-            keys, values = (torch.as_tensor(half).to(self.device) for half in (keys, values))
-            return partial(decode, keys=keys, values=values, **step.attributes), step.operands
-        return partial(FUNCTIONS[step.kind], **step.attributes), step.operands
+    def tensor(self, value: str) -> Any:
+        if value in self.values or not value:
+            return self.values.get(value)
+        if value not in self.arrays:
+            return [self.tensor(member) for member in self.program.makers[value].operands]
+        if value not in self.kept:
+            self.kept[value] = self.arrange(self.torch.tensor(self.arrays[value], device=self.device))
+        return self.kept[value]
 
-    def __call__(self, inputs: dict[str, Any]) -> Any:
-        values = self.values | {f"%{name}": self.place(tensor) for name, tensor in inputs.items()}
-        for result, function, operands in self.calls:
-            values[result] = function(*(values[name] for name in operands))
-        return values[self.network.result].float()
+    def __call__(self, inputs: dict[str, Any], dtypes: Sequence[Any]) -> list[Any]:
+        self.values = {value: self.arrange(inputs[name]) for value, name in self.inputs.items() if name in inputs}
+        for op in self.ops:
+            self.values[op.results[0]] = FUNCTIONS[op.kind](Call(self, op))
+        return [self.tensor(value).to(dtype).contiguous() for value, dtype in zip(self.outputs, dtypes)]
 
 
-def time_on_gpu(twin: Twin, feeds: dict[str, Any], runs: int) -> dict[str, float]:
-    """Median milliseconds."""
-    pinned = {name: feed.pin_memory() for name, feed in feeds.items()}
-    inputs = {name: feed.cuda() for name, feed in feeds.items()}
-    answer = twin(inputs).cpu().pin_memory()
-
-    def run() -> None:
-        for name, feed in pinned.items():
-            inputs[name].copy_(feed, non_blocking=True)
-        answer.copy_(twin(inputs), non_blocking=True)
-
-    def median(work: Callable[[], None]) -> float:
-        times = []
-        for _ in range(WARM_RUNS + runs):
-            start = time.perf_counter()
+def as_graph(torch: Any, work: Callable[[], None]) -> Callable[[], None]:
+    """What replays the work and waits for it. A capture must be warmed up away from the default stream."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(WARM_RUNS):
             work()
-            torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-        return 1000 * statistics.median(times[WARM_RUNS:])
+    stream.synchronize()
+    with torch.cuda.graph(graph, stream=stream):
+        work()
+    current = torch.cuda.current_stream()
 
-    with torch.cuda.stream(torch.cuda.Stream()):  # a capture must be warmed up away from the default stream
-        eager = median(run)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        run()
-    return {"eager": eager, "CUDA graphs": median(graph.replay)}
+    def replay() -> None:
+        graph.replay()
+        current.synchronize()
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("network", choices=NETWORKS)
-    parser.add_argument("precision", choices=["f32", "f16"])
-    parser.add_argument("output", help="an .npz for the answer")
-    parser.add_argument("--small", action="store_true")
-    parser.add_argument("--runs", type=int, default=0, help="with none, it only computes the answer, on the CPU")
-    args = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False  # as irc's f32 is strict
-    network = NETWORKS[args.network](args.small, args.precision)
-    twin = Twin(network, "cuda" if args.runs else "cpu", torch.half if args.precision == "f16" else torch.float)
-    feeds = {name: torch.as_tensor(feed) for name, feed in network.feeds.items() if name != "cache"}
-    with torch.no_grad():
-        np.savez(args.output, out=twin(feeds).cpu().numpy())
-        print(json.dumps(time_on_gpu(twin, feeds, args.runs) if args.runs else {}))
+    return replay
 
 
-if __name__ == "__main__":
-    main()
+def time_twin(twin: Twin, feeds: Arrays, answers: Arrays, terms: Terms) -> tuple[list[float], list[Arrays]]:
+    """The times and the outputs, with tensors in NumPy and then on the GPU. Like irrun, it stages in pinned memory."""
+    torch, on_gpu = twin.torch, terms.device == "cuda"
+
+    def pinned(array: np.ndarray) -> Any:
+        return torch.tensor(array).pin_memory() if on_gpu else torch.tensor(array)
+
+    staged, fetched = (
+        {name: pinned(feed) for name, feed in feeds.items()},
+        [pinned(np.zeros_like(a)) for a in answers.values()],
+    )
+    inputs = {name: torch.tensor(feed, device=terms.device) for name, feed in feeds.items()}
+    dtypes = [tensor.dtype for tensor in fetched]
+    results: list[Any] = []
+
+    def compute() -> None:
+        results[:] = twin(inputs, dtypes)
+
+    def compute_with_copies() -> None:
+        for name, tensor in staged.items():
+            inputs[name].copy_(tensor, non_blocking=True)
+        for tensor, result in zip(fetched, twin(inputs, dtypes)):
+            tensor.copy_(result, non_blocking=True)
+
+    with_copies, without = (as_graph(torch, work) if on_gpu else work for work in (compute_with_copies, compute))
+    ins, outs = {name: tensor.numpy() for name, tensor in staged.items()}, [tensor.numpy() for tensor in fetched]
+
+    def from_numpy() -> Arrays:
+        for name, feed in feeds.items():
+            ins[name][...] = feed
+        with_copies()
+        return {name: array.copy() for name, array in zip(answers, outs)}
+
+    times = [median_milliseconds(work, terms.is_quick) for work in (from_numpy, without)]
+    left_there = {name: result.cpu().numpy() for name, result in zip(answers, results)}
+    return times, [from_numpy(), left_there]
+
+
+def race(
+    subject: Subject, run: Run, program: Program, constants: Path, terms: Terms, layouts: Sequence[str]
+) -> tuple[str, list[float]]:
+    """In a worker. Gives the faster layout, and its times."""
+    torch: Any = importlib.import_module("torch")
+    torch.backends.cudnn.benchmark = terms.tune
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = terms.precision == "tf32"
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    given, answers, found = read_arrays(run.feed), read_answers(run), {}
+    arrays = read_arrays(constants) | given
+    feeds = {name: feed for name, feed in given.items() if name not in subject.feed_back.values()}
+    has_convs = any("conv" in op.kind for op in program.ops)
+    for layout in layouts if has_convs else LAYOUTS[1:]:
+        with torch.no_grad():
+            found[layout], checked = time_twin(Twin(subject, program, arrays, terms, layout), feeds, answers, terms)
+        for outputs in checked:
+            if wrong := subject.mismatches(outputs, answers, terms.precision, SLACK):
+                raise Skipped(f"its output {next(iter(wrong.values()))}")
+    return min(found.items(), key=lambda item: item[1][-1])
