@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from subprocess import CompletedProcess
 
 from kit import IRRUN, Kit
 from machine import find_tool
@@ -46,13 +47,17 @@ class Profilers:
         self.kit, self.ncu, self.sanitizer = kit, find_tool("ncu"), find_tool("compute-sanitizer")
         self.slowest: dict[str, list[str]] = {}  # by subject, of its own kernels
 
+    def use(self, *command: object) -> CompletedProcess[str]:
+        try:
+            return execute(self.kit.limits, *command, environment=self.kit.environment)
+        except Failure as failure:  # these tools slow a run by any amount
+            raise Skipped(str(failure)) from None
+
     def profile(self, subject: Subject, precision: str) -> str:
         # ncu would otherwise set the GPU's clocks, and empty its caches before each kernel.
         options = ["--clock-control", "none", "--cache-control", "none", "--launch-count", MOST_LAUNCHES, "--csv"]
         options += ["--page", "raw", "--print-units", "base", "--metrics", ",".join([TIME, *METRICS.values()])]
-        done = execute(
-            self.kit.limits, self.ncu, *options, *one_run(subject, precision), environment=self.kit.environment
-        )
+        done = self.use(self.ncu, *options, *one_run(subject, precision))
         launches = defaultdict(list)
         for row in csv.DictReader(line for line in done.stdout.splitlines() if line.startswith('"')):
             if row["ID"]:  # the first row holds the units
@@ -81,7 +86,7 @@ class Profilers:
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         options += [word for name in kernels for word in ("--kernel-name", f"kne={name}")]
         command = self.sanitizer, *options, *one_run(subject, precision)
-        done = execute(self.kit.limits, *command, environment=self.kit.environment)
+        done = self.use(*command)
         said = "\n".join([*re.findall(r"^========= (.+)", done.stdout + done.stderr, re.M)[1:], done.stderr])
         summary = re.search(r"\w+ SUMMARY: .*", said)
         if not summary or "Device not supported" in said:

@@ -27,7 +27,7 @@ from serving import serve_all
 from speed import Speed
 from subjects import Subject, from_cases, from_folder, from_network
 
-SECONDS, HUNG_AFTER, HUNG_ON_STAND_IN = 300, 90, 900
+SECONDS, HUNG_AFTER, HUNG_ON_STAND_IN = 300, 60, 900
 # The share of the time by which each part stops beginning work.
 ANSWERS, NARROWING, SPEED, SERVING, PROFILES = 0.2, 0.35, 0.6, 0.75, 0.87
 MOST_JOBS, MOST_WORKERS = 16, 4
