@@ -120,8 +120,7 @@ bool irc_plan_calls(irc_context *context, Instance *instance, irc_error *error) 
 bool irc_replace_plan(irc_context *context, const FileInstruction *in, LibraryPlan **plan, irc_error *error) {
     Gpu *gpu = context->gpu;
     LibraryProblem problem = irc_problem_of(context, &context->program->launches.items[in->a]);
-    const Memory *workspace = &gpu->workspaces[in->d];
-    const size_t held = workspace->capacity;
+    const size_t held = gpu->workspaces[in->d].capacity;
     if (!irc_drain_streams(gpu, error)) // after a fault, no plan can run
         return false;
     for (;;) {
@@ -134,9 +133,7 @@ bool irc_replace_plan(irc_context *context, const FileInstruction *in, LibraryPl
         *plan = next;
         if (reserve_workspace(context, in->d, irc_plan_facts(next)->workspace_bytes, &reason))
             return true;
-        if (workspace->capacity < held) { // the segment's other calls needed it
-            *error = reason;
+        if (!reserve_workspace(context, in->d, held, error)) // the segment's other calls need what it had
             return false;
-        }
     }
 }

@@ -115,6 +115,14 @@ def test_a_plan_that_fails_has_a_successor(work, flags):
     assert bad["graph_launches"] == 2 * (flags != ["--no-graph"]) and (flags or bad["kernels"] == good["kernels"])
 
 
+def test_a_successor_that_finds_no_room_is_passed_over(work):
+    """The plan that fails needs no workspace, and the three after it need more than this GPU has left."""
+    program = batch([convolved("conv2d", f32(1, 56, 56, 64), weight(f32(64, 64, 1, 1)), "NHWC")])
+    model = compiled(work, program, "--disable-pass", "generate_convs")
+    roomy, tight = (counted(model, *CUDA, program=program, BAD_PLANS=1, MEMORY=size) for size in (9 * MIB, 2 * MIB))
+    assert roomy["plans"]["built"] == 2 < tight["plans"]["built"]
+
+
 def test_a_call_whose_plans_all_fail_is_named(work):
     model = work.compile(PROGRAM.text, *FOR_BOTH, weights=PROGRAM.weights)
     assert re.search("failed with CU.*_NOT_SUPPORTED.*; this is for ", refusal(model, *CUDA, BAD_PLANS=1000))
