@@ -139,7 +139,7 @@ class Answers:
                 return
             subject, precision, run, output = self.wrong.pop(name)
             try:
-                finding = narrow(self.kit, self.pool, subject, precision, run, output)
+                finding = narrow(self.kit, self.pool, subject, precision, run, output, until)
             except Exception as obstacle:
                 finding = f"it is not narrowed: {obstacle}"
             self.kit.report.say(f"why     {name} {precision}: " + finding.replace("\n", "\n        "))

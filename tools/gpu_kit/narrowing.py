@@ -13,7 +13,7 @@ import irrun
 from kit import Kit
 from processes import Pool
 from program import INPUTS, Program
-from report import Failure
+from report import Failure, OutOfTime
 from subjects import Run, Subject, read_arrays
 
 MOST_PROBES = 8  # at a time
@@ -37,8 +37,10 @@ def spread(values: list[str], count: int) -> list[str]:
     return [values[(i + 1) * len(values) // (count + 1)] for i in range(count)]
 
 
-def narrow(kit: Kit, pool: Pool, subject: Subject, precision: str, run: Run, output: str) -> str:
+def narrow(kit: Kit, pool: Pool, subject: Subject, precision: str, run: Run, output: str, until: float) -> str:
     """`output` is one that is wrong, or empty if that is not known."""
+    # A kernel that hangs does so in many probes.
+    limits = replace(kit.limits, hung_after=kit.limits.hung_after / 5, share=until)
     program = Program(subject.irc(kit, "--target", "cpu", "--emit", "ir"))
     plain, is_exact = replace(subject, feed_back={}), subject.cases.get(output, ("", False))[1]
 
@@ -46,7 +48,7 @@ def narrow(kit: Kit, pool: Pool, subject: Subject, precision: str, run: Run, out
         binary = subject.compile(kit, "--target", f"cpu,{kit.device.target}", "--precision", precision, *flags)
         cut = replace(plain, cases={flags[-1]: ("", is_exact)}) if "--fetch" in flags else plain
         try:
-            return pool.call(compare_devices, cut, binary, precision, run)
+            return pool.call(compare_devices, cut, binary, precision, run, limits=limits)
         except Failure as failure:
             return str(failure)
         finally:
@@ -71,6 +73,7 @@ def narrow(kit: Kit, pool: Pool, subject: Subject, precision: str, run: Run, out
     culprit, how = first_wrong(ends)
     if not culprit:
         return "each output is right when it is compiled alone, so suspect the reuse of memory"
+    verdict = "the first wrong op is"
     while True:
         # What leads to a right value is taken to be right, unless the culprit itself reads it.
         cleared = right.union(program.sources(right))
@@ -78,7 +81,11 @@ def narrow(kit: Kit, pool: Pool, subject: Subject, precision: str, run: Run, out
         operands = computed(program.tensors_in(program.makers[culprit].operands))
         if not (suspects := suspects or [value for value in operands if value not in right]):
             break
-        if (found := first_wrong(spread(suspects, min(kit.jobs, MOST_PROBES))))[0]:
-            culprit, how = found
+        try:
+            found = first_wrong(spread(suspects, min(kit.jobs, MOST_PROBES)))
+        except OutOfTime:
+            verdict = "the time ran out; the earliest op found wrong is"
+            break
+        culprit, how = found if found[0] else (culprit, how)
     text = re.sub(r"stop_gradient:\[[^\]]*\],?", "", program.makers[culprit].text)
-    return f"the first wrong op is {text}\n{how}"
+    return f"{verdict} {text}\n{how}"

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from queue import LifoQueue
 from typing import Any, TypeVar
@@ -20,19 +21,21 @@ from report import Failure, OutOfTime, Report, Skipped
 T = TypeVar("T")
 
 
+@dataclass
 class Limits:
-    """How long one command or call may take: until the kit's time is spent, or until it counts as hung."""
+    """How long one command or call may take: until a share of the kit's time is spent, or until it counts as hung."""
 
-    def __init__(self, report: Report, hung_after: float) -> None:
-        self.report, self.hung_after = report, hung_after
+    report: Report
+    hung_after: float
+    share: float = 1
 
     def seconds(self) -> float:
-        if self.report.left() <= 0:
+        if (left := self.report.left(self.share)) <= 0:
             raise OutOfTime
-        return min(self.report.left(), self.hung_after)
+        return min(left, self.hung_after)
 
     def expired(self) -> Exception:
-        return OutOfTime() if self.report.left() <= 0 else Failure(f"no answer in {self.hung_after:.0f} s")
+        return OutOfTime() if self.report.left(self.share) <= 0 else Failure(f"no answer in {self.hung_after:.0f} s")
 
 
 def execute(limits: Limits, *command: object, environment: dict[str, str]) -> subprocess.CompletedProcess[str]:
@@ -87,15 +90,16 @@ class Worker:
             lines = self.printed.read().decode(errors="replace").splitlines()[-10:]
         return "".join(f"\n{line}" for line in lines + [f"status {status}"] * (status != -signal.SIGKILL))
 
-    def call(self, function: Callable[..., T], *arguments: object) -> T:
-        seconds = self.limits.seconds()
+    def call(self, function: Callable[..., T], *arguments: object, limits: Limits | None = None) -> T:
+        limits = limits or self.limits
+        seconds = limits.seconds()
         if not self.process:
             self.start()
         try:
             self.connection.send((function, arguments))
             if not self.connection.poll(seconds):
                 self.stop()
-                raise self.limits.expired()
+                raise limits.expired()
             has_returned, value = self.connection.recv()
         except (EOFError, OSError):
             raise Failure(f"the process died{self.stop()}") from None
@@ -114,10 +118,10 @@ class Pool:
         for worker in workers:
             self.idle.put(worker)
 
-    def call(self, function: Callable[..., T], *arguments: object) -> T:
+    def call(self, function: Callable[..., T], *arguments: object, limits: Limits | None = None) -> T:
         worker = self.idle.get()
         try:
-            return worker.call(function, *arguments)
+            return worker.call(function, *arguments, limits=limits)
         finally:
             self.idle.put(worker)
 

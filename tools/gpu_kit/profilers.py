@@ -6,6 +6,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from subprocess import CompletedProcess
 
@@ -47,17 +48,17 @@ class Profilers:
         self.kit, self.ncu, self.sanitizer = kit, find_tool("ncu"), find_tool("compute-sanitizer")
         self.slowest: dict[str, list[str]] = {}  # by subject, of its own kernels
 
-    def use(self, *command: object) -> CompletedProcess[str]:
+    def use(self, until: float, *command: object) -> CompletedProcess[str]:
         try:
-            return execute(self.kit.limits, *command, environment=self.kit.environment)
+            return execute(replace(self.kit.limits, share=until), *command, environment=self.kit.environment)
         except Failure as failure:  # these tools slow a run by any amount
             raise Skipped(str(failure)) from None
 
-    def profile(self, subject: Subject, precision: str) -> str:
+    def profile(self, subject: Subject, precision: str, until: float) -> str:
         # ncu would otherwise set the GPU's clocks, and empty its caches before each kernel.
         options = ["--clock-control", "none", "--cache-control", "none", "--launch-count", MOST_LAUNCHES, "--csv"]
         options += ["--page", "raw", "--print-units", "base", "--metrics", ",".join([TIME, *METRICS.values()])]
-        done = self.use(self.ncu, *options, *one_run(subject, precision))
+        done = self.use(until, self.ncu, *options, *one_run(subject, precision))
         launches = defaultdict(list)
         for row in csv.DictReader(line for line in done.stdout.splitlines() if line.startswith('"')):
             if row["ID"]:  # the first row holds the units
@@ -69,7 +70,9 @@ class Profilers:
         ranked, whole = sorted(times, key=lambda name: -times[name]), sum(times.values())
         self.slowest[subject.name] = [name for name in ranked if name in own][:SLOWEST]
         generated = sum(times[name] for name in own if name in times)
-        lines = [f"{sum(map(len, launches.values()))} launches take {whole:.0f} us, {generated:.0f} of them generated"]
+        count = sum(map(len, launches.values()))
+        which = "the first " * (count == MOST_LAUNCHES)
+        lines = [f"{which}{count} launches take {whole:.0f} us, of which generated kernels take {generated:.0f}"]
         for name in ranked[:SLOWEST]:
             longest = max(launches[name], key=lambda row: number(row[TIME]))
             figures = ", ".join(f"{number(longest[metric]):.0f}{words}" for words, metric in METRICS.items())
@@ -86,7 +89,7 @@ class Profilers:
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         options += [word for name in kernels for word in ("--kernel-name", f"kne={name}")]
         command = self.sanitizer, *options, *one_run(subject, precision)
-        done = self.use(*command)
+        done = self.use(1, *command)
         said = "\n".join([*re.findall(r"^========= (.+)", done.stdout + done.stderr, re.M)[1:], done.stderr])
         summary = re.search(r"\w+ SUMMARY: .*", said)
         if not summary or "Device not supported" in said:
@@ -101,20 +104,22 @@ class Profilers:
             self.kit.report.say("ncu is not installed")
         for subject in subjects if self.ncu else ():
             title, precision = f"{subject.name} {subject.precisions[0]}, ncu", subject.precisions[0]
-            if self.kit.report.attempt(title, partial(self.profile, subject, precision), until) == "skipped":
+            if self.kit.report.attempt(title, partial(self.profile, subject, precision, until), until) == "skipped":
                 return
 
     def sanitize_all(self, subjects: Sequence[Subject]) -> None:
         """Until the time is spent."""
+        report = self.kit.report
         if not self.sanitizer:
-            self.kit.report.say("compute-sanitizer is not installed")
+            report.say("compute-sanitizer is not installed")
+            return
 
-        def attempt(item: tuple[Subject, str]) -> None:
-            subject, tool = item
-            if self.sanitizer and self.kit.report.left() > 0:
-                precision = subject.precisions[0]
-                self.kit.report.attempt(
-                    f"{subject.name} {precision}, {tool}", partial(self.sanitize, subject, precision, tool)
-                )
+        def attempt(item: tuple[Subject, str]) -> bool:
+            (subject, tool), precision = item, item[0].precisions[0]
+            if has_time := report.left() > 0:
+                report.attempt(f"{subject.name} {precision}, {tool}", partial(self.sanitize, subject, precision, tool))
+            return has_time
 
-        self.kit.in_parallel(attempt, [(subject, tool) for subject in subjects for tool in SANITIZERS])
+        report.leave_out(
+            self.kit.in_parallel(attempt, [(each, tool) for each in subjects for tool in SANITIZERS]).count(False)
+        )

@@ -47,6 +47,12 @@ class Report:
     def heading(self, title: str) -> None:
         self.say(f"\n{title} (at {self.elapsed():.0f} s)")
 
+    def leave_out(self, count: int) -> None:
+        """For pieces of work too many to name."""
+        self.counts["skipped"] += count
+        if count:
+            self.say(f"skipped {count} more: {OutOfTime()}")
+
     def attempt(self, title: str, work: Callable[[], str], until: float = 1) -> str:
         """Reports one piece of work with the text that it returns, and gives the outcome.
 

@@ -39,6 +39,7 @@ def stream_widths(subject: Subject, precision: str, is_quick: bool) -> str:
     """In a worker. Widths that the model refuses are passed over."""
     own, axes = read_arrays(subject.timed[0].feed), open_axes(subject)
     context, on_cpu = subject.context(subject.binary(precision)), subject.context(subject.binary(), "cpu")
+    subject.context(subject.binary(precision)).run(own)  # so that the libraries are loaded
     first = milliseconds(lambda: context.run(own))
     times: list[list[float]] = []
     end = time.monotonic() + MOST_SECONDS

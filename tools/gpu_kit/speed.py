@@ -18,7 +18,7 @@ from kit import Kit
 from models import PRECISIONS
 from processes import Pool
 from program import Program
-from report import Failure, OutOfTime, Skipped
+from report import Failure, Skipped
 from subjects import Run, Subject, read_answers, read_arrays, write_arrays
 from timing import median_milliseconds
 
@@ -27,7 +27,8 @@ TERMS = """\
 Each time is the median of warm runs, called from Python, with inputs and outputs in NumPy and then on the GPU. Both
 sides take and give the same row-major tensors, replay CUDA graphs, and sum in f32. Both allow TF32 only in tf32, and
 time cuDNN's plans only where the row says "tuned". PyTorch has its batch norms folded, its attention fused, and the
-faster of its two layouts. A ratio above 1 is in irc's favour."""
+faster of its two layouts. On the GPU, irc's time includes taking the tensors by DLPack, and PyTorch's is a bare replay.
+A ratio above 1 is in irc's favour."""
 
 
 def time_irc(subject: Subject, run: Run, precision: str, tune: bool, is_quick: bool) -> tuple[list[float], str]:
@@ -128,8 +129,7 @@ class Speed:
         ]
         for number, (race, precision, tune) in enumerate(rows):
             if report.left(until) <= 0:
-                report.counts["skipped"] += len(rows) - number
-                report.say(f"skipped {len(rows) - number} more rows: {OutOfTime()}")
+                report.leave_out(len(rows) - number)
                 break
             title = f"{race.subject.name} {precision}{' tuned' * tune}, {race.shapes}"
             report.attempt(title, partial(self.row, race, precision, tune))

@@ -52,6 +52,7 @@ class Twin:
         self.arrays = arrays | {value: arrays[name] for value, name in self.inputs.items()}
         self.outputs = [value for name, value in program.outputs.items() if name not in subject.feed_back]
         self.ops = fuse(program, self.arrays, self.outputs)
+        self.last_users = {value: op for op in self.ops for value in op.operands}
         self.kept: dict[Any, Any] = {}  # what ops make once, such as weights on the device
         self.values: dict[str, Any] = {}
 
@@ -73,6 +74,9 @@ class Twin:
         self.values = {value: self.arrange(inputs[name]) for value, name in self.inputs.items() if name in inputs}
         for op in self.ops:
             self.values[op.results[0]] = FUNCTIONS[op.kind](Call(self, op))
+            for value in op.operands:  # as in a module, so that memory is used again and stays in the cache
+                if self.last_users[value] is op and value not in self.outputs:
+                    self.values.pop(value, None)
         return [self.tensor(value).to(dtype).contiguous() for value, dtype in zip(self.outputs, dtypes)]
 
 
