@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import irrun
 import numpy as np
@@ -43,9 +42,9 @@ def largest_error(outputs: Arrays, answers: Arrays) -> float:
     return max(errors)
 
 
-def check_run(subject: Subject, context: irrun.Context, run: Run, precision: str) -> Arrays:
+def check_run(subject: Subject, context: irrun.Context, run: Run, answers: Arrays, precision: str) -> Arrays:
     """Gives the last outputs."""
-    feeds, answers = read_arrays(run.feed), read_answers(run)
+    feeds = read_arrays(run.feed)
     for way in WAYS:
         context.reset()
         try:
@@ -62,11 +61,12 @@ def check_run(subject: Subject, context: irrun.Context, run: Run, precision: str
     return outputs
 
 
-def check(subject: Subject, binary: Path, precision: str, tune: bool = False) -> str:
+def check(subject: Subject, precision: str) -> str:
     """In a worker. One context takes all the runs, so that it meets each shape after another."""
-    context, notes, error = subject.context(binary, tune=tune), [], 0.0
+    context, notes, error = subject.context(subject.binary(precision)), [], 0.0
     for run in subject.runs:
-        outputs, answers = check_run(subject, context, run, precision), read_answers(run)
+        answers = read_answers(run)
+        outputs = check_run(subject, context, run, answers, precision)
         error = max(error, largest_error(outputs, answers))
         if run is subject.runs[0] and answers:
             ours, right = (reading_of(next(iter(each.values())), subject.program.parent) for each in (outputs, answers))
@@ -111,7 +111,7 @@ class Answers:
             return "it is refused, as it should be"
         require_refusal("none", subject.refusal)
         try:
-            return self.pool.call(check, subject, binary, precision)
+            return self.pool.call(check, subject, precision)
         except Failure as failure:
             # A kernel that faults leaves no outputs, so any of them may lead to it.
             run, output = failure.args[1:] if isinstance(failure, WrongAnswer) else (subject.runs[0], "")

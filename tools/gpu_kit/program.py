@@ -62,6 +62,7 @@ class Program:
         for op in self.ops:
             if op.kind in INPUTS or (op.kind not in READ_ONLY_SHAPES and self.varying.intersection(op.operands)):
                 self.varying.update(op.results)
+        self.varying_ops = [op for op in self.ops if op.kind not in INPUTS and self.varying.intersection(op.results)]
 
     def tensors_in(self, values: Iterable[str]) -> list[str]:
         """With the members of a list in its place."""

@@ -67,6 +67,7 @@ def ask(kit: Kit, models: Sequence[Entry], families: Sequence[Entry], plan_log: 
         report.say(f"{len(answers.waiting)} more are left until the end")
     answers.narrow_wrong(NARROWING)
     timed = [entry.subject for entry in models if entry.subject and entry.subject.timed]
+    compiled = [subject for subject in timed if subject.binary(subject.precisions[0]).exists()]
 
     unlogged = kit.pool(1)  # writing the log would count towards the time of a new width
     report.heading("2. How fast is it?")
@@ -74,11 +75,10 @@ def ask(kit: Kit, models: Sequence[Entry], families: Sequence[Entry], plan_log: 
     pool.stop()
 
     report.heading("3. What do new widths cost, and do two threads work?")
-    serve_all(kit, unlogged, timed, SERVING)
+    serve_all(kit, unlogged, compiled, SERVING)
     unlogged.stop()
 
     report.heading("4. What do NVIDIA's tools say of the slowest kernels?")
-    compiled = [subject for subject in timed if subject.binary(subject.precisions[0]).exists()]
     profilers.profile_all(compiled, PROFILES)
     if answers.waiting or answers.wrong:
         report.heading("The rest of the answers")

@@ -99,7 +99,7 @@ def share_a_model(subject: Subject, precision: str, is_quick: bool) -> str:
 
 def serve_all(kit: Kit, pool: Pool, subjects: Sequence[Subject], until: float) -> None:
     """Every subject in its first precision, and then the widths in f32."""
-    ready = [(each, each.precisions[0]) for each in subjects if each.binary(each.precisions[0]).exists()]
+    ready = [(each, each.precisions[0]) for each in subjects]
     work = [(each, precision, task) for each, precision in ready for task in (stream_widths, share_a_model)]
     work += [(each, "f32", stream_widths) for each, precision in ready if precision != "f32" and not kit.is_quick]
     for subject, precision, task in work:

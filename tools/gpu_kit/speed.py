@@ -41,7 +41,8 @@ def time_irc(subject: Subject, run: Run, precision: str, tune: bool, is_quick: b
     out = {name: DeviceArray(np.zeros_like(output)) for name, output in outputs.items()}
     times.append(median_milliseconds(lambda: context.run(there, out=out), is_quick))
     checked = [outputs] if subject.has_state() else [outputs, {name: array.read() for name, array in out.items()}]
-    wrong = [problem for each in checked for problem in subject.mismatches(each, read_answers(run), precision).values()]
+    answers = read_answers(run)
+    wrong = [problem for each in checked for problem in subject.mismatches(each, answers, precision).values()]
     return times, wrong[0] if wrong else ""
 
 

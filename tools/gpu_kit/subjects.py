@@ -148,7 +148,7 @@ def from_network(kit: Kit, name: str, network: Network, precisions: Sequence[str
 
 
 def from_folder(kit: Kit, name: str, source: Path) -> Subject:
-    """docs/gpu.md describes its case.json. At the shapes that are timed, the answers are the CPU's."""
+    """docs/gpu-kit.md describes its case.json. At the shapes that are timed, the answers are the CPU's."""
     case = json.loads((source / "case.json").read_bytes())
 
     def file(entries: Mapping[str, str], key: str) -> Path | None:

@@ -30,10 +30,9 @@ class Terms:
 
 def constants_of(program: Program) -> list[str]:
     """The values that the twin must be given."""
-    computed = [op for op in program.ops if op.kind not in INPUTS and program.varying.intersection(op.results)]
     ends = list(program.outputs.values())
     needed = {*ends, *program.sources(ends)}
-    computed = [op for op in computed if needed.intersection(op.results)]
+    computed = [op for op in program.varying_ops if needed.intersection(op.results)]
     if lacking := sorted({op.kind for op in computed} - set(FUNCTIONS)):
         raise Skipped(f"the kit cannot run {', '.join(lacking)} in it")
     operands = program.tensors_in([*ends, *(value for op in computed for value in op.operands)])

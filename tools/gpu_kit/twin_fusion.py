@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from program import INPUTS, Op, Program
+from program import Op, Program
 from subjects import Arrays
 
 CONVS = ("conv2d", "depthwise_conv2d")
@@ -87,9 +87,8 @@ def fuse(program: Program, arrays: Arrays, outputs: Sequence[str]) -> list[Op]:
     """The ops that the outputs need, of those that vary. New weights are added to `arrays`."""
     fusion = Fusion(program, arrays)
     rules = {"batch_norm": fusion.batch_norm, "add": fusion.add, "matmul": fusion.matmul}
-    for op in program.ops:
-        if op.kind not in INPUTS and program.varying.intersection(op.results):
-            fusion.makers[op.results[0]] = (op.kind in rules and rules[op.kind](op)) or op
+    for op in program.varying_ops:
+        fusion.makers[op.results[0]] = (op.kind in rules and rules[op.kind](op)) or op
     needed, ops = set(outputs), []
     for op in reversed(fusion.makers.values()):
         if op.results[0] in needed:
