@@ -53,6 +53,8 @@ static void describe_patches(Emitter *e, Problem *p) {
     p->block = dim_like(p->depth, block);
     p->chunk = extent(weights, 4);
     p->slice = dim_mul(extent(weights, 3), extent(weights, 5));
+    p->levels_argument = dim_like(p->depth, tensor_argument(e->op, attr_expr(e->op, "level_body")->tensor));
+    p->direct_argument = dim_like(p->depth, tensor_argument(e->op, attr_expr(e->op, "direct_body")->tensor));
     e->kernel->sharing = SHARED_EVENLY;
     e->kernel->scratch_bytes =
         (int64_t)sizeof(float) * dim_value(extent(weights, 2)) *

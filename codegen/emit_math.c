@@ -152,6 +152,15 @@ static LLVMValueRef shift(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x
     return LLVMBuildBinOp(e->builder, opcode, x, LLVMBuildAnd(e->builder, count, widest, ""), "");
 }
 
+// Equal infinities are no distance apart, though their difference is NaN.
+static LLVMValueRef log_add_exp(Emitter *e, DType dtype, LLVMValueRef a, LLVMValueRef b) {
+    LLVMValueRef gap = emit_unary(e, EXPR_ABS, dtype, emit_binary(e, EXPR_SUB, dtype, a, b));
+    gap = LLVMBuildSelect(e->builder, compare(e, EXPR_EQ, dtype, a, b), like(e, a, 0), gap, "");
+    LLVMValueRef ratio = emit_unary(e, EXPR_EXP, dtype, LLVMBuildFNeg(e->builder, gap, ""));
+    return emit_binary(e, EXPR_ADD, dtype, emit_binary(e, EXPR_MAX, dtype, a, b),
+                       emit_unary(e, EXPR_LOG1P, dtype, ratio));
+}
+
 LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a, LLVMValueRef b) {
     static const struct {
         LLVMOpcode real, integer, boolean;
@@ -159,6 +168,8 @@ LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a,
                    [EXPR_MUL] = {LLVMFMul, LLVMMul, LLVMAnd},      [EXPR_DIV] = {LLVMFDiv, LLVMUDiv, LLVMAnd},
                    [EXPR_BIT_AND] = {.integer = LLVMAnd, LLVMAnd}, [EXPR_BIT_OR] = {.integer = LLVMOr, LLVMOr},
                    [EXPR_BIT_XOR] = {.integer = LLVMXor, LLVMXor}};
+    if (kind == EXPR_LOG_ADD_EXP)
+        return log_add_exp(e, dtype, a, b);
     if (kind == EXPR_POW || kind == EXPR_ATAN2 || kind == EXPR_FMOD)
         return call_libm(e, kind, dtype, a, b);
     if (kind == EXPR_SHIFT_LEFT || kind == EXPR_SHIFT_RIGHT)
@@ -173,10 +184,7 @@ LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a,
                    ? divide_signed(e, a, b)
                    : LLVMBuildBinOp(e->builder, dtype == DT_BOOL ? opcodes[kind].boolean : opcodes[kind].integer, a, b,
                                     "");
-    LLVMValueRef value = LLVMBuildBinOp(e->builder, opcodes[kind].real, a, b, "");
-    if (LLVMIsAInstruction(value)) // a product may stay unrounded on its way into a sum, and that is the only liberty
-        LLVMSetFastMathFlags(value, LLVMFastMathAllowContract);
-    return value;
+    return LLVMBuildBinOp(e->builder, opcodes[kind].real, a, b, ""); // with no flags, so each is rounded on its own
 }
 
 static LLVMTypeRef half_type(Emitter *e, int lanes) {

@@ -217,14 +217,7 @@ void end_turns(Turns *loop, Value *const *next) {
     loop->carried = b->block->owner->results.items;
 }
 
-static ExprKind combiner_named(const char *name) {
-    ExprKind kind = EXPR_ADD;
-    while (kind < EXPR_MAX && !text_equal(name, expr_kind_name(kind)))
-        kind++;
-    return kind;
-}
-
-ExprKind combiner_of(const Op *op) { return combiner_named(attr_text(op, "combiner")); }
+ExprKind combiner_of(const Op *op) { return expr_kind_named(attr_text(op, "combiner")); }
 
 Scalar combiner_identity(ExprKind combiner, DType dtype) {
     if (combiner == EXPR_ADD || combiner == EXPR_MUL)
@@ -315,7 +308,7 @@ void rows_add_stage(Op *op, Reduction stage) {
 }
 
 Reduction rows_stage(const Op *op, int number) {
-    return (Reduction){combiner_named(attr_text(op, stage_attr(op, number, "combiner"))),
+    return (Reduction){expr_kind_named(attr_text(op, stage_attr(op, number, "combiner"))),
                        attr_shape(op, stage_attr(op, number, "space")), attr_expr(op, stage_attr(op, number, "body"))};
 }
 

@@ -12,7 +12,7 @@ Value *build_view(Builder *b, Value *x, Shape extents);
 Value *build_map(Builder *b, Shape extents, const Expr *body);
 // `combiner` is EXPR_ADD, EXPR_MUL, EXPR_MIN or EXPR_MAX. A NaN wins in all.
 Value *build_reduce(Builder *b, ExprKind combiner, Shape extents, Shape space, const Expr *body);
-// Inclusive, along the last axis.
+// Inclusive, along the last axis. Floats may also be combined by EXPR_LOG_ADD_EXP.
 Value *build_scan(Builder *b, ExprKind combiner, Shape extents, const Expr *body);
 // Fills the result with `base`, then stores `body` at offset `target` for each point of `space`, unless the target is
 // negative, which a plain Dim must never be. In the body, expr_result is the element that it replaces. Two points may
@@ -109,5 +109,6 @@ enum { TILED_SOURCE_AXIS = 4 };
 
 // cuda.attention is softmax(score) times the values. The result's axes are the queries, the columns of a value, and
 // any others. The spaces are [depth] for a query, [keys, depth] for a key, and [keys] for a score and a value. In the
-// score, expr_result is the product of the query and the key.
+// score, expr_result is the product of the query and the key. If it is `floored`, the softmax is that of
+// floored_exponent.
 static inline bool stages_operands(const Op *op) { return op->kind >= OP_CUDA_TILED_CONV; }

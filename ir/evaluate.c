@@ -92,6 +92,7 @@ static Scalar apply_to_reals(ExprKind kind, double a, double b) {
     case EXPR_ACOS: return (Scalar){.real = acos(a)};
     case EXPR_ATAN: return (Scalar){.real = atan(a)};
     case EXPR_POW: return (Scalar){.real = pow(a, b)};
+    case EXPR_LOG_ADD_EXP: return (Scalar){.real = fmax(a, b) + log1p(exp(a == b ? 0 : -fabs(a - b)))};
     case EXPR_ATAN2: return (Scalar){.real = atan2(a, b)};
     case EXPR_FMOD: return (Scalar){.real = fmod(a, b)};
     case EXPR_ADD: return (Scalar){.real = a + b};

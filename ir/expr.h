@@ -31,6 +31,7 @@
     X(ACOS, "acos")                                                                                                    \
     X(ATAN, "atan")                                                                                                    \
     X(POW, "pow")                                                                                                      \
+    X(LOG_ADD_EXP, "logaddexp") /* log(exp(a) + exp(b)), which libm lacks */                                           \
     X(ATAN2, "atan2")                                                                                                  \
     X(FMOD, "fmod")                                                                                                    \
     X(BIT_AND, "bit_and")                                                                                              \

@@ -1,8 +1,8 @@
 // Computes at compile time what depends on constants alone.
 #include "ir/evaluate.h"
 #include "ir/limits.h"
+#include "passes/exactness.h"
 #include "passes/passes.h"
-#include "passes/patterns.h"
 
 // A result much larger than what it is made from, such as a big fill, is better computed than stored.
 // The allowance covers the padding of packed weights.
@@ -63,10 +63,35 @@ static void drop_unused(Budget *budget, Module *module, Values sources) {
     }
 }
 
+typedef struct {
+    Budget budget;
+    Magnified magnified;
+    Map fixed; // the values that follow from constants alone
+    // The functions that the run computes where the last bit is magnified. The evaluator rounds them in its own way,
+    // so folding them elsewhere could part terms that are equal, as in exp(x) - exp(c).
+    uint64_t left_to_run;
+} Folding;
+
+static bool note_functions(Op *op, void *context) {
+    Folding *f = context;
+    bool is_fixed = op->kind == OP_CORE_CONSTANT || op->kind == OP_CORE_VIEW || is_kernel(op);
+    FOR_EACH (value, op->operands)
+        is_fixed &= map_find_pointer(&f->fixed, *value) != NULL;
+    if (is_fixed)
+        map_put_pointer(&f->magnified.arena, &f->fixed, result(op, 0), op);
+    uint64_t kinds = is_fixed ? 0 : magnified_kinds(&f->magnified, op);
+    for (ExprKind kind = 0; kinds >> kind; kind++)
+        f->left_to_run |= kinds & (uint64_t)expr_is_transcendental(kind) << kind;
+    return true;
+}
+
 static bool fold(irc_rewriter *r, Op *op, void *context) {
-    Budget *budget = context;
+    Folding *f = context;
+    Budget *budget = &f->budget;
     if (!can_evaluate(op))
         return is_kernel(op) && irc_decline(r, "it is not computed from constants alone");
+    if (magnified_kinds(&f->magnified, op) & f->left_to_run)
+        return irc_decline(r, "the run computes the same function, and a later step would magnify a difference");
     if (!is_worth_storing(op))
         return irc_decline(r, "its result is far larger than what it is made from");
     if (!is_quick(op))
@@ -87,7 +112,10 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
 
 bool fold_constants(Module *module, const Options *options) {
     (void)options;
-    Budget budget = {.room = FOLDING_BYTES};
-    walk_ops(module->body, add_room, &budget);
-    return irc_apply_once(module, NULL, fold, &budget);
+    Folding f = {.budget.room = FOLDING_BYTES, .magnified = find_magnified(module)};
+    walk_ops(module->body, add_room, &f.budget);
+    walk_ops(module->body, note_functions, &f);
+    bool ok = irc_apply_once(module, NULL, fold, &f);
+    arena_free(&f.magnified.arena);
+    return ok;
 }

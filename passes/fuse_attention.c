@@ -1,14 +1,16 @@
 // A matmul, a softmax of any function of it, and a matmul of that become one GPU kernel, whose scores never reach
 // memory. It follows fuse_rows, which has already gathered the scale, the mask and the softmax into one op.
+#include "ir/ops/norm.h"
+#include "passes/exactness.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
-#include "passes/patterns.h"
 
 enum { WIDEST_HEAD = 128 }; // a tile of keys and one of values must fit in shared memory
 
 typedef struct {
-    Op *mix, *softmax;   // the second matmul, and the op before it
-    const Expr *score;   // over the softmax's rows and its stage's loop
+    Op *mix, *softmax; // the second matmul, and the op before it
+    const Expr *score; // over the softmax's rows and its stage's loop
+    bool is_floored;
     const Expr *product; // the load in it of the first matmul
     Shape at;            // its position
     Op *last;            // `mix`, or the transpose of it
@@ -26,7 +28,7 @@ static bool is_head(const Dim *width) {
 }
 
 // What the op takes the softmax of along its last axis, or null.
-static const Expr *score_of(const Op *rows) {
+static const Expr *score_of(const Op *rows, bool *is_floored) {
     const Value *out = result(rows, 0);
     int last = rank(out) - 1;
     if (rows_stage_count(rows) != 2 || dtype(out) != DT_F32)
@@ -36,7 +38,9 @@ static const Expr *score_of(const Op *rows) {
         !shape_equal(peak.space, SHAPE(extent(out, last))) || !shape_equal(total.space, peak.space) ||
         attr_int(rows, "row_axes") != varying_axes(shape_range(shape(out), 0, last), 0))
         return NULL;
-    const Expr *power = expr_unary(EXPR_EXP, expr_sub(peak.body, expr_stage(rows->module, DT_F32, 0)));
+    const Expr *top = expr_stage(rows->module, DT_F32, 0), *power = expr_unary(EXPR_EXP, expr_sub(peak.body, top));
+    if ((*is_floored = total.body != power))
+        power = expr_unary(EXPR_EXP, floored_exponent(peak.body, top, extent(out, last)));
     const Expr *share = expr_mul(power, expr_div(expr_like(power, 1), expr_stage(rows->module, DT_F32, 1)));
     const Dim *in_row[MAX_AXES] = {0};
     in_row[last + 1] = dim_index(last, extent(out, last));
@@ -119,6 +123,7 @@ static Value *build_attention(const Attention *a) {
     op_add_result(op, result(a->last, 0)->type);
     attr_set(op, (Attr){"query_axis", ATTR_INT, .integer = a->axes[loops - 2]});
     attr_set(op, (Attr){"column_axis", ATTR_INT, .integer = a->axes[loops - 1]});
+    attr_set(op, (Attr){"floored", ATTR_BOOL, .integer = a->is_floored});
     const Expr *sum = expr_result(op->module, DT_F32);
     set_part(op, a, "query", SHAPE(depth), expr_load(queries, shape_with(a->at, last, dim_index(loops, depth))));
     set_part(op, a, "key", SHAPE(length, depth),
@@ -134,17 +139,18 @@ static Value *build_attention(const Attention *a) {
     return result(op, 0);
 }
 
-static bool fuse_from_end(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
+static bool fuse_from_end(irc_rewriter *r, Op *op, void *magnified) {
     Value *shares = operand(op, 0);
     Attention a = {op, .softmax = shares->op};
     if (!is_plain_matmul(result(op, 0), NULL) || !defined_by(shares, OP_CUDA_ROWS) || sole_user(shares) != op ||
-        shares->block != op->block || operand(op, 1) == shares || !(a.score = score_of(a.softmax)))
+        shares->block != op->block || operand(op, 1) == shares || !(a.score = score_of(a.softmax, &a.is_floored)))
         return irc_decline(r, "it is not a plain product with a softmax that nothing else uses");
     if (!find_product(&a))
         return irc_decline(r, "the scores do not come from a plain product that nothing else uses");
     if (!is_head(shape_last(shape(operand(a.product->tensor->op, 0)))) || !is_head(shape_last(shape(result(op, 0)))))
         return irc_decline(r, "its heads are not known to have at most %d elements", WIDEST_HEAD);
+    if (is_magnified(magnified, result(op, 0)))
+        return irc_decline(r, "a later step would magnify a change in the last bit");
     find_transpose(&a);
     replace_op(a.last, build_attention(&a));
     return true;
@@ -152,5 +158,5 @@ static bool fuse_from_end(irc_rewriter *r, Op *op, void *context) {
 
 bool fuse_attention(Module *module, const Options *options) {
     (void)options;
-    return irc_apply_once(module, "cuda.matmul", fuse_from_end, NULL);
+    return apply_knowing_magnified(module, "cuda.matmul", fuse_from_end);
 }

@@ -1,9 +1,9 @@
 // Two convs of one input whose results are only added are one conv with the sum of their filters, where one's window
 // lies within the other's.
 #include "ir/evaluate.h"
+#include "passes/exactness.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
-#include "passes/patterns.h"
 
 // The largest sum that `term` is a term of, and that is all that uses it.
 static const Expr *sum_around(const Expr *root, const Expr *term) {
@@ -46,7 +46,9 @@ static bool is_added_to(const Op *op, Value *addend) {
     FOR_EACH (node, nodes)
         if ((*node)->kind == EXPR_LOAD && (*node)->tensor == addend && *node != load_element(addend))
             return false;
-    return sum_around(others, sum) == others && sum_around(own, sum) == sum_around(own, load_element(addend));
+    // The other's terms are added up apart from its sums, so two of them might cancel where they would have rounded.
+    bool has_one_term = others == sum || (others->kind == EXPR_ADD && only_parent(expr_nodes(others), sum) == others);
+    return has_one_term && sum_around(own, sum) == sum_around(own, load_element(addend));
 }
 
 static bool absorb(Op *op, Op *other) {
@@ -74,8 +76,9 @@ static bool absorb(Op *op, Op *other) {
     return true;
 }
 
-static bool merge_into(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
+static bool merge_into(irc_rewriter *r, Op *op, void *magnified) {
+    if (has_magnified_sums(magnified, op))
+        return irc_decline(r, "a later step would magnify a change in the last bit");
     bool merged = false;
     for (int i = 2; is_plain_conv(op) && i < op->operands.count; i++) {
         Op *other = operand(op, i)->op;
@@ -90,5 +93,5 @@ static bool merge_into(irc_rewriter *r, Op *op, void *context) {
 
 bool merge_convs(Module *module, const Options *options) {
     (void)options;
-    return irc_apply_once(module, "core.conv", merge_into, NULL);
+    return apply_knowing_magnified(module, "core.conv", merge_into);
 }

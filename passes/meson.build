@@ -5,6 +5,7 @@ passes_sources = files(
   'choose_layouts.c',
   'choose_outputs.c',
   'choose_places.c',
+  'exactness.c',
   'expand_arrays.c',
   'find_buffers.c',
   'find_needs.c',

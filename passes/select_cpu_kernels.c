@@ -9,11 +9,6 @@ enum { DEPTHWISE_PIXELS = 8, MAX_DEPTHWISE_WIDTH = 11, MAX_DEPTHWISE_SPAN = 63 }
 
 static const char dense[] = "register tiles over packed weights: dense f32";
 
-// The column of the weights at a lane of a panel. The last panel is padded with copies, whose sums are never stored.
-static const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim *columns) {
-    return dim_min(dim_add(dim_times(panel, tile.columns), lane), dim_plus(columns, -1));
-}
-
 // [..., K, N] becomes [..., panel, K, lane].
 static void select_matmul(Op *op, const CpuTarget *cpu) {
     Value *x = operand(op, 0), *y = operand(op, 1);
@@ -40,7 +35,6 @@ static bool suits_depthwise(const Op *op, const CpuTarget *cpu) {
                MAX_DEPTHWISE_SPAN;
 }
 
-// [KH, KW, C, O] becomes [group, panel, KH, KW, C, lane].
 static void select_conv(Op *op, const CpuTarget *cpu) {
     Value *filter = operand(op, 1);
     if (suits_depthwise(op, cpu)) {
@@ -48,16 +42,11 @@ static void select_conv(Op *op, const CpuTarget *cpu) {
                             "vectors across channels: each group is one channel");
         return;
     }
-    const Dim *columns = dim_over(extent(filter, 3), attr_int(op, "groups")), *depth = extent(filter, 2);
+    const Dim *columns = dim_over(extent(filter, 3), attr_int(op, "groups"));
     Tile tile = choose_tile(cpu, shape_count(columns->pool, shape_range(shape(result(op, 0)), 0, 3)), columns);
-    const Dim *width = dim_like(columns, tile.columns);
-    Shape packed = SHAPE(dim_like(columns, attr_int(op, "groups")), dim_ceil_div(columns, width), extent(filter, 0),
-                         extent(filter, 1), depth, width);
-    Shape at = shape_indices(packed, 0);
-    const Dim *column = dim_add(dim_mul(at.dims[0], columns), panel_column(at.dims[1], at.dims[5], tile, columns));
     Builder b = builder_before(op);
-    Value *panels = build_map(&b, packed, expr_load(filter, SHAPE(at.dims[2], at.dims[3], at.dims[4], column)));
-    replace_by_template(op, OP_CPU_CONV, tile, panels, build_zero_pixel(&b, depth), dense);
+    Value *panels = build_filter_panels(&b, op, tile);
+    replace_by_template(op, OP_CPU_CONV, tile, panels, build_zero_pixel(&b, extent(filter, 2)), dense);
 }
 
 static bool select_for(irc_rewriter *r, Op *op, void *cpu) {

@@ -44,3 +44,18 @@ Op *replace_by_template(Op *op, OpKind kind, Tile tile, Value *weights, Value *z
 Value *build_zero_pixel(Builder *b, const Dim *channels) {
     return build_map(b, SHAPE(channels), expr_constant(b->module, DT_F32, (Scalar){0}));
 }
+
+const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim *columns) {
+    return dim_min(dim_add(dim_times(panel, tile.columns), lane), dim_plus(columns, -1));
+}
+
+Value *build_filter_panels(Builder *b, const Op *conv, Tile tile) {
+    Value *filter = operand(conv, 1);
+    const Dim *columns = dim_over(extent(filter, 3), attr_int(conv, "groups")),
+              *width = dim_like(columns, tile.columns);
+    Shape packed = SHAPE(dim_like(columns, attr_int(conv, "groups")), dim_ceil_div(columns, width), extent(filter, 0),
+                         extent(filter, 1), extent(filter, 2), width);
+    Shape at = shape_indices(packed, 0);
+    const Dim *column = dim_add(dim_mul(at.dims[0], columns), panel_column(at.dims[1], at.dims[5], tile, columns));
+    return build_map(b, packed, expr_load(filter, SHAPE(at.dims[2], at.dims[3], at.dims[4], column)));
+}

@@ -1,10 +1,11 @@
 // Gives a dense conv with stride 1 and constant weights to the Winograd kernel, where a model of its cost says that it
 // is faster, and transforms the weights for it. kernels/cpu/winograd.c explains the words.
 #include "kernels/cpu/winograd.h"
+#include "passes/exactness.h"
 #include "passes/passes.h"
-#include "passes/patterns.h"
 #include "passes/tiles.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef struct {
@@ -128,13 +129,34 @@ static Value *transform_filter(Builder *b, const Design *d, const float *filter)
     return data ? build_constant(b, tensor_type(DT_F32, packed), data) : NULL;
 }
 
-// An infinite weight would turn into NaN.
-static bool is_finite(const Value *filter) {
-    bool finite = true;
-    const float *weights = constant_data(filter);
-    for (int64_t i = dim_value(element_count(filter)) - 1; i >= 0; i--)
-        finite &= isfinite(weights[i]);
-    return finite;
+// A channel's gain goes by its greatest weight. Null if a weight is out of the kernel's
+// range, or there is not the memory.
+static Value *build_gains(Builder *b, const Design *d, const Value *filter) {
+    const float *weights = constant_data(filter), limit = ldexpf(1, GAIN_OCTAVES);
+    float *gains = module_allocate(b->module, sizeof(float) * (size_t)d->depth), greatest = FLT_MIN;
+    for (int64_t row = 0; gains && row < d->window[0] * d->window[1] * d->depth; row++) {
+        float *gain = &gains[row % d->depth];
+        for (int64_t column = 0; column < d->columns; column++, weights++) {
+            if (!(fabsf(*weights) <= limit))
+                return NULL;
+            *gain = fabsf(*weights) > *gain ? fabsf(*weights) : *gain;
+        }
+        greatest = fmaxf(greatest, *gain);
+    }
+    for (int64_t channel = 0; gains && channel < d->depth; channel++)
+        gains[channel] = fmaxf(gains[channel] / greatest * limit, 1);
+    return gains ? build_constant(b, tensor_type(DT_F32, SHAPE(extent(filter, 2))), gains) : NULL;
+}
+
+static Value *build_levels(Builder *b, Value *x, Value *gains) {
+    const Expr *weighed = expr_mul(load_element(x), expr_load(gains, shape_indices(shape(gains), 3)));
+    return build_reduce_axes(b, EXPR_ADD, shape(x), 1U << 3, expr_mul(weighed, weighed));
+}
+
+// Gives the kernel all of a further tensor to read.
+static void attach(Op *kernel, const char *space, const char *body, Value *tensor) {
+    attr_set(kernel, attr_of_dims(kernel->module, space, rank(tensor), shape(tensor).dims));
+    op_set_expr(kernel, body, expr_load(tensor, shape_indices(shape(tensor), rank(result(kernel, 0)))));
 }
 
 static bool is_candidate(const Op *op, const CpuTarget *cpu) {
@@ -149,7 +171,14 @@ static bool is_candidate(const Op *op, const CpuTarget *cpu) {
     return fits;
 }
 
-static bool consider(irc_rewriter *r, Op *op, void *cpu) {
+typedef struct {
+    const CpuTarget *cpu;
+    Magnified magnified;
+} Setting;
+
+static bool consider(irc_rewriter *r, Op *op, void *context) {
+    const Setting *setting = context;
+    const CpuTarget *cpu = setting->cpu;
     if (!is_candidate(op, cpu))
         return irc_decline(r,
                            "it needs constant f32 weights, one group, stride and dilation 1, and a vector of channels");
@@ -162,14 +191,23 @@ static bool consider(irc_rewriter *r, Op *op, void *cpu) {
     choose_blocking(&d);
     if (d.chunk > 4L * MAX_CHUNK || !choose_schemes(&d, cpu))
         return irc_decline(r, "the direct conv should be about as fast");
-    if (!is_finite(filter))
-        return irc_decline(r, "a weight is not finite");
+    const char *objection = why_keep_terms(&setting->magnified, op);
+    if (objection)
+        return irc_decline(r, "%s", objection);
     Builder b = builder_before(op);
-    Value *weights = transform_filter(&b, &d, constant_data(filter));
-    if (!weights)
-        return irc_decline(r, "there is no memory for the transformed weights");
+    Trial trial = begin_trial(&b);
+    Value *gains = build_gains(&b, &d, filter),
+          *weights = gains ? transform_filter(&b, &d, constant_data(filter)) : NULL;
+    if (!weights) {
+        abandon_trial(trial);
+        return irc_decline(r, "a weight is huge or not finite, or there is no memory to transform them");
+    }
+    Value *levels = build_levels(&b, operand(op, 0), gains), *direct = build_filter_panels(&b, op, d.tile);
+    give_reason(levels->op, "the level of each pixel, by which Winograd knows an outlier");
     Op *kernel = replace_by_template(op, OP_CPU_WINOGRAD, d.tile, weights, build_zero_pixel(&b, extent(filter, 2)),
                                      "Winograd: fewer multiplies for a dense window with stride 1");
+    attach(kernel, "level_space", "level_body", levels);
+    attach(kernel, "direct_space", "direct_body", direct);
     attr_set(kernel, attr_of_ints(op->module, "window", 2, d.window));
     attr_set(kernel, attr_of_ints(op->module, "patch", 2, (int64_t[]){d.along[0].size, d.along[1].size}));
     attr_set(kernel, attr_of_ints(op->module, "step", 2, (int64_t[]){d.along[0].step, d.along[1].step}));
@@ -181,5 +219,8 @@ static bool consider(irc_rewriter *r, Op *op, void *cpu) {
 }
 
 bool use_winograd(Module *module, const Options *options) {
-    return irc_apply_once(module, "core.conv", consider, (void *)options->cpu);
+    Setting setting = {options->cpu, find_magnified(module)};
+    bool ok = irc_apply_once(module, "core.conv", consider, &setting);
+    arena_free(&setting.magnified.arena);
+    return ok;
 }

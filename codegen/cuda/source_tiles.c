@@ -118,8 +118,8 @@ void emit_attention(Source *s) {
     line(s, "const Pack<f32, 1> result = {sum};");
     store_here(s, emit_pack(s, attr_expr(s->op, "epilogue"), (Lanes){.lanes = 1}), 1);
     line(s, "};");
-    line(s, "attend<%d, %ld, %ld>(%s - first, %s, query, key, score, value, store);", QUERIES_PER_BLOCK,
-         dim_value(keys.dims[1]), dim_value(out.dims[columns]), dim_code(s, out.dims[queries]),
-         dim_code(s, keys.dims[0]));
+    line(s, "attend<%d, %ld, %ld, %d>(%s - first, %s, query, key, score, value, store);", QUERIES_PER_BLOCK,
+         dim_value(keys.dims[1]), dim_value(out.dims[columns]), attr_bool(s->op, "floored"),
+         dim_code(s, out.dims[queries]), dim_code(s, keys.dims[0]));
     line(s, "}");
 }

@@ -6,6 +6,7 @@
 typedef struct {
     Value *mask;                // added to the scores; may be null
     const Dim *causal_diagonal; // unless it is null, query i sees no key after i + causal_diagonal
+    Floor floor;
 } Masking;
 
 static const Expr *masked_softmax(Builder *b, Shape extents, const Expr *score, Masking masking) {
@@ -16,7 +17,7 @@ static const Expr *masked_softmax(Builder *b, Shape extents, const Expr *score, 
     if (masking.causal_diagonal)
         score = expr_select(expr_less(b->module, dim_add(at.dims[2], masking.causal_diagonal), at.dims[3]),
                             expr_like(score, -INFINITY), score);
-    return softmax_along(b, build_map(b, extents, score), 1U << 3);
+    return softmax_along(b, build_map(b, extents, score), 3, masking.floor);
 }
 
 static bool require_mask(Op *op, int index, Shape scores) {
@@ -29,7 +30,8 @@ bool infer_masked_softmax(Op *op) {
 }
 
 Value *lower_masked_softmax(Builder *b, Op *op) {
-    Masking masking = {operand(op, 1), operand(op, 1) ? NULL : constant(op, 0)};
+    Masking masking = operand(op, 1) ? (Masking){operand(op, 1), .floor = FLOOR_IN_VECTORS}
+                                     : (Masking){.causal_diagonal = constant(op, 0)};
     return map_result(b, op, masked_softmax(b, shape(result(op, 0)), arg(op, 0), masking));
 }
 
@@ -102,7 +104,8 @@ bool infer_flash_attn(Op *op) {
 Value *lower_flash_attn(Builder *b, Op *op) {
     Attention a = attention_of(b, op, "dropout");
     a.masking =
-        (Masking){operand(op, 4), attr_bool(op, "causal") ? dim_sub(extent(a.keys, 2), extent(a.queries, 2)) : NULL};
+        (Masking){operand(op, 4),
+                  .causal_diagonal = attr_bool(op, "causal") ? dim_sub(extent(a.keys, 2), extent(a.queries, 2)) : NULL};
     return attend(b, a);
 }
 
@@ -112,7 +115,7 @@ bool infer_efficient_attention(Op *op) { return refuse_operands(op, 4, 7) && inf
 Value *lower_efficient_attention(Builder *b, Op *op) {
     Attention a = attention_of(b, op, "dropout_p");
     a.scale = f32_attr(op, "scale");
-    a.masking = (Masking){operand(op, 3), attr_bool(op, "causal") ? constant(op, 0) : NULL};
+    a.masking = (Masking){operand(op, 3), .causal_diagonal = attr_bool(op, "causal") ? constant(op, 0) : NULL};
     return attend(b, a);
 }
 

@@ -31,6 +31,10 @@ Value *mean_along(Builder *b, const Value *x, uint32_t axes, const Expr *element
     return build_map(b, shape(sum), expr_div(load_element(sum), count_along(x, axes, dtype(sum))));
 }
 
+Value *centre_along(Builder *b, Value *x, uint32_t axes) {
+    return build_cast(b, mean_along(b, x, axes, expr_cast(load_element(x), DT_F64)), dtype_computed(dtype(x)));
+}
+
 Value *log_of_sum_of_exp(Builder *b, Shape extents, uint32_t axes, const Expr *exponent) {
     Value *sum = build_reduce_axes(b, EXPR_ADD, extents, axes, expr_unary(EXPR_EXP, exponent));
     return build_map(b, shape(sum), expr_unary(EXPR_LOG, load_element(sum)));

@@ -39,59 +39,98 @@ static Value *convolve(Builder *b, Planar conv) {
     return build_conv(b, conv.x, filter, geometry);
 }
 
-// With stride s, the outputs fall into s phases along each axis, and each phase is a plain conv of the input with every
-// s-th tap. So one conv computes all phases as extra channels, ordered [group, phase y, phase x, channel], and a map
-// interleaves them.
+// With stride s, the outputs of a transposed conv fall into s phases along each axis, and each phase takes every s-th
+// tap.
 
-// How many input pixels reach one output.
+// How many input pixels may reach one output.
 static const Dim *phase_taps(const struct WindowAxis *axis) {
     return dim_plus(dim_over(dim_times(dim_plus(axis->size, -1), axis->dilation), axis->stride), 1);
 }
 
-static Value *phase_filter(Builder *b, Planar conv) {
-    Value *filter = conv.filter;
-    const struct WindowAxis *axes = conv.axes;
-    const Dim *depth = dim_over(extent(filter, 0), conv.groups);
-    Shape channels = SHAPE(dim_like(depth, conv.groups), dim_like(depth, axes[0].stride),
-                           dim_like(depth, axes[1].stride), extent(filter, 1));
-    Shape taps = SHAPE(phase_taps(&axes[0]), phase_taps(&axes[1]), depth);
+static bool has_even_phases(const struct WindowAxis *axis) {
+    return axis->stride == 1 ||
+           (axis->dilation == 1 && dim_is(dim_mod(axis->size, dim_like(axis->size, axis->stride)), 0));
+}
+
+static Shape transposed_extents(Planar conv) {
+    return SHAPE(extent(conv.x, 0), conv.axes[0].output, conv.axes[1].output,
+                 dim_times(extent(conv.filter, 1), conv.groups));
+}
+
+// The filter of a conv that gives `phases` outputs for each of the op's channels, ordered [group, phase y, phase x,
+// channel]. Its window has `taps`, which lie `phases` apart in the op's filter, and run backwards.
+static Value *phase_filter(Builder *b, Planar conv, Shape taps, Shape phases) {
+    const Dim *depth = dim_over(extent(conv.filter, 0), conv.groups);
+    Shape channels = SHAPE(dim_like(depth, conv.groups), phases.dims[0], phases.dims[1], extent(conv.filter, 1));
+    shape_append(&taps, depth);
     Shape extents = shape_join(taps, channels), at = shape_indices(extents, 0);
     Shape source = SHAPE(dim_add(dim_mul(at.dims[3], depth), at.dims[2]), at.dims[6]);
-    const Expr *exists = expr_constant(b->module, DT_BOOL, (Scalar){1});
-    for (int i = 0; i < 2; i++) {
-        const Dim *back = dim_sub(dim_plus(taps.dims[i], -1), at.dims[i]);
-        const Dim *reach = dim_add(dim_times(back, axes[i].stride), at.dims[4 + i]);
-        shape_append(&source, dim_over(reach, axes[i].dilation));
-        exists = expr_and(expr_and(exists, expr_less(b->module, shape_last(source), axes[i].size)),
-                          expr_less(b->module, dim_mod(reach, dim_like(reach, axes[i].dilation)), dim_like(reach, 1)));
-    }
-    const Expr *weight = expr_widen(expr_load(filter, source));
-    Value *phased = build_map(b, extents, expr_guard(exists, weight, expr_like(weight, 0)));
+    for (int i = 0; i < 2; i++)
+        shape_append(&source,
+                     dim_add(dim_mul(dim_sub(dim_plus(taps.dims[i], -1), at.dims[i]), phases.dims[i]), at.dims[4 + i]));
+    Value *phased = build_map(b, extents, expr_widen(expr_load(conv.filter, source)));
     return build_view(b, phased, shape_join(taps, SHAPE(shape_count(&b->module->dims, channels))));
 }
 
-static Value *convolve_transposed(Builder *b, Planar conv) {
-    const Dim *per_group = extent(conv.filter, 1);
-    Shape extents =
-        SHAPE(extent(conv.x, 0), conv.axes[0].output, conv.axes[1].output, dim_times(per_group, conv.groups));
-    Shape at = shape_indices(extents, 0), source = at;
-    ConvGeometry geometry = {.strides = {1, 1}, .dilations = {1, 1}, .groups = conv.groups};
-    const Dim *group = conv.groups == 1 ? dim_like(per_group, 0) : dim_div(at.dims[3], per_group), *phase = group;
+// Where that conv leaves a phase of the op's `channel`.
+static const Dim *phase_channel(Planar conv, Shape phases, Shape phase, const Dim *channel) {
+    const Dim *per_group = extent(conv.filter, 1),
+              *group = conv.groups == 1 ? dim_like(channel, 0) : dim_div(channel, per_group);
+    const Dim *run = shape_offset(channel->pool, shape_insert(phases, 0, dim_like(group, conv.groups)),
+                                  shape_insert(phase, 0, group));
+    return dim_add(dim_mul(dim_sub(run, group), per_group), channel);
+}
+
+// Each phase is a plain conv of the input, so one conv computes them all, and a map interleaves them.
+static Value *convolve_phases(Builder *b, Planar conv) {
+    Shape extents = transposed_extents(conv), at = shape_indices(extents, 0), source = at, taps = {0}, phases = {0},
+          phase = {0};
+    ConvGeometry geometry = {.strides = {1, 1}, .groups = conv.groups};
     for (int i = 0; i < 2; i++) {
-        struct WindowAxis *axis = &conv.axes[i];
-        if (axis->stride == 1) { // there is one phase, so the conv can skip the gaps instead of multiplying by zeros
-            geometry.dilations[i] = axis->dilation;
-            axis->dilation = 1;
-        }
-        const Dim *uncropped = dim_add(at.dims[i + 1], axis->pad_before), *stride = dim_like(phase, axis->stride);
-        geometry.pads[i] = dim_times(dim_plus(phase_taps(axis), -1), geometry.dilations[i]);
+        const struct WindowAxis *axis = &conv.axes[i];
+        const Dim *uncropped = dim_add(at.dims[i + 1], axis->pad_before), *stride = dim_like(uncropped, axis->stride);
+        shape_append(&taps, dim_div(axis->size, stride));
+        shape_append(&phases, stride);
+        shape_append(&phase, dim_mod(uncropped, stride));
+        geometry.dilations[i] = axis->dilation;
+        geometry.pads[i] = dim_times(dim_plus(taps.dims[i], -1), axis->dilation);
         // Never less than the input, since a conv can pad its far end but not crop it.
         geometry.output[i] = dim_max(dim_ceil_div(dim_add(axis->output, axis->pad_before), stride), axis->input);
         source.dims[i + 1] = dim_div(uncropped, stride);
-        phase = dim_add(dim_mul(phase, stride), dim_mod(uncropped, stride));
     }
-    source.dims[3] = dim_add(dim_mul(dim_sub(phase, group), per_group), at.dims[3]);
-    return build_map(b, extents, expr_load(build_conv(b, conv.x, phase_filter(b, conv), geometry), source));
+    source.dims[3] = phase_channel(conv, phases, phase, at.dims[3]);
+    return build_map(b, extents,
+                     expr_load(build_conv(b, conv.x, phase_filter(b, conv, taps, phases), geometry), source));
+}
+
+// Where some phases have fewer taps, weights of 0 in their place would carry a NaN to outputs that do not read it. So
+// a conv of one pixel multiplies by every tap, and each output adds up the products that reach it.
+static Value *convolve_taps(Builder *b, Planar conv) {
+    Shape extents = transposed_extents(conv), at = shape_indices(extents, 0), source = at, space = {0}, tap = {0};
+    Shape window = SHAPE(conv.axes[0].size, conv.axes[1].size);
+    const Dim *zero = dim_like(at.dims[0], 0), *one = dim_like(zero, 1);
+    const Expr *exists = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    for (int i = 0; i < 2; i++) {
+        const struct WindowAxis *axis = &conv.axes[i];
+        const Dim *uncropped = dim_add(at.dims[i + 1], axis->pad_before);
+        shape_append(&space, phase_taps(axis));
+        source.dims[i + 1] = dim_sub(dim_over(uncropped, axis->stride), dim_index(at.rank + i, space.dims[i]));
+        const Dim *reach = dim_sub(uncropped, dim_times(source.dims[i + 1], axis->stride));
+        shape_append(&tap, dim_over(reach, axis->dilation));
+        exists = expr_and(expr_and(exists, expr_in_range(expr_dim(b->module, source.dims[i + 1]), axis->input)),
+                          expr_and(expr_less(b->module, tap.dims[i], axis->size),
+                                   expr_less(b->module, dim_mod(reach, dim_like(reach, axis->dilation)), one)));
+    }
+    source.dims[3] = phase_channel(conv, window, tap, at.dims[3]);
+    ConvGeometry pointwise = {{1, 1}, {1, 1}, conv.groups, {zero, zero}, {conv.axes[0].input, conv.axes[1].input}};
+    const Expr *product =
+        expr_load(build_conv(b, conv.x, phase_filter(b, conv, SHAPE(one, one), window), pointwise), source);
+    return build_reduce(b, EXPR_ADD, extents, space, expr_guard(exists, product, expr_like(product, 0)));
+}
+
+static Value *convolve_transposed(Builder *b, Planar conv) {
+    return (has_even_phases(&conv.axes[0]) && has_even_phases(&conv.axes[1]) ? convolve_phases : convolve_taps)(b,
+                                                                                                                conv);
 }
 
 // Makes a conv over three axes planar. Each depth of the result becomes an image of the batch, and the input's depths

@@ -222,7 +222,7 @@ Value *lower_decoding_step(Builder *b, Op *op) {
     Value *heads = prepare_heads(b, &d), *cache = store_step(b, &d, heads);
     Value *sources = operand(op, BEAM_OFFSETS) ? source_rows(b, &d) : NULL,
           *scores = score_steps(b, &d, heads, cache, sources);
-    Value *weights = build_map(b, shape(scores), softmax_along(b, scores, 1U << 2));
+    Value *weights = build_map(b, shape(scores), softmax_along(b, scores, 2, FLOOR_NONE));
     set_lowered(b, op, 1, cache);
     if (sources)
         set_lowered(b, op, 2, operand(op, BEAM_OFFSETS));

@@ -99,6 +99,8 @@ static const Expr *as_result(const Op *op, const Expr *x) { return expr_cast(x, 
 
 static const Expr *truth(const Expr *x) { return expr_cast(x, DT_BOOL); }
 
+static const Expr *negation(const Expr *x) { return expr_binary(EXPR_EQ, x, expr_like(x, 0)); }
+
 static const Expr *compare_to_infinity(ExprKind kind, const Expr *x) {
     const Expr *real = is_real(x) ? x : expr_cast(x, DT_F32);
     return expr_binary(kind, expr_unary(EXPR_ABS, real), expr_like(real, INFINITY));
@@ -240,6 +242,13 @@ static const Expr *interpolate(const Expr *x, const Expr *y, const Expr *weight)
                     expr_mul(expr_select(is_near, weight, plus(weight, -1)), expr_sub(y, x)));
 }
 
+// Paddle has a tolerance in f32 and f64, under which the floor of a softmax equals 0.
+const Expr *are_equal(const Expr *x, const Expr *y) {
+    const Expr *same = expr_binary(EXPR_EQ, x, y);
+    return is_real(x) && !dtype_is_half(x->dtype) ? expr_or(same, below(expr_unary(EXPR_ABS, expr_sub(x, y)), 1e-15))
+                                                  : same;
+}
+
 const Expr *are_close(const Op *op, Shape extents) {
     const Expr *x = expr_cast(load_broadcast(operand(op, 0), extents), DT_F64),
                *y = expr_cast(load_broadcast(operand(op, 1), extents), DT_F64);
@@ -269,8 +278,8 @@ BINARY(copysign, x->dtype == DT_BOOL ? x : copy_sign(x, y))
 BINARY(heaviside, expr_select(truth(x), expr_cast(above(x, 0), y->dtype), y))
 BINARY(lerp, interpolate(x, y, arg(op, 2)))
 
-BINARY(equal, expr_binary(EXPR_EQ, x, y))
-BINARY(not_equal, expr_binary(EXPR_NE, x, y))
+BINARY(equal, are_equal(x, y))
+BINARY(not_equal, negation(are_equal(x, y)))
 BINARY(less_than, expr_binary(EXPR_LT, x, y))
 BINARY(less_equal, expr_binary(EXPR_LE, x, y))
 BINARY(greater_than, expr_binary(EXPR_LT, y, x))
@@ -282,7 +291,7 @@ UNARY(isfinite, compare_to_infinity(EXPR_LT, x))
 BINARY(logical_and, expr_and(truth(x), truth(y)))
 BINARY(logical_or, expr_or(truth(x), truth(y)))
 BINARY(logical_xor, expr_binary(EXPR_NE, truth(x), truth(y)))
-UNARY(logical_not, expr_binary(EXPR_EQ, x, expr_like(x, 0)))
+UNARY(logical_not, negation(x))
 BINARY(bitwise_and, expr_binary(EXPR_BIT_AND, x, y))
 BINARY(bitwise_or, expr_binary(EXPR_BIT_OR, x, y))
 BINARY(bitwise_xor, expr_binary(EXPR_BIT_XOR, x, y))

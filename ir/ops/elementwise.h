@@ -38,6 +38,8 @@ static inline const Expr *clamp(const Expr *x, double low, double high) {
     return between(x, expr_like(x, low), expr_like(x, high));
 }
 
+// What equal gives.
+const Expr *are_equal(const Expr *x, const Expr *y);
 // What isclose gives at each point of `extents`.
 const Expr *are_close(const Op *op, Shape extents);
 const Expr *round_half_away(const Expr *x);

@@ -104,3 +104,9 @@ bool require_broadcasts_to(Op *op, const Value *value, Shape extents, const char
     }
     return true;
 }
+
+bool require_countable(Op *op, int result_index, const Dim *count) {
+    const Value *indices = result(op, result_index);
+    return !indices || dtype(indices) != DT_I32 ||
+           require_at_most(op, count, constant(op, INT32_MAX), "it indexes {0} elements, but int32 stops at {1}");
+}

@@ -41,6 +41,8 @@ MUST_CHECK bool require_shape(Op *op, int index, Shape wanted);
 // `what` names the value in the message.
 MUST_CHECK bool require_shape_of(Op *op, const Value *value, Shape wanted, const char *what);
 MUST_CHECK bool require_broadcasts_to(Op *op, const Value *value, Shape extents, const char *what);
+// A result that holds positions among `count` elements, or numbers of them, must not wrap.
+MUST_CHECK bool require_countable(Op *op, int result_index, const Dim *count);
 // Gives the first result `extents`, and the dtype that the attribute `dtype` must name.
 MUST_CHECK bool set_result_of_given_dtype(Op *op, Shape extents);
 // For a function that serves several ops, of which only some have the flag.

@@ -59,7 +59,8 @@ Value *lower_cross_entropy(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis = axis_in(op, attr_int(op, "axis"), rank(x));
     bool use_softmax = attr_bool(op, "use_softmax");
-    const Expr *log = use_softmax ? log_softmax_along(b, x, 1U << axis) : expr_unary(EXPR_LOG, load_element(x));
+    const Expr *log =
+        use_softmax ? log_softmax_along(b, x, axis, FLOOR_IN_VECTORS) : expr_unary(EXPR_LOG, load_element(x));
     // Paddle keeps this finite, so that a class of probability 0 and weight 0 adds nothing.
     Value *surprises = build_map(b, shape(x), expr_binary(EXPR_MIN, expr_like(log, 1e20), times(log, -1)));
     if (attr_bool(op, "soft_label")) {
@@ -94,7 +95,7 @@ Value *lower_margin_cross_entropy(Builder *b, Op *op) {
     const Expr *is_label = expr_binary(EXPR_EQ, label, expr_dim(b->module, shape_last(result_indices(op))));
     const Expr *logit = expr_select(is_label, load_broadcast(penalised, shape(x)), load_element(x));
     Value *logits = build_map(b, shape(x), times(logit, f32_attr(op, "scale")));
-    Value *logs = build_map(b, shape(x), log_softmax_along(b, logits, 1U << axis));
+    Value *logs = build_map(b, shape(x), log_softmax_along(b, logits, axis, FLOOR_NONE));
     set_lowered(b, op, 1, build_map(b, rows, times(load_at_label(op, logs, axis, label), -1)));
     return map_result(b, op, expr_unary(EXPR_EXP, load_element(logs)));
 }

@@ -24,8 +24,10 @@ bool infer_reshape(Op *op) {
             return op_error(op, "the 0 at axis %d of the shape keeps an extent that the operand lacks", i);
         if (!require_at_most(op, constant(op, may_open ? -1 : 0), entry, "the shape has the negative extent {1}"))
             return false;
-        if ((from_data || dim_is(entry, 0)) && i < rank(x) && !dim_is(count, 0))
-            extents.dims[i] = if_zero(entry, extent(x, i), entry);
+        if (from_data && i < rank(x))
+            extents.dims[i] = if_zero(entry, if_zero(count, count, extent(x, i)), entry);
+        else if (dim_is(entry, 0) && i < rank(x) && !dim_is(count, 0))
+            extents.dims[i] = extent(x, i);
         if (may_open && entry->facts.low < 0) {
             open |= 1U << i;
             open_count = dim_add(open_count, dim_if_negative(entry, one, constant(op, 0)));

@@ -4,37 +4,55 @@
 #include "ir/ops/quantise.h"
 #include "ir/signature.h"
 
+#include <float.h>
+
 bool infer_softmax(Op *op) {
     int axis;
     return resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis) && infer_real_function(op);
 }
 
-static uint32_t chosen_axis(Op *op) { return 1U << axis_in(op, attr_int(op, "axis"), rank(operand(op, 0))); }
+static int chosen_axis(Op *op) { return axis_in(op, attr_int(op, "axis"), rank(operand(op, 0))); }
 
-// The element less the greatest of its row, whose exponential cannot overflow.
-static const Expr *below_peak(Builder *b, Value *x, uint32_t axes) {
-    Value *peak = build_reduce_axes(b, EXPR_MAX, shape(x), axes, load_element(x));
-    return expr_sub(load_element(x), load_broadcast(peak, shape(x)));
+// Paddle's code for rows of whole vectors also floors the NaN of a row that is all minus infinity, so a row that is
+// masked throughout has equal shares.
+const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length) {
+    enum { VECTOR = 8 };
+    if (length) {
+        const Expr *is_whole = expr_less(peak->module, dim_mod(length, dim_like(length, VECTOR)), dim_like(length, 1));
+        peak =
+            expr_binary(EXPR_MAX, expr_select(is_whole, expr_like(peak, -FLT_MAX), expr_like(peak, -INFINITY)), peak);
+    }
+    return expr_binary(EXPR_MAX, expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
 }
 
-const Expr *softmax_along(Builder *b, Value *x, uint32_t axes) {
-    Value *powers = build_map(b, shape(x), expr_unary(EXPR_EXP, below_peak(b, x, axes)));
-    Value *sum = build_reduce_axes(b, EXPR_ADD, shape(x), axes, load_element(powers));
+// The element less the greatest of its row, whose exponential cannot overflow.
+static const Expr *below_peak(Builder *b, Value *x, int axis, Floor floor) {
+    const Expr *peak = load_broadcast(build_reduce_axes(b, EXPR_MAX, shape(x), 1U << axis, load_element(x)), shape(x));
+    if (floor == FLOOR_NONE)
+        return expr_sub(load_element(x), peak);
+    bool in_vectors = floor == FLOOR_IN_VECTORS && dtype(x) == DT_F32 && rank(x) &&
+                      dim_is(shape_count(&b->module->dims, shape_range(shape(x), axis + 1, rank(x))), 1);
+    return floored_exponent(load_element(x), peak, in_vectors ? extent(x, axis) : NULL);
+}
+
+const Expr *softmax_along(Builder *b, Value *x, int axis, Floor floor) {
+    Value *powers = build_map(b, shape(x), expr_unary(EXPR_EXP, below_peak(b, x, axis, floor)));
+    Value *sum = build_reduce_axes(b, EXPR_ADD, shape(x), 1U << axis, load_element(powers));
     Value *inverse = build_map(b, shape(sum), expr_div(expr_like(load_element(sum), 1), load_element(sum)));
     return expr_mul(load_element(powers), load_broadcast(inverse, shape(x)));
 }
 
-const Expr *log_softmax_along(Builder *b, Value *x, uint32_t axes) {
-    const Expr *shifted = below_peak(b, x, axes);
-    return expr_sub(shifted, load_broadcast(log_of_sum_of_exp(b, shape(x), axes, shifted), shape(x)));
+const Expr *log_softmax_along(Builder *b, Value *x, int axis, Floor floor) {
+    const Expr *shifted = below_peak(b, x, axis, floor);
+    return expr_sub(shifted, load_broadcast(log_of_sum_of_exp(b, shape(x), 1U << axis, shifted), shape(x)));
 }
 
 Value *lower_softmax(Builder *b, Op *op) {
-    return map_result(b, op, softmax_along(b, operand(op, 0), chosen_axis(op)));
+    return map_result(b, op, softmax_along(b, operand(op, 0), chosen_axis(op), FLOOR_IN_VECTORS));
 }
 
 Value *lower_log_softmax(Builder *b, Op *op) {
-    return map_result(b, op, log_softmax_along(b, operand(op, 0), chosen_axis(op)));
+    return map_result(b, op, log_softmax_along(b, operand(op, 0), chosen_axis(op), FLOOR_PLAIN));
 }
 
 bool require_vectors(Op *op, int first, int last, const Dim *count) {
@@ -61,7 +79,7 @@ static const Expr *inverse_deviation(const Expr *variance, double epsilon) {
 }
 
 static Normalised normalise(Builder *b, Value *x, uint32_t axes, bool centres, double epsilon) {
-    Normalised n = {.mean = centres ? mean_along(b, x, axes, load_element(x)) : NULL};
+    Normalised n = {.mean = centres ? centre_along(b, x, axes) : NULL};
     const Expr *centred = centres ? expr_sub(load_element(x), load_broadcast(n.mean, shape(x))) : load_element(x);
     n.variance = mean_along(b, x, axes, expr_mul(centred, centred));
     n.inverse_deviation = build_map(b, shape(n.variance), inverse_deviation(load_element(n.variance), epsilon));
@@ -208,27 +226,46 @@ Value *lower_group_norm(Builder *b, Op *op) {
     return build_map(b, extents, scale_and_shift(n.element, operand(op, 1), operand(op, 2), channel));
 }
 
+static bool has_own_statistics(const Op *op) {
+    return !attr_bool(op, "use_global_stats") && (!attr_bool(op, "is_test") || attr_bool(op, "trainable_statistics"));
+}
+
+// With its own statistics, Paddle also updates the running ones, which matters only if something reads them.
 bool infer_batch_norm(Op *op) {
-    if (!attr_bool(op, "use_global_stats") && (!attr_bool(op, "is_test") || attr_bool(op, "trainable_statistics")))
-        return op_error(op, "statistics of the batch (is_test:false or trainable_statistics:true) are not supported; "
-                            "export the model after calling eval()");
+    for (int i = 1; i <= 2 && has_own_statistics(op); i++)
+        FOR_EACH (user, operand(op, i)->users)
+            if ((*user)->kind != OP_BATCH_NORM || !has_own_statistics(*user))
+                return op_error(op,
+                                "it would update %%%s as in training, and another op reads that; export the model "
+                                "after calling eval()",
+                                value_name(operand(op, i)));
     return infer_channel_norm(op);
 }
 
-// x * factor + shift, where the two vectors are computed apart so that they fold to constants.
+// As in Paddle, a batch of one pixel passes through.
+static const Expr *normalise_batch(Builder *b, Op *op, const Dim *channel) {
+    Value *x = operand(op, 0);
+    uint32_t axes = (1U << rank(x)) - 1 - (1U << channel_axis(op));
+    const Expr *element = normalise(b, x, axes, true, f32_attr(op, "epsilon")).element;
+    return expr_select(
+        expr_less(b->module, shape_count(&b->module->dims, shape_drop(shape(x), ~axes)), constant(op, 2)),
+        load_element(x), scale_and_shift(element, operand(op, 3), operand(op, 4), channel));
+}
+
+// The mean comes off first, since a large factor would magnify its rounding. The factors fold to constants.
 Value *lower_batch_norm(Builder *b, Op *op) {
-    Value *x = operand(op, 0), *mean = operand(op, 1), *variance = operand(op, 2);
-    DType computed = dtype_computed(dtype(x));
+    const Dim *channel = result_indices(op).dims[channel_axis(op)];
+    if (has_own_statistics(op))
+        return map_result(b, op, normalise_batch(b, op, channel));
+    Value *x = operand(op, 0), *variance = operand(op, 2);
     Shape channels = SHAPE(element_count(variance));
     const Dim *c = dim_index(0, channels.dims[0]);
-    const Expr *inverse = inverse_deviation(
-        expr_cast(expr_load(variance, shape_position(shape(variance), c)), computed), f32_attr(op, "epsilon"));
-    Value *factor = build_map(b, channels, apply_vector(EXPR_MUL, inverse, operand(op, 3), c));
-    const Expr *offset = apply_vector(EXPR_MUL, expr_mul(load_element(factor), expr_like(inverse, -1)), mean, c);
-    Value *shift = build_map(b, channels, apply_vector(EXPR_ADD, offset, operand(op, 4), c));
-    Shape channel = SHAPE(result_indices(op).dims[channel_axis(op)]);
-    return map_result(b, op,
-                      expr_add(expr_mul(load_element(x), expr_load(factor, channel)), expr_load(shift, channel)));
+    const Expr *inverse =
+        inverse_deviation(expr_cast(expr_load(variance, shape_position(shape(variance), c)), dtype_computed(dtype(x))),
+                          f32_attr(op, "epsilon"));
+    Value *factors = build_map(b, channels, apply_vector(EXPR_MUL, inverse, operand(op, 3), c));
+    const Expr *centred = apply_vector(EXPR_SUB, load_element(x), operand(op, 1), channel);
+    return map_result(b, op, scale_and_shift(centred, factors, operand(op, 4), channel));
 }
 
 Value *lower_affine_channel(Builder *b, Op *op) {
@@ -237,12 +274,14 @@ Value *lower_affine_channel(Builder *b, Op *op) {
 }
 
 bool infer_l2_normalise(Op *op) {
-    return infer_softmax(op) && set_result(op, 1, dtype(operand(op, 0)), reduced_shape(op, chosen_axis(op), true));
+    return infer_softmax(op) &&
+           set_result(op, 1, dtype(operand(op, 0)), reduced_shape(op, 1U << chosen_axis(op), true));
 }
 
 Value *lower_l2_normalise(Builder *b, Op *op) {
     Value *x = operand(op, 0);
-    Value *sum = build_reduce_axes(b, EXPR_ADD, shape(x), chosen_axis(op), expr_mul(load_element(x), load_element(x)));
+    Value *sum =
+        build_reduce_axes(b, EXPR_ADD, shape(x), 1U << chosen_axis(op), expr_mul(load_element(x), load_element(x)));
     Value *length = build_map(b, shape(sum), expr_unary(EXPR_SQRT, plus(load_element(sum), f32_attr(op, "epsilon"))));
     set_lowered(b, op, 1, length);
     return map_result(b, op, expr_div(load_element(x), load_broadcast(length, shape(x))));

@@ -4,9 +4,19 @@
 #include "ir/ops/axes.h"
 #include "ir/ops/elementwise.h"
 
+// Paddle's CPU kernels take no exponent below this, so no share of a softmax is 0 and its logarithm is finite.
+enum { LEAST_EXPONENT = -64 };
+typedef enum {
+    FLOOR_NONE, // for ops that Paddle has on a GPU alone
+    FLOOR_PLAIN,
+    FLOOR_IN_VECTORS // by Paddle's vector code, where that applies; see floored_exponent
+} Floor;
+// `length` is that of a row that the vector code takes, or null.
+const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length);
+
 // Each gives the element at the point being computed of a tensor of the extents of `x`.
-const Expr *softmax_along(Builder *b, Value *x, uint32_t axes);
-const Expr *log_softmax_along(Builder *b, Value *x, uint32_t axes);
+const Expr *softmax_along(Builder *b, Value *x, int axis, Floor floor);
+const Expr *log_softmax_along(Builder *b, Value *x, int axis, Floor floor);
 
 typedef struct {
     const Expr *element;

@@ -164,7 +164,8 @@ bool infer_searchsorted(Op *op) {
            (rank(sorted) == 1 ||
             (require_rank(op, 1, rank(sorted), rank(sorted)) &&
              require_shape(op, 1, shape_with(shape(sorted), rank(sorted) - 1, shape_last(shape(values)))))) &&
-           set_result(op, 0, attr_bool(op, "out_int32") ? DT_I32 : DT_I64, shape(values));
+           set_result(op, 0, attr_bool(op, "out_int32") ? DT_I32 : DT_I64, shape(values)) &&
+           require_countable(op, 0, shape_last(shape(sorted)));
 }
 
 Value *lower_searchsorted(Builder *b, Op *op) {

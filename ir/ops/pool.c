@@ -13,13 +13,18 @@ static bool pool_window(Op *op, Window *window) {
 
 static bool require_image(Op *op) { return require_rank(op, 0, spatial_count(op) + 2, spatial_count(op) + 2); }
 
+// The second result, if there is one, holds offsets in a channel.
+static bool infer_offsets(Op *op) {
+    return set_result(op, 1, DT_I32, shape(result(op, 0))) &&
+           require_countable(op, 1, shape_count(&op->module->dims, spatial_of(op, shape(operand(op, 0)))));
+}
+
 bool infer_pool(Op *op) {
     Window window;
     if (op->kind == OP_LP_POOL2D && attr_real(op, "norm_type") == 0)
         return op_error(op, "attribute 'norm_type' must not be 0");
     return require_image(op) && require_real(op, 0) && pool_window(op, &window) &&
-           set_image(op, channel_of(op, shape(operand(op, 0))), window_outputs(&window)) &&
-           set_result(op, 1, DT_I32, shape(result(op, 0)));
+           set_image(op, channel_of(op, shape(operand(op, 0))), window_outputs(&window)) && infer_offsets(op);
 }
 
 // Along one axis, the window of the output at `index`: it covers [start, start + steps), of which [start, end) counts.
@@ -122,7 +127,7 @@ bool infer_fractional_pool(Op *op) {
         if (!require_at_most(op, dim_add(outputs.dims[i], dim_max(dim_plus(sizes.dims[i], -1), constant(op, 0))),
                              extent(operand(op, 0), 2 + i), "the windows need {0} pixels, but the image has {1}"))
             return false;
-    return set_image(op, extent(operand(op, 0), 1), outputs) && set_result(op, 1, DT_I32, shape(result(op, 0)));
+    return set_image(op, extent(operand(op, 0), 1), outputs) && infer_offsets(op);
 }
 
 static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(op->module, dim), DT_F32); }

@@ -158,7 +158,7 @@ Value *lower_gumbel_softmax(Builder *b, Op *op) {
     const Expr *noisy = expr_sub(x, expr_unary(EXPR_LOG, plus(wait, 1e-20)));
     Value *logits = build_map(b, extents, expr_div(noisy, expr_like(x, f32_attr(op, "temperature"))));
     if (!attr_bool(op, "hard") || !extents.rank)
-        return map_result(b, op, softmax_along(b, logits, 1U << axis));
+        return map_result(b, op, softmax_along(b, logits, axis, FLOOR_IN_VECTORS));
     Value *peak = build_reduce_axes(b, EXPR_MAX, extents, 1U << axis, load_element(logits));
     const Expr *index = expr_dim(b->module, result_indices(op).dims[axis]);
     const Expr *is_peak = expr_binary(EXPR_EQ, load_element(logits), load_broadcast(peak, extents));

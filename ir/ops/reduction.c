@@ -49,7 +49,12 @@ static Value *reduce_operand(Builder *b, Op *op, ExprKind combiner) {
     return build_reduce_axes(b, combiner, shape(x), reduced_axes(op), expr_cast(load_element(x), dtype(result(op, 0))));
 }
 
-Value *lower_sum(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_ADD); }
+// Paddle converts the sum of 16-bit floats, but each element of other types.
+Value *lower_sum(Builder *b, Op *op) {
+    Value *x = operand(op, 0);
+    return dtype_is_half(dtype(x)) ? build_reduce_axes(b, EXPR_ADD, shape(x), reduced_axes(op), load_element(x))
+                                   : reduce_operand(b, op, EXPR_ADD);
+}
 
 Value *lower_nansum(Builder *b, Op *op) {
     const Expr *x = expr_widen(load_element(operand(op, 0)));
@@ -98,7 +103,7 @@ bool infer_real_reduction(Op *op) {
 Value *lower_variance(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     uint32_t axes = reduced_axes(op);
-    const Expr *gap = expr_sub(load_element(x), load_broadcast(mean_along(b, x, axes, load_element(x)), shape(x)));
+    const Expr *gap = expr_sub(load_element(x), load_broadcast(centre_along(b, x, axes), shape(x)));
     Value *squares = build_reduce_axes(b, EXPR_ADD, shape(x), axes, expr_mul(gap, gap));
     const Expr *count = count_along(x, axes, gap->dtype), *freedom = plus(count, -attr_real(op, "correction"));
     const Expr *divisor =
@@ -236,7 +241,7 @@ Value *lower_equal_all(Builder *b, Op *op) {
             expr_and(alike, expr_binary(EXPR_EQ, expr_dim(b->module, extent(x, i)), expr_dim(b->module, extent(y, i))));
     }
     Shape at = shape_indices(common, 0);
-    Value *all = build_reduce_axes(b, EXPR_MIN, common, ~0U, expr_binary(EXPR_EQ, expr_load(x, at), expr_load(y, at)));
+    Value *all = build_reduce_axes(b, EXPR_MIN, common, ~0U, are_equal(expr_load(x, at), expr_load(y, at)));
     return map_result(b, op, expr_and(alike, load_scalar(all)));
 }
 
@@ -256,7 +261,9 @@ bool infer_arg_extreme(Op *op) {
         return false;
     if (!flatten && !rank(operand(op, 0)) && attr_bool(op, "keepdims")) // Paddle keeps the axis that a scalar lacks
         return set_result(op, 0, element, SHAPE(constant(op, 1)));
-    return infer_reduction(op, element, "keepdims", true);
+    return infer_reduction(op, element, "keepdims", true) &&
+           require_countable(op, 0,
+                             shape_count(&op->module->dims, shape_drop(shape(operand(op, 0)), ~reduced_axes(op))));
 }
 
 static Value *lower_arg_extreme(Builder *b, Op *op, ExprKind combiner) {
@@ -276,19 +283,6 @@ bool infer_cumulative(Op *op) {
            set_result(op, 0, dtype(x), flatten ? SHAPE(element_count(x)) : shape(x));
 }
 
-// Each sum is taken afresh below its own peak, so that none underflows. That makes the time quadratic in the length.
-static Value *running_logsumexp(Builder *b, Shape extents, const Expr *element) {
-    Value *x = build_map(b, extents, expr_widen(element));
-    Value *shifts = finite_peaks(b, build_scan(b, EXPR_MAX, extents, load_element(x)));
-    Shape at = shape_indices(extents, 0);
-    const Dim *earlier = dim_index(at.rank, shape_last(extents));
-    const Expr *term =
-        expr_unary(EXPR_EXP, expr_sub(expr_load(x, shape_with(at, at.rank - 1, earlier)), load_element(shifts)));
-    Value *sums = build_reduce(b, EXPR_ADD, extents, SHAPE(shape_last(extents)),
-                               expr_select(expr_less(b->module, shape_last(at), earlier), expr_like(term, 0), term));
-    return build_map(b, extents, expr_add(load_element(shifts), expr_unary(EXPR_LOG, load_element(sums))));
-}
-
 // `identity` is what an exclusive scan starts with.
 static Value *lower_cumulative(Builder *b, Op *op, double identity) {
     int axis;
@@ -304,8 +298,9 @@ static Value *lower_cumulative(Builder *b, Op *op, double identity) {
                              expr_load(x, shape_with(at, at.rank - 1, dim_plus(shape_last(at), -1))),
                              expr_like(element, identity));
     }
+    // In f32, a long row's logarithm would stop growing.
     Value *totals = op->kind == OP_LOGCUMSUMEXP
-                        ? running_logsumexp(b, shape(x), element)
+                        ? build_scan(b, EXPR_LOG_ADD_EXP, shape(x), expr_cast(element, DT_F64))
                         : build_scan(b, op->kind == OP_CUMPROD ? EXPR_MUL : EXPR_ADD, shape(x), element);
     return swap_with_last(b, attr_bool(op, "reverse") ? reverse_last(b, totals) : totals, axis);
 }
@@ -319,8 +314,11 @@ bool infer_logcumsumexp(Op *op) { return require_real(op, 0) && infer_cumulative
 Value *lower_logcumsumexp(Builder *b, Op *op) { return lower_cumulative(b, op, -INFINITY); }
 
 bool infer_running_extreme(Op *op) {
+    const Value *x = operand(op, 0);
     DType element;
-    return infer_cumulative(op) && index_dtype_of(op, &element) && set_result(op, 1, element, shape(operand(op, 0)));
+    int axis;
+    return infer_cumulative(op) && index_dtype_of(op, &element) && set_result(op, 1, element, shape(x)) &&
+           operand_axis(op, 1, rank(x), &axis) && (!rank(x) || require_countable(op, 1, extent(x, axis)));
 }
 
 // The index is that of the last element so far that equals the extreme or is NaN.

@@ -192,9 +192,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     ratio = expr_select(s.is_copy, expr_like(ratio, 1), ratio);
     const Expr *width = expr_binary(EXPR_MAX, ratio, expr_like(ratio, 1));
     const Expr *centre = expr_mul(ratio, plus(expr_cast(expr_dim(b->module, in_table.dims[0]), ratio->dtype), 0.5));
-    // Both tables must start at the same pixel. In f64 the products are exact, so it is no matter which are fused.
-    const Expr *middle = plus(expr_cast(expr_dim(b->module, in_table.dims[0]), DT_F64), 0.5);
-    const Expr *start = expr_sub(expr_mul(expr_cast(ratio, DT_F64), middle), times(expr_cast(width, DT_F64), reach));
+    const Expr *start = expr_sub(centre, times(width, reach));
     const Expr *source = expr_add(nearest_pixel(op, s, plus(start, 0.5)), expr_dim(b->module, in_table.dims[1]));
     const Expr *distance =
         expr_unary(EXPR_ABS, expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));

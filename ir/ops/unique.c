@@ -35,7 +35,8 @@ bool infer_unique(Op *op) {
         op->doubted_dtypes |= (uint32_t)(declared && declared->dtype == DT_F32) << i; // Paddle's default
         set_result(op, i, index, SHAPE(i == roles_of(op).inverse ? extents.dims[axis] : count));
     }
-    return set_result(op, 0, dtype(operand(op, 0)), shape_with(extents, axis, count));
+    return set_result(op, 0, dtype(operand(op, 0)), shape_with(extents, axis, count)) &&
+           require_countable(op, 1, extents.dims[axis]);
 }
 
 // The indices that sort the rows of a matrix, by a stable sort for each column from the last to the first.

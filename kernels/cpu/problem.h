@@ -9,5 +9,5 @@
     X(tile_rows) X(tile_columns) X(batches) X(rows) X(groups) X(depth) X(columns) X(is_pointwise) X(in_height) \
     X(in_width) X(out_height) X(out_width) X(window_height) X(window_width) X(stride_y) X(stride_x) X(dilation_y) \
     X(dilation_x) X(pad_top) X(pad_left) X(prefetches) X(is_whole) \
-    X(patch_height) X(patch_width) X(step_y) X(step_x) X(block) X(chunk) X(slice)
+    X(patch_height) X(patch_width) X(step_y) X(step_x) X(block) X(chunk) X(slice) X(levels_argument) X(direct_argument)
 // clang-format on

@@ -3,9 +3,12 @@
 //
 // A large window is cut into smaller ones, and the channels into chunks. A piece is one chunk of one such window, and
 // the products of all pieces are added up before the transform back. The result's channels are done a slice at a time.
+//
+// The transforms mix all the pixels of a patch, so each output bears the rounding of the loudest. A patch in which that
+// would show is summed directly instead.
 #include "kernels/cpu/winograd.h"
 
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/direct.h"
 
 // The polynomial in y whose roots are the squares of the points, but for the pair `left_out`, applied to every other
 // element of `x`.
@@ -112,6 +115,58 @@ INLINE void finish_patch(const KernelArg *args, const Problem *p, Corner at, con
                    (const float *)done[i][j]);
 }
 
+enum { FRACTION_BITS = 23, INFINITE_LEVEL = 0xff << FRACTION_BITS };
+
+INLINE int32_t louder(int32_t a, int32_t b) { return a > b ? a : b; }
+
+// Whether no pixel that the patch reads is far louder than the loudest in the window of each of its outputs. A level is
+// the bits of a float that is not negative, so levels are ordered as integers, with NaN above all.
+INLINE bool is_even(const KernelArg *args, const Problem *p, Corner at) {
+    const int64_t taps_y = p->patch_height - p->step_y + 1, taps_x = p->patch_width - p->step_x + 1;
+    const int64_t height = ceil_over(p->window_height, taps_y) * taps_y + p->step_y - 1,
+                  width = ceil_over(p->window_width, taps_x) * taps_x + p->step_x - 1;
+    const int64_t top = at.y - p->pad_top, left = at.x - p->pad_left;
+    int32_t loudest = 0, quietest = INT32_MAX, windows[MAX_PATCH][MAX_PATCH] = {0};
+    ROLLED for (int64_t y = 0; y < height; y++) {
+        if (!in_range(top + y, p->in_height))
+            continue;
+        const int32_t *line = (const int32_t *)args[p->levels_argument].pointer +
+                              (at.image * p->in_height + top + y) * p->in_width + left;
+        int32_t runs[MAX_PATCH] = {0};
+        UNROLLED for (int x = 0; x < width; x++) {
+            const int32_t level = in_range(left + x, p->in_width) ? line[x] & INT32_MAX : 0;
+            loudest = louder(loudest, level);
+            UNROLLED for (int j = 0; j < p->step_x; j++) if (in_range(x - j, p->window_width)) runs[j] =
+                louder(runs[j], level);
+        }
+        UNROLLED for (int i = 0; i < p->step_y; i++) if (in_range(y - i, p->window_height))
+            UNROLLED for (int j = 0; j < p->step_x; j++) windows[i][j] = louder(windows[i][j], runs[j]);
+    }
+    UNROLLED for (int i = 0; i < p->step_y; i++)
+        UNROLLED for (int j = 0; j < p->step_x; j++) if (at.y + i < p->out_height && at.x + j < p->out_width &&
+                                                         windows[i][j] < quietest) quietest = windows[i][j];
+    return loudest - quietest <= WIDEST_OCTAVES << FRACTION_BITS && loudest < INFINITE_LEVEL;
+}
+
+// A tile is one line of the patch's outputs.
+INLINE void sum_patch_directly(const KernelArg *args, const Problem *whole, Corner at, int64_t column) {
+    Problem p = *whole;
+    p.tile_rows = least(p.step_x, p.tile_rows);
+    p.prefetches = 0;
+    const float *panel =
+        (const float *)args[p.direct_argument].pointer + column * p.window_height * p.window_width * p.depth;
+    const int64_t count = least(p.tile_columns, p.columns - column), width = least(p.step_x, p.out_width - at.x);
+    ROLLED for (int64_t i = 0; i < least(p.step_y, p.out_height - at.y); i++) {
+        const int64_t first = (at.image * p.out_height + at.y + i) * p.out_width + at.x;
+        ROLLED for (int64_t row = first; row < first + width; row += p.tile_rows) {
+            _Alignas(64) Sums done;
+            sum_tile(&p, &done, args[0].pointer, args[2].pointer, panel, row, first + width - 1, panel);
+            ROLLED for (int64_t r = 0; r < least(p.tile_rows, first + width - row); r++)
+                finish(args, row + r, column, count, (const float *)done.at[r]);
+        }
+    }
+}
+
 INLINE void multiply_tile(const Problem *p, const float *points, const float *panel, const float *ahead,
                           float *products, bool is_first) {
     const float *inputs[MAX_ROWS];
@@ -160,9 +215,14 @@ INLINE void run_block(const KernelArg *args, const Problem *p, int64_t slice, in
                          products + point * winograd_stride(p->block, p->slice) + column, patches, piece == 0);
     }
     Corner at = start;
-    for (int64_t i = 0; i < patches; i++, at = next_corner(p, at))
-        ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
-            finish_patch(args, p, at, products + i * p->slice + column, slice * p->slice + column);
+    for (int64_t i = 0; i < patches; i++, at = next_corner(p, at)) {
+        if (__builtin_expect(is_even(args, p, at), 1))
+            ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
+                finish_patch(args, p, at, products + i * p->slice + column, slice * p->slice + column);
+        else
+            ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
+                sum_patch_directly(args, p, at, slice * p->slice + column);
+    }
 }
 
 // A task is the patches of one tile, in one slice. A part cuts its tasks into blocks of about equal size.

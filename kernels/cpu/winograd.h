@@ -8,6 +8,11 @@
 
 enum { MAX_PATCH = 8, MAX_PAIRS = 3 };
 
+// A pixel's level is the sum of the squares of its channels, each times a gain that stands for the weights that it
+// meets. A patch goes through the transforms if its levels are finite and span no more than WIDEST_OCTAVES. Gains run
+// from 1 to 2^GAIN_OCTAVES, and no weight is greater than that, so then nothing overflows.
+enum { WIDEST_OCTAVES = 6, GAIN_OCTAVES = 30 };
+
 // These points keep rounding errors low: about 1e-5 of the result's root mean square at most for size 6, and 3e-5
 // for 8.
 static inline __attribute__((always_inline)) float winograd_point(int64_t size, int64_t pair) {

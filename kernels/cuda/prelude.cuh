@@ -80,18 +80,21 @@ template <class To, class From> inline To cast(From x) {
 // The kinds of ir/expr.h. Integers wrap.
 
 #define WRAPPING(name, operator)                                                                                       \
-    template <class T> inline T op_##name(T x, T y) {                                                                  \
-        if constexpr (is_real<T>)                                                                                      \
-            return x operator y;                                                                                       \
-        else                                                                                                           \
-            return T(u64(x) operator u64(y));                                                                          \
-    }
+    template <class T> inline T op_##name(T x, T y) { return T(u64(x) operator u64(y)); }
 WRAPPING(add, +)
 WRAPPING(sub, -)
 WRAPPING(mul, *)
 WRAPPING(bit_and, &)
 WRAPPING(bit_or, |)
 WRAPPING(bit_xor, ^)
+
+// Unlike the operators, these are never fused into a multiply-add.
+#define ROUNDED(name)                                                                                                  \
+    inline f32 op_##name(f32 x, f32 y) { return __f##name##_rn(x, y); }                                                \
+    inline f64 op_##name(f64 x, f64 y) { return __d##name##_rn(x, y); }
+ROUNDED(add)
+ROUNDED(sub)
+ROUNDED(mul)
 
 template <class T> inline T op_shift_left(T x, T count) { return T(u64(x) << (count & (8 * sizeof(T) - 1))); }
 template <class T> inline T op_shift_right(T x, T count) { return T(x >> (count & (8 * sizeof(T) - 1))); }
@@ -146,6 +149,10 @@ MATH_OF_TWO(pow)
 MATH_OF_TWO(atan2)
 MATH_OF_TWO(fmod)
 
+template <class T> inline T op_logaddexp(T x, T y) {
+    return op_add(op_max(x, y), op_log1p(op_exp(x == y ? T(0) : -op_abs(op_sub(x, y)))));
+}
+
 // The atoms of ir/dim.h.
 
 inline i64 dim_div(i64 x, i64 y) { return y == 0 ? 0 : x / y - (x % y != 0 && (x < 0) != (y < 0)); }
@@ -171,6 +178,9 @@ struct combine_add {
 };
 struct combine_mul {
     template <class T> T operator()(T total, T next) const { return op_mul(total, next); }
+};
+struct combine_logaddexp {
+    template <class T> T operator()(T total, T next) const { return op_logaddexp(total, next); }
 };
 struct combine_min {
     template <class T> T operator()(T total, T next) const { return next != next ? next : op_min(next, total); }

@@ -83,7 +83,11 @@ inline void stage_rows(f32 (&staged)[ROWS][PITCH], i64 rows, Element element) {
 
 // softmax(score(query * key')) * value for up to QUERIES queries, whose scores never reach memory. Keys come a warp's
 // width at a time, one to each lane, and the sums so far are rescaled whenever the greatest score rises.
-template <int QUERIES, int DEPTH, int WIDTH, class Query, class Key, class Score, class Value, class Store>
+//
+// The floor of a share is not known until the greatest score is, so every key gets the floor on top of its share. The
+// difference is lost in rounding, unless the share is all but the floor itself.
+template <int QUERIES, int DEPTH, int WIDTH, bool FLOORED, class Query, class Key, class Score, class Value,
+          class Store>
 inline void attend(i64 queries, i64 keys, Query query, Key key, Score score, Value value, Store store) {
     constexpr int OWN = QUERIES / (BLOCK / WARP), QUADS = (DEPTH + 3) / 4, COLUMNS = (WIDTH + WARP - 1) / WARP;
     __shared__ __align__(16) f32 staged_queries[QUERIES][4 * QUADS];
@@ -91,7 +95,10 @@ inline void attend(i64 queries, i64 keys, Query query, Key key, Score score, Val
     __shared__ f32 staged_values[WARP][(WIDTH + 3) / 4 * 4];
     const f32 lowest = __uint_as_float(0xff800000);
     const int lane = threadIdx.x % WARP, first = threadIdx.x / WARP * OWN;
-    f32 peaks[OWN], totals[OWN] = {}, sums[OWN][COLUMNS] = {};
+    f32 peaks[OWN], totals[OWN] = {}, sums[OWN][COLUMNS] = {}, floors[COLUMNS] = {};
+    // A power of two no greater than 1 / keys keeps the sums within the range of the values.
+    const f32 unit = __uint_as_float(0x7e800000 - (__float_as_uint(f32(keys)) & 0x7f800000)),
+              least = unit * 1.60381089e-28F; // e^-64
     LANES(OWN) peaks[l] = lowest;
 
     __syncthreads();
@@ -120,7 +127,7 @@ inline void attend(i64 queries, i64 keys, Query query, Key key, Score score, Val
             f32 base = peak == lowest ? 0.0F : peak; // all keys so far are masked
             f32 shrink = expf(peaks[row] - base);
             peaks[row] = peak;
-            shares[row] = expf(own - base);
+            shares[row] = expf(own - base) * unit;
             totals[row] = totals[row] * shrink + shares[row];
             LANES(COLUMNS) sums[row][l] *= shrink;
         }
@@ -128,6 +135,8 @@ inline void attend(i64 queries, i64 keys, Query query, Key key, Score score, Val
         for (int from = 0; from < WARP; from++) {
             f32 values[COLUMNS];
             LANES(COLUMNS) values[l] = staged_values[from][op_min(l * WARP + lane, WIDTH - 1)];
+            if constexpr (FLOORED)
+                LANES(COLUMNS) floors[l] += least * values[l];
 #pragma unroll
             for (int row = 0; row < OWN; row++) {
                 f32 share = __shfl_sync(WHOLE_WARP, shares[row], from);
@@ -137,10 +146,13 @@ inline void attend(i64 queries, i64 keys, Query query, Key key, Score score, Val
     }
 #pragma unroll
     for (int row = 0; row < OWN; row++) {
-        f32 total = team_total<1, false>(totals[row], combine_add()), inverse = keys ? 1 / total : 0.0F;
+        f32 total = team_total<1, false>(totals[row], combine_add());
+        // Of a row that is masked throughout, the floors are all that is left; see floored_exponent.
+        total = FLOORED && total == 0 && keys % 8 == 0 ? least * f32(keys) : total;
+        const f32 inverse = !keys ? 0.0F : total == 0 ? lowest - lowest : 1 / total;
         LANES(COLUMNS) {
             if (first + row < queries && l * WARP + lane < WIDTH)
-                store(first + row, l * WARP + lane, sums[row][l] * inverse);
+                store(first + row, l * WARP + lane, (sums[row][l] + floors[l]) * inverse);
         }
     }
 }
