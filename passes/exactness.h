@@ -1,4 +1,4 @@
-// Where a pass must keep the last bit of a float. docs/reliability.md states the rule that this serves.
+// Where a pass must keep the last bit of a float. docs/rounding.md states the rule that this serves.
 #pragma once
 
 #include "passes/patterns.h"

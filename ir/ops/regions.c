@@ -2,6 +2,8 @@
 #include "ir/ops/boxes.h"
 #include "ir/ops/sampling.h"
 
+#include <float.h>
+
 enum { BOXES = 1, COUNTS = 2 };
 
 bool infer_region_pool(Op *op) {
@@ -135,11 +137,12 @@ static const Expr *over_bin(Builder *b, const Op *op, const Bin *bin, ExprKind c
         build_reduce(b, combiner, shape(result(op, 0)), bin->space, expr_guard(bin->inside, body, identity)));
 }
 
-// An empty bin gives 0, and the index -1.
+// An empty bin gives 0, and the index -1. NaN is passed over.
 Value *lower_roi_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Bin bin = bin_of(b, op, result_indices(op).dims[1]);
-    const Expr *pixel = expr_widen(load_from(x, bin.position)), *greatest = over_bin(b, op, &bin, EXPR_MAX, pixel);
+    const Expr *pixel = expr_widen(load_from(x, bin.position));
+    const Expr *greatest = over_bin(b, op, &bin, EXPR_MAX, expr_binary(EXPR_MAX, pixel, expr_like(pixel, -FLT_MAX)));
     const Expr *offset =
         offset_within(b->module, shape_range(shape(x), 2, 4), (Position){{bin.position.at[2], bin.position.at[3]}});
     const Expr *none = expr_like(offset, INT32_MAX);

@@ -119,32 +119,42 @@ enum { FRACTION_BITS = 23, INFINITE_LEVEL = 0xff << FRACTION_BITS };
 
 INLINE int32_t louder(int32_t a, int32_t b) { return a > b ? a : b; }
 
-// Whether no pixel that the patch reads is far louder than the loudest in the window of each of its outputs. A level is
-// the bits of a float that is not negative, so levels are ordered as integers, with NaN above all.
+// Along one axis: how many pixels a patch reads, and the middle of its first output's window. The middle is narrower
+// than the step, so that no one pixel is in that of every output.
+typedef struct {
+    int64_t reach, middle_start, middle_size;
+} Span;
+
+INLINE Span span_of(int64_t window, int64_t size, int64_t step) {
+    const int64_t taps = size - step + 1, middle = least(window, step > 1 ? step - 1 : 1);
+    return (Span){ceil_over(window, taps) * taps + step - 1, (window - middle) / 2, middle};
+}
+
+// Whether no pixel that the patch reads is far louder than the loudest in the middle of any output's window. Levels are
+// not negative, so their bits are in the same order, with NaN above all.
 INLINE bool is_even(const KernelArg *args, const Problem *p, Corner at) {
-    const int64_t taps_y = p->patch_height - p->step_y + 1, taps_x = p->patch_width - p->step_x + 1;
-    const int64_t height = ceil_over(p->window_height, taps_y) * taps_y + p->step_y - 1,
-                  width = ceil_over(p->window_width, taps_x) * taps_x + p->step_x - 1;
+    const Span down = span_of(p->window_height, p->patch_height, p->step_y),
+               across = span_of(p->window_width, p->patch_width, p->step_x);
     const int64_t top = at.y - p->pad_top, left = at.x - p->pad_left;
-    int32_t loudest = 0, quietest = INT32_MAX, windows[MAX_PATCH][MAX_PATCH] = {0};
-    ROLLED for (int64_t y = 0; y < height; y++) {
+    const int32_t *levels = args[p->levels_argument].pointer;
+    int32_t loudest = 0, quietest = INT32_MAX, middles[MAX_PATCH][MAX_PATCH] = {0};
+    ROLLED for (int64_t y = 0; y < down.reach; y++) {
         if (!in_range(top + y, p->in_height))
             continue;
-        const int32_t *line = (const int32_t *)args[p->levels_argument].pointer +
-                              (at.image * p->in_height + top + y) * p->in_width + left;
+        const int32_t *line = levels + (at.image * p->in_height + top + y) * p->in_width + left;
         int32_t runs[MAX_PATCH] = {0};
-        UNROLLED for (int x = 0; x < width; x++) {
+        UNROLLED for (int x = 0; x < across.reach; x++) {
             const int32_t level = in_range(left + x, p->in_width) ? line[x] & INT32_MAX : 0;
             loudest = louder(loudest, level);
-            UNROLLED for (int j = 0; j < p->step_x; j++) if (in_range(x - j, p->window_width)) runs[j] =
-                louder(runs[j], level);
+            UNROLLED for (int j = 0; j < p->step_x; j++) if (in_range(x - j - across.middle_start, across.middle_size))
+                runs[j] = louder(runs[j], level);
         }
-        UNROLLED for (int i = 0; i < p->step_y; i++) if (in_range(y - i, p->window_height))
-            UNROLLED for (int j = 0; j < p->step_x; j++) windows[i][j] = louder(windows[i][j], runs[j]);
+        UNROLLED for (int i = 0; i < p->step_y; i++) if (in_range(y - i - down.middle_start, down.middle_size))
+            UNROLLED for (int j = 0; j < p->step_x; j++) middles[i][j] = louder(middles[i][j], runs[j]);
     }
     UNROLLED for (int i = 0; i < p->step_y; i++)
         UNROLLED for (int j = 0; j < p->step_x; j++) if (at.y + i < p->out_height && at.x + j < p->out_width &&
-                                                         windows[i][j] < quietest) quietest = windows[i][j];
+                                                         middles[i][j] < quietest) quietest = middles[i][j];
     return loudest - quietest <= WIDEST_OCTAVES << FRACTION_BITS && loudest < INFINITE_LEVEL;
 }
 

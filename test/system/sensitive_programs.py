@@ -226,7 +226,11 @@ def constant_features(d):
     features = F32(d.rng.uniform(-1, 1, shape[1]) * d.pick(1, 2024, 70000))
     x = d.feed(np.broadcast_to(features[:, None, None], shape))
     if d.rng.random() < 0.25:
-        mean, variance, gain = d.constant(features), d.constant(0 * features), d.constant(d.rng.uniform(0.5, 2, shape[1]))
+        mean, variance, gain = (
+            d.constant(features),
+            d.constant(0 * features),
+            d.constant(d.rng.uniform(0.5, 2, shape[1])),
+        )
         if d.pick(True, False):  # a conv that hands its input on
             x.name = d.op("conv2d", x.name, d.constant(np.eye(shape[1])[..., None, None]))
         return d.fetch(d.op("batch_norm_", x.name, mean, variance, gain, d.constant(0 * features)))
