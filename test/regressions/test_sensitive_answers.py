@@ -77,7 +77,12 @@ def test_rounding_by_a_large_shift(work, mode):
 @everywhere
 def test_norms_of_constant_features(work, mode):
     features = np.float32([2024, 70000.3, -0.1, 3e30])
-    weights = {"mean": features, "zero": 0 * features, "gain": np.float32([1.3, 0.7, 2, 1]), "bias": np.float32([0.25, -1, 0, 3])}  # fmt: skip
+    weights = {
+        "mean": features,
+        "zero": 0 * features,
+        "gain": np.float32([1.3, 0.7, 2, 1]),
+        "bias": np.float32([0.25, -1, 0, 3]),
+    }
     text = """(%batch) = pd_op.batch_norm_ (%x, %mean, %zero, %gain, %bias)
         (%instance) = pd_op.instance_norm (%x, %gain, %bias)
         (%group) = pd_op.group_norm (%x, %gain, %bias) {groups:4}"""
@@ -91,7 +96,9 @@ def test_norms_of_constant_features(work, mode):
 def test_batch_norm_by_the_statistics_of_its_batch(work, mode, flags):
     weights = {name: np.float32([1, 2]) for name in ("mean", "variance", "gain", "bias")}
     text = data("x", "-1x2xf32") + parameters(weights)
-    model = mode.compile(work, text + f"(%y) = pd_op.batch_norm_ (%x, %mean, %variance, %gain, %bias) {{{flags}}}" + output("y"), weights)  # fmt: skip
+    model = mode.compile(
+        work, text + f"(%y) = pd_op.batch_norm_ (%x, %mean, %variance, %gain, %bias) {{{flags}}}" + output("y"), weights
+    )
     x = np.float32([[1, 2], [3, 8], [5, 2]])
     assert_allclose(mode.run(model, {"x": x})["y"], (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5) * [1, 2] + [1, 2], 1e-5)
     assert_array_equal(mode.run(model, {"x": x[:1]})["y"], x[:1])  # as in Paddle
@@ -188,7 +195,7 @@ def test_logcumsumexp_of_a_long_row(work, mode):
         "(%v, %y) = pd_op.cummax (%x) {axis:2,dtype:int32}",
         "(%v, %y) = pd_op.max_pool2d_with_index (%x) {kernel_size:[1,1]}",
         "(%v, %y) = pd_op.unique (%x) {return_index:true,dtype:int32}",
-        "(%row) = pd_op.flatten (%x) {start_axis:0,stop_axis:3}\n(%y) = pd_op.searchsorted (%row, %row) {out_int32:true}",
+        "(%row) = pd_op.reshape (%x) {shape:[-1]}\n(%y) = pd_op.searchsorted (%row, %row) {out_int32:true}",
     ],
 )
 def test_an_index_never_wraps(work, op):

@@ -190,7 +190,10 @@ def whole_numbers(d):
     """Every sum is exact, so every bit is fixed."""
     d.has_whole_weights = True
     shape = d.picture_shape()
-    x = d.feed(d.pick(d.rng.integers(-3, 4, shape), np.broadcast_to(d.rng.integers(0, 4, shape[:2])[..., None, None], shape)), 3)  # fmt: skip
+    x = d.feed(
+        d.pick(d.rng.integers(-3, 4, shape), np.broadcast_to(d.rng.integers(0, 4, shape[:2])[..., None, None], shape)),
+        3,
+    )
     for _ in range(d.pick(1, 1, 2)):
         y = d.pick(*PRODUCTS)(d, x)(x)
         x = y if y.bound < EXACT_SUMS else x
