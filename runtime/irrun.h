@@ -69,9 +69,12 @@ const char *irc_tensor_type(const irc_tensor *tensor, char *text, size_t size);
 
 typedef struct irc_model irc_model;
 
-// The file holds native code: open only what you would also load as a shared library. It is mapped, so replace it by
-// renaming another over it, never by writing to it.
+// The file holds native code: open only what you would also load as a shared library. It is read whole, and the model
+// does not depend on it afterwards.
 irc_model *irc_model_open(const char *path, irc_error *error);
+// Maps the file instead, so that processes share one copy of the weights. Until the model is closed, replace the file
+// only by renaming another over it: writing to it changes the answers or ends the process.
+irc_model *irc_model_open_shared(const char *path, irc_error *error);
 // From the bytes of a model.bin, which are copied.
 irc_model *irc_model_load(const void *bytes, size_t size, irc_error *error);
 // After all its contexts.

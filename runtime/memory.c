@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 // Large blocks are mapped, since the C library may keep from the system what is freed.
 enum { MAPPED_FROM = 64 << 10, HUGE_PAGE = 2 << 20 };
@@ -19,7 +20,8 @@ void irc_release(irc_context *context, Memory *memory) {
 }
 
 // Huge pages need an aligned address, so more is mapped, and the ends are cut off.
-static char *map_pages(size_t bytes) {
+char *irc_map_pages(size_t bytes) {
+    bytes = round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
     size_t spare = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
     char *mapped = mmap(NULL, bytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED || !spare)
@@ -33,7 +35,7 @@ static char *map_pages(size_t bytes) {
 }
 
 static char *allocate_on_host(size_t bytes, irc_error *error) {
-    char *data = bytes >= MAPPED_FROM ? map_pages(bytes) : aligned_alloc(FORMAT_ALIGNMENT, bytes);
+    char *data = bytes >= MAPPED_FROM ? irc_map_pages(bytes) : aligned_alloc(FORMAT_ALIGNMENT, bytes);
     if (!data)
         irc_fail(error, IRC_OUT_OF_MEMORY, "out of memory: the run needs a further %zu bytes", bytes);
     return data;

@@ -11,43 +11,76 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-static bool map_file(irc_model *model, const char *path, irc_error *error) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe is refused, not waited for
-    if (descriptor < 0)
-        return irc_fail(error, IRC_BAD_FILE, "cannot read it: %s", strerror(errno));
-    struct stat status;
-    bool ok = (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) ||
-              irc_fail(error, IRC_BAD_FILE, "it is empty, or not a regular file; give the model.bin that irc wrote");
-    void *file = ok ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-    if (file != MAP_FAILED) {
-        model->file = file;
-        model->file_size = (size_t)status.st_size;
-    } else if (ok) {
-        irc_fail(error, IRC_BAD_FILE, "cannot map it: %s", strerror(errno));
-    }
-    close(descriptor);
-    return file != MAP_FAILED;
-}
-
-static bool check_header(const irc_model *model, irc_error *error) {
-    const FileHeader *header = model->file;
-    const size_t unchecked = offsetof(FileHeader, programs);
-    if (model->file_size < sizeof header->magic || memcmp(header->magic, FORMAT_MAGIC, sizeof header->magic) != 0)
+// `header` is the start of a file of `size` bytes.
+static bool check_header(const FileHeader *header, size_t size, irc_error *error) {
+    if (size < sizeof header->magic || memcmp(header->magic, FORMAT_MAGIC, sizeof header->magic) != 0)
         return irc_fail(error, IRC_BAD_FILE, "it is not a compiled model; make one with 'irc MODEL -o model.bin'");
-    if (model->file_size < sizeof *header)
+    if (size < sizeof *header)
         return irc_fail(error, IRC_BAD_FILE, "it is cut short, within its header");
     if (header->version != FORMAT_VERSION)
         return irc_fail(error, IRC_BAD_FILE,
                         "it has format version %u, and this runtime reads version %d; use a newer one", header->version,
                         FORMAT_VERSION);
-    if (header->file_size != model->file_size)
-        return irc_fail(error, IRC_BAD_FILE, "it is %s: it has %zu bytes, but was written with %lu",
-                        model->file_size < header->file_size ? "cut short" : "damaged", model->file_size,
-                        header->file_size);
-    if (header->section_count != SECTION_COUNT ||
-        header->checksum != XXH3_64bits((const char *)model->file + unchecked, model->file_size - unchecked))
-        return irc_fail(error, IRC_BAD_FILE, "it is damaged: its checksum does not match; copy or compile it again");
+    return header->file_size == size ||
+           irc_fail(error, IRC_BAD_FILE, "it is %s: it has %zu bytes, but was written with %lu",
+                    size < header->file_size ? "cut short" : "damaged", size, header->file_size);
+}
+
+static bool check_contents(const irc_model *model, irc_error *error) {
+    const FileHeader *header = model->file;
+    const size_t unchecked = offsetof(FileHeader, programs);
+    return check_header(header, model->file_size, error) &&
+           ((header->section_count == SECTION_COUNT &&
+             header->checksum == XXH3_64bits((const char *)model->file + unchecked, model->file_size - unchecked)) ||
+            irc_fail(error, IRC_BAD_FILE, "it is damaged: its checksum does not match; copy or compile it again"));
+}
+
+// Whole pages have the alignment that the constants need.
+static bool make_room(irc_model *model, size_t size, irc_error *error) {
+    model->file_size = size;
+    model->file = irc_map_pages(size);
+    return model->file || irc_fail(error, IRC_OUT_OF_MEMORY, "out of memory for its %zu bytes", size);
+}
+
+static bool read_start(int descriptor, void *bytes, size_t size, irc_error *error) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(descriptor, (char *)bytes + done, size - done, (off_t)done);
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return irc_fail(error, IRC_BAD_FILE, "cannot read it: %s",
+                            count ? strerror(errno) : "it was cut short meanwhile");
+        done += count > 0 ? (size_t)count : 0;
+    }
     return true;
+}
+
+// The header comes first, so that a large file of another kind is refused without being read.
+static bool read_file(irc_model *model, int descriptor, size_t size, irc_error *error) {
+    FileHeader header = {0};
+    return read_start(descriptor, &header, size < sizeof header ? size : sizeof header, error) &&
+           check_header(&header, size, error) && make_room(model, size, error) &&
+           read_start(descriptor, model->file, size, error);
+}
+
+static bool map_file(irc_model *model, int descriptor, size_t size, irc_error *error) {
+    void *file = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (file == MAP_FAILED)
+        return irc_fail(error, IRC_BAD_FILE, "cannot map it: %s", strerror(errno));
+    model->file = file;
+    model->file_size = size;
+    return true;
+}
+
+static bool take_file(irc_model *model, const char *path, bool is_shared, irc_error *error) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe is refused, not waited for
+    if (descriptor < 0)
+        return irc_fail(error, IRC_BAD_FILE, "cannot read it: %s", strerror(errno));
+    struct stat status;
+    bool ok =
+        fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0
+            ? (is_shared ? map_file : read_file)(model, descriptor, (size_t)status.st_size, error)
+            : irc_fail(error, IRC_BAD_FILE, "it is empty, or not a regular file; give the model.bin that irc wrote");
+    close(descriptor);
+    return ok;
 }
 
 static const void *section(const irc_model *model, const FileSection *place, size_t item_size, size_t *count) {
@@ -107,15 +140,12 @@ static bool load_program(irc_model *model, ProgramId id, irc_error *error) {
     return irc_validate(program, model->interface, error) && load_code(program, image, error);
 }
 
-// Mapped memory has the alignment that the constants need.
 static bool copy_bytes(irc_model *model, const void *bytes, size_t size, irc_error *error) {
     if (!bytes || !size)
         return irc_fail(error, IRC_BAD_FILE, "it is empty; give the bytes of a model.bin that irc wrote");
-    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy == MAP_FAILED)
-        return irc_out_of_memory(error);
-    model->file = memcpy(copy, bytes, size);
-    model->file_size = size;
+    if (!make_room(model, size, error))
+        return false;
+    memcpy(model->file, bytes, size);
     return true;
 }
 
@@ -134,7 +164,7 @@ static irc_model *new_model(irc_error *error) {
 }
 
 static irc_model *load_programs(irc_model *model, bool has_bytes, irc_error *error) {
-    bool ok = has_bytes && check_header(model, error);
+    bool ok = has_bytes && check_contents(model, error);
     for (ProgramId id = PROGRAM_CPU; ok && id < PROGRAM_COUNT; id++)
         ok = load_program(model, id, error);
     if (ok && (model->interface || irc_fail(error, IRC_BAD_FILE, "it is damaged: it holds no program")))
@@ -145,7 +175,12 @@ static irc_model *load_programs(irc_model *model, bool has_bytes, irc_error *err
 
 irc_model *irc_model_open(const char *path, irc_error *error) {
     irc_model *model = new_model(error);
-    return load_programs(model, model && map_file(model, path, error), error);
+    return load_programs(model, model && take_file(model, path, false, error), error);
+}
+
+irc_model *irc_model_open_shared(const char *path, irc_error *error) {
+    irc_model *model = new_model(error);
+    return load_programs(model, model && take_file(model, path, true, error), error);
 }
 
 irc_model *irc_model_load(const void *bytes, size_t size, irc_error *error) {

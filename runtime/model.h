@@ -1,4 +1,4 @@
-// A model as loaded: typed views of the mapped file.
+// A model as loaded: typed views of the file's bytes.
 #pragma once
 
 #include "runtime/format.h"
@@ -70,6 +70,9 @@ static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 
 static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total) {
     return offset <= total && size <= total - offset;
 }
+
+// memory.c. Zeroed pages, huge where the size allows, for munmap to give back; null if there are none.
+char *irc_map_pages(size_t bytes);
 
 // `interface` is another program of the same file, or this one.
 bool irc_validate(const Program *program, const Program *interface, irc_error *error);

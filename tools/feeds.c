@@ -31,16 +31,21 @@ static bool place_named(const irc_model *model, const char *path, const Array *a
     return complain(path, "there is no input named '%s'%s", array->name, guess.hint) || list_inputs(model);
 }
 
+const char *path_of_feed(const char *feed) {
+    const char *equals = access(feed, F_OK) == 0 ? NULL : strchr(feed, '=');
+    return equals ? equals + 1 : feed;
+}
+
 static bool read_feed(const irc_model *model, const char *feed, Arrays *arrays, irc_tensor *inputs) {
-    const char *equals = access(feed, F_OK) == 0 ? NULL : strchr(feed, '='), *path = equals ? equals + 1 : feed;
+    const char *path = path_of_feed(feed);
     int first = arrays->count;
     if (!read_arrays(path, arrays))
         return false;
-    if (equals) {
+    if (path != feed) {
         if (arrays->count != first + 1)
             return complain(path, "it holds %d arrays, but a named feed takes one", arrays->count - first);
         free(arrays->items[first].name);
-        arrays->items[first].name = strndup(feed, (size_t)(equals - feed));
+        arrays->items[first].name = strndup(feed, (size_t)(path - 1 - feed));
         if (!arrays->items[first].name)
             return complain(path, "out of memory");
     }

@@ -7,3 +7,5 @@
 // remaining inputs in order. Reports its own errors.
 bool gather_feeds(const irc_model *model, const irc_context *context, const char *const *feeds, int count,
                   Arrays *arrays, irc_tensor *inputs);
+// The FILE of a feed, which may be NAME=FILE.
+const char *path_of_feed(const char *feed);

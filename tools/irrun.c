@@ -279,9 +279,18 @@ static bool run_and_deliver(const Command *command, const irc_model *model, irc_
            ((!command->output && is_summary_unwanted) || deliver(command, &x->outputs));
 }
 
+static bool spares_inputs(const Command *command, const char *path, const char *option) {
+    if (path && is_same_file(path, command->model))
+        return complain(path, "it is the model, and would be overwritten; choose another %s", option);
+    for (int i = 0; path && i < command->feed_count; i++)
+        if (is_same_file(path, path_of_feed(command->feeds[i])))
+            return complain(path, "it is a feed, and would be overwritten; choose another %s", option);
+    return true;
+}
+
 static bool execute(const Command *command, const irc_model *model) {
-    if (command->output && is_same_file(command->output, command->model))
-        return complain(command->output, "it is the model, and would be overwritten; choose another -o");
+    if (!spares_inputs(command, command->output, "-o") || !spares_inputs(command, command->trace, "--trace"))
+        return false;
     if (command->info)
         print_info(model);
     if (command->kernels)

@@ -3,6 +3,7 @@
 #include "ir/verify.h"
 #include "tools/cli.h"
 #include "tools/command.h"
+#include "tools/feeds.h"
 #include "tools/npy.h"
 
 #include <string.h>
@@ -60,18 +61,27 @@ static bool can_go_on(Module *module, const Command *command) {
     return is_iropt(command) || can_enter_pipeline(module);
 }
 
+static bool spares_inputs(const Module *module, const Command *command, const char *path, const char *option) {
+    if (!path)
+        return true;
+    bool is_read = is_same_file(path, module->path) || (command->params && is_same_file(path, command->params)) ||
+                   (command->script && is_same_file(path, command->script));
+    FOR_EACH (plugin, command->plugins)
+        is_read |= is_same_file(path, *plugin);
+    FOR_EACH (feed, command->check_feeds)
+        is_read |= is_same_file(path, path_of_feed(*feed));
+    return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
+}
+
 bool load_model(Module *module, Command *command) {
     module->retype = command->retype;
     module->plugin_ops = command->plugin_ops;
     if (!read_program(module) || !verify_as_read(module) || !can_go_on(module, command) ||
         !load_weights(module, command))
         return false;
-    for (int i = 0; i < 2; i++) {
-        const char *path = i ? command->view : command->output;
-        if (path && (is_same_file(path, module->path) || (command->params && is_same_file(path, command->params))))
-            return complain(path, "it is part of the model, and would be overwritten; choose another %s",
-                            i ? "--view" : "-o");
-    }
+    if (!spares_inputs(module, command, command->output, "-o") ||
+        !spares_inputs(module, command, command->view, "--view"))
+        return false;
     FOR_EACH (pin, command->pins)
         if (!pin_input_shape(module, pin->input, pin->rank, pin->extents))
             return false;

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import irrun
 import numpy as np
@@ -277,3 +278,46 @@ def test_tensors_on_the_gpu_are_read_and_written_there(source, options):
     env = {"LD_LIBRARY_PATH": str(STAND_IN), "PYTHONPATH": f"{BUILD}/tools/python:{ROOT}/tools"}
     done = call(sys.executable, "-c", ON_THE_GPU, source(PROGRAM), options, env=env)
     assert succeeded(done).stdout == "cuda [[4.0, 5.0, 6.0]] [6.0, 15.0]\n"
+
+
+WEIGHTED = """(%x) = pd_op.data () {name:"x"} -> tensor<-1xf32>
+    (%w) = builtin.parameter () {parameter_name:"w"} -> tensor<600001xf32>
+    (%y) = pd_op.add (%x, %w)
+    () = pd_op.fetch (%y) {name:"y"}"""
+
+
+def weights_of(value):
+    return {"w": np.arange(600001, dtype=np.float32) + value}
+
+
+def has_weights(model, value):
+    return np.array_equal(model.run([[0]])["y"], weights_of(value)["w"])
+
+
+@pytest.mark.parametrize("origin", ["path", "buffer", "new entry", "old entry"])
+def test_a_model_does_not_depend_on_its_file(work, cache, origin):
+    other = work.compile(WEIGHTED, weights=weights_of(2)).path.read_bytes()
+    path = work.compile(WEIGHTED, weights=weights_of(1)).path
+    buffer = bytearray(path.read_bytes())
+    if "entry" in origin:
+        for _ in range(1 + (origin == "old entry")):
+            model = irrun.compile(work / "model.ir", device="cpu")
+        (path,) = cache.glob("*.bin")
+    else:
+        model = irrun.load(path if origin == "path" else buffer)
+    contents = path.read_bytes()
+    path.write_bytes(other)
+    buffer[:] = other
+    assert has_weights(model, 1)
+    with path.open("wb") as file:
+        assert has_weights(pickle.loads(pickle.dumps(model)), 1)
+        file.write(bytes(model))
+    assert path.read_bytes() == contents
+
+
+def test_sharing_maps_the_file(work, cache):
+    path = work.compile(WEIGHTED, weights=weights_of(1)).path
+    models = irrun.load(path, share=True), irrun.compile(work / "model.ir", share=True)
+    assert all(str(file) in Path("/proc/self/maps").read_text() for file in (path, *cache.glob("*.bin")))
+    work.compile(WEIGHTED, weights=weights_of(2))  # irc renames its output into place
+    assert all(has_weights(model, 1) for model in models)

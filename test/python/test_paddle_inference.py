@@ -104,3 +104,17 @@ def test_install_comes_too_late_after_the_real_paddle(monkeypatch):
     monkeypatch.setitem(sys.modules, "paddle", os)
     with pytest.raises(irrun.Error, match="imported already"):
         irrun.paddle.install()
+
+
+def test_a_predictor_never_takes_up_other_files(config, source, cache):
+    predictor = create_predictor(config)
+    x, y = handles(predictor)
+    source(DOUBLE.replace("add", "multiply"))
+    for entry in cache.glob("*.bin"):
+        entry.write_bytes(b"")
+    x.copy_from_cpu(np.ones((1, 5), np.float32))
+    with pytest.raises(irrun.CompileError, match="files have changed"):
+        predictor.run()
+    x.copy_from_cpu(np.ones((1, 3), np.float32))
+    predictor.run()
+    assert y.copy_to_cpu().tolist() == [[2, 2, 2]]

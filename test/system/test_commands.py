@@ -79,6 +79,9 @@ def test_a_failure_leaves_an_existing_file_untouched(work):
     assert "cannot write it: No such file" in failed(work.irc("model.ir", "-o", "missing/model.bin"))
     assert "would be overwritten" in failed(work.irc("model.ir", "-o", "./model.ir"))
     assert "would be overwritten" in failed(work.irrun("model.bin", "feeds.npz", "-o", "model.bin"))
+    assert "would be overwritten" in failed(work.irrun("model.bin", "feeds.npz", "-o", "./feeds.npz"))
+    assert "would be overwritten" in failed(work.irrun("model.bin", "feeds.npz", "--trace", "model.bin"))
+    assert "would be overwritten" in failed(work.irc("model.ir", "--check", "feeds.npz", "-o", "feeds.npz"))
     assert {path: path.read_bytes() for path in work.folder.iterdir()} == before
 
 

@@ -35,10 +35,10 @@ def key_of(parts: Iterable[object]) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:40]
 
 
-def _open(path: Path) -> _native.Model | None:
+def _open(path: Path, share: bool) -> _native.Model | None:
     """An entry that is damaged counts as missing."""
     with contextlib.suppress(BadFileError):
-        return _native.Model(os.fsencode(path), True)
+        return _native.Model(os.fsencode(path), True, share)
     return None
 
 
@@ -61,19 +61,19 @@ def uncached(write: Callable[[Path], None]) -> _native.Model:
     with tempfile.TemporaryDirectory(prefix="irrun-") as folder:
         path = Path(folder, "model.bin")
         write(path)
-        return _native.Model(path.read_bytes(), False)
+        return _native.Model(os.fsencode(path), True)
 
 
-def cached(folder: Path, key: Callable[[], str], write: Callable[[Path], None]) -> _native.Model:
+def cached(folder: Path, key: Callable[[], str], write: Callable[[Path], None], share: bool) -> _native.Model:
     """The entry for the key. `write` makes it if it is missing."""
     entry = folder / f"{key()}.bin"
-    if model := _open(entry):
+    if model := _open(entry, share):
         return model
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_turn_to_write(entry))
-            if model := _open(entry):
+            if model := _open(entry, share):
                 return model
             fresh = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=folder)), entry.name)
         except OSError as error:
@@ -81,8 +81,7 @@ def cached(folder: Path, key: Callable[[], str], write: Callable[[Path], None]) 
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             return uncached(write)
         write(fresh)
-        if key() != entry.stem:  # the sources changed meanwhile, and irc may have read either version
-            return _native.Model(fresh.read_bytes(), False)
-        model = _native.Model(os.fsencode(fresh), True)
-        fresh.replace(entry)
+        model = _native.Model(os.fsencode(fresh), True, share)
+        if key() == entry.stem:  # or else the sources changed meanwhile, and irc may have read either version
+            fresh.replace(entry)
         return model

@@ -123,13 +123,14 @@ static PyObject *type_of(const irc_tensor *tensor) {
 static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     const char *bytes;
     Py_ssize_t size;
-    int is_path;
-    if (!PyArg_ParseTuple(args, "y#p", &bytes, &size, &is_path))
+    int is_path, is_shared = false;
+    if (!PyArg_ParseTuple(args, "y#p|p", &bytes, &size, &is_path, &is_shared))
         return NULL;
     Model *self = (Model *)PyType_GenericAlloc(type, 0);
     irc_error error;
-    if (!self || (self->model = WITHOUT_GIL(is_path ? irc_model_open(bytes, &error)
-                                                    : irc_model_load(bytes, (size_t)size, &error))))
+    if (!self ||
+        (self->model = WITHOUT_GIL(is_path ? (is_shared ? irc_model_open_shared : irc_model_open)(bytes, &error)
+                                           : irc_model_load(bytes, (size_t)size, &error))))
         return (PyObject *)self;
     Py_DECREF(self);
     return raise_error(&error);

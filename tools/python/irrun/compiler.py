@@ -65,7 +65,7 @@ def _translate(options: Mapping[str, Any]) -> tuple[list[str], list[tuple[str, P
         try:
             flag, form = _shaping_options()["plugin" if keyword == "plugins" else keyword]
         except KeyError:
-            known = ", ".join(sorted([*_shaping_options(), *Options.__annotations__, "optimize", "cache"]))
+            known = ", ".join(sorted([*_shaping_options(), *Options.__annotations__, "optimize", "cache", "share"]))
             raise TypeError(f"compile() has no option '{keyword}'; it takes {known}") from None
         if given is None:
             continue
@@ -102,6 +102,7 @@ def compile(
     *,
     optimize: bool = True,
     cache: str | os.PathLike[str] | bool = True,
+    share: bool = False,
     **keywords: Any,
 ) -> Model:
     """Compiles a Paddle 3 model, or takes it from the cache.
@@ -109,6 +110,7 @@ def compile(
     source    a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
     optimize  False is irc's -O0
     cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
+    share     map the cache's entry, so that processes hold its weights once
     keywords  how it runs, as for `load`; and each of `irc --list-options`, such as precision="f16" or keep_f32=[...]
     """
     options = cast(Options, {name: keywords.pop(name) for name in Options.__annotations__ if name in keywords})
@@ -130,4 +132,5 @@ def compile(
     # irc says what is wrong with a path that is missing, and a pipe can be read only once.
     if cache is False or not (path.is_dir() or path.is_file()) or not all(file.is_file() for _, file in named):
         return Model(_cache.uncached(write), options)
-    return Model(_cache.cached(_cache.default_folder() if cache is True else Path(cache), key, write), options)
+    folder = _cache.default_folder() if cache is True else Path(cache)
+    return Model(_cache.cached(folder, key, write, share), options)

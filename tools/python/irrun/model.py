@@ -276,15 +276,21 @@ class Context:
         raise TypeError("a context cannot be pickled; pickle its model, and make a context from that")
 
 
-def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, **options: Unpack[Options]) -> Model:
-    """Opens a model.bin, given its path or its contents. It holds native code: trust it as you would a library."""
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, share: bool = False, **options: Unpack[Options]
+) -> Model:
+    """Opens a model.bin, given its path or its contents. It holds native code: trust it as you would a library.
+
+    The model has a copy of its own. With `share` a file is mapped instead, so that processes hold its weights once;
+    nothing may then write to that file while the model lives.
+    """
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(_native.Model(bytes(source), False), options)
     path = os.fsencode(source)
     if b"\0" in path:
         raise BadFileError(f"{source!r}: a path cannot hold a null character")
     try:
-        return Model(_native.Model(path, True), options)
+        return Model(_native.Model(path, True, share), options)
     except BadFileError as error:
         raise BadFileError(f"{os.fspath(source)}: {error}") from None
 

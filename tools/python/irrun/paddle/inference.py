@@ -7,14 +7,15 @@ import os
 import threading
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import _native
 from .._tensors import TensorInfo
-from ..compiler import compile
-from ..errors import BadInputError, DeviceError
+from ..compiler import _files_of, compile
+from ..errors import BadInputError, CompileError, DeviceError
 from ..model import Context, Model
 
 __all__ = ["Config", "DataType", "PrecisionType", "Predictor", "Tensor", "create_predictor"]
@@ -128,17 +129,22 @@ class Tensor:
 class Predictor:
     def __init__(self, config: Config) -> None:
         self._options: dict[str, Any] = {
-            "source": config._program,
-            "params": config._params,
+            "source": Path(config._program).absolute(),
+            "params": Path(config._params).absolute() if config._params else None,
             "target": "cuda" if config.use_gpu() else "cpu",
             "device": config._device,
             "threads": config._threads,
         }
+        self._versions = self._versions_of_files()
         self._model = compile(**self._options)
         self._runner: Model | Context = self._model.context() if self._model.has_state else self._model
         self._inputs, self._outputs = _Values(), _Values()
         self._shapes: dict[str, list[int]] = {}
         self._lock = threading.Lock()
+
+    def _versions_of_files(self) -> list[tuple[int, int, int]]:
+        files = filter(None, [*_files_of(self._options["source"]), self._options["params"]])
+        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, filter(os.path.exists, files))]
 
     def get_input_names(self) -> list[str]:
         return [info.name for info in self._model.inputs]
@@ -162,6 +168,11 @@ class Predictor:
                 if len(fed) == len(declared) and kept.count(-1) > sum(isinstance(a, str) for a in declared):
                     opened[name] = kept
             if opened and not self._model.has_state:
+                if self._versions_of_files() != self._versions:
+                    raise CompileError(
+                        f"{self._options['source']}: the extents of {list(opened)} need another compile, but the "
+                        "model's files have changed since this predictor was made; make a new predictor"
+                    )
                 self._runner = self._model = compile(**self._options, shape=self._shapes | opened)
                 self._shapes |= opened
             return self._runner
