@@ -23,8 +23,8 @@ typedef struct {
 
 // Where an output goes.
 typedef struct {
-    char *data; // the caller's memory, if any
-    size_t capacity;
+    char *data;               // the caller's memory, if any
+    size_t capacity, claimed; // the latter is what this run may fill
     bool on_gpu;
     bool is_kept; // in one of these, taken in turn, so that it can be an input of the next run
     Memory kept[2];
@@ -82,11 +82,15 @@ void irc_release(irc_context *context, Memory *memory);
 bool irc_lay_out_arenas(irc_context *context, irc_error *error);
 // Outside a segment.
 bool irc_copy(irc_context *context, void *to, bool to_gpu, const irc_tensor *from, irc_error *error);
+// Whether it lies in memory that the next run works in.
+bool irc_holds(const irc_context *context, const void *data);
 // With `all`, the state too.
 void irc_release_tensors(irc_context *context, bool all);
 
 // inputs.c and outputs.c. Once the arenas are laid out, slots are pointed at the caller's memory where that is safe.
 bool irc_take_inputs(irc_context *context, const irc_tensor *inputs, irc_error *error);
+// Whether the program returns the input as it is, while an output may go to its memory. The run then reads a copy.
+bool irc_is_input_at_risk(const irc_context *context, size_t index);
 void irc_redirect_inputs(irc_context *context);
 bool irc_redirect_outputs(irc_context *context, irc_error *error);
 bool irc_deliver_outputs(irc_context *context, irc_error *error);

@@ -35,18 +35,11 @@ static bool check_input(const irc_model *model, int index, const irc_tensor *giv
     return false;
 }
 
-static bool is_own_memory(const irc_context *context, const void *data) {
-    bool own = lies_in(&context->arenas[0], data) || lies_in(&context->staging[0], data);
-    for (size_t i = 0; i < context->program->slots.count; i++)
-        own |= lies_in(&context->slots[i].own, data);
-    return own;
-}
-
 // An output of the last run would be overwritten while this one reads it, and the host cannot read the GPU's memory.
 static bool needs_copy(const irc_context *context, size_t index) {
     const irc_tensor *tensor = &context->inputs[index].tensor;
     return tensor->on_gpu ? context->program->inputs.items[index].gpu_slot == NO_SLOT
-                          : tensor->dtype && is_own_memory(context, tensor->data);
+                          : tensor->dtype && (irc_holds(context, tensor->data) || irc_is_input_at_risk(context, index));
 }
 
 // The copies go into one of two blocks, taken in turn, since an output may also be last run's copy of an input.
@@ -119,7 +112,7 @@ void irc_redirect_inputs(irc_context *context) {
             continue;
         context->slots[record->pinned_slot].data = (char *)tensor->data;
         context->slots[record->pinned_slot].on_gpu = true;
-        if (!record->is_overwritten && is_aligned(tensor->data))
+        if (!record->is_overwritten && is_aligned(tensor->data) && !irc_is_input_at_risk(context, i))
             context->slots[record->gpu_slot].data = (char *)tensor->data;
     }
 }

@@ -140,8 +140,9 @@ void irc_select_outputs(irc_context *context, const bool *wanted);
 // False where the selected outputs do not depend on the input; a run then ignores its tensor.
 bool irc_needs_input(const irc_context *context, int index);
 
-// Makes later runs leave an output in the caller's memory, and fail if it does not fit. It may be an input's memory.
-// With null `data` the output stays in the context's own memory, on the GPU if `on_gpu`.
+// Makes later runs leave an output in the caller's memory, and fail if it does not fit. It may overlap any input,
+// but a run fails before it writes if two outputs overlap. With null `data` the output stays in the context's own
+// memory, on the GPU if `on_gpu`.
 bool irc_bind_output(irc_context *context, int index, void *data, size_t capacity, bool on_gpu, irc_error *error);
 // Keeps an output on the context's device, and feeds it to `input` in each later run that gives no tensor for that.
 // It is updated in place where the program allows, so after a failed run the input must be given again.

@@ -77,6 +77,14 @@ bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error 
 
 size_t irc_memory_used(const irc_context *context) { return context->memory_used; }
 
+bool irc_holds(const irc_context *context, const void *data) {
+    bool holds =
+        lies_in(&context->arenas[0], data) || lies_in(&context->arenas[1], data) || lies_in(&context->staging[0], data);
+    for (size_t i = 0; i < context->program->slots.count; i++)
+        holds |= lies_in(&context->slots[i].own, data);
+    return holds;
+}
+
 static bool is_fed_back(const irc_context *context, size_t output) {
     bool is = false;
     for (size_t i = 0; i < context->program->inputs.count; i++)

@@ -11,6 +11,21 @@ static bool is_output(const irc_context *context, int index) {
     return index >= 0 && index < irc_output_count(context->model);
 }
 
+static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a_bytes && b_bytes && ((uintptr_t)a - (uintptr_t)b < b_bytes || (uintptr_t)b - (uintptr_t)a < a_bytes);
+}
+
+static bool lies_in_outputs(const irc_context *context, const void *data) {
+    bool lies = false;
+    for (size_t i = 0; i < context->program->outputs.count; i++)
+        lies |= lies_in(&context->outputs[i].kept[0], data) || lies_in(&context->outputs[i].kept[1], data);
+    return lies;
+}
+
+static bool lies_in_model(const irc_context *context, const void *data) {
+    return overlap(data, 1, context->model->file, context->model->file_size);
+}
+
 bool irc_bind_output(irc_context *context, int index, void *data, size_t capacity, bool on_gpu, irc_error *error) {
     if (!is_output(context, index))
         return irc_fail(error, IRC_BAD_INPUT, "there is no output %d; the model has %d", index,
@@ -20,6 +35,10 @@ bool irc_bind_output(irc_context *context, int index, void *data, size_t capacit
         return irc_fail(error, IRC_BAD_INPUT, "output '%s' cannot go to a GPU: the context runs on the CPU", name);
     if ((uintptr_t)data % irc_dtype_size(irc_output_type(context->model, index).dtype))
         return irc_fail(error, IRC_BAD_INPUT, "the memory for output '%s' is not aligned to its elements", name);
+    if (data && (irc_holds(context, data) || lies_in_outputs(context, data) || lies_in_model(context, data)))
+        return irc_fail(error, IRC_BAD_INPUT,
+                        "the memory for output '%s' is the library's, as that of an earlier output is; bind your own",
+                        name);
     Binding *binding = &context->outputs[index];
     binding->data = data;
     binding->capacity = capacity;
@@ -70,13 +89,61 @@ void irc_forget_outputs(irc_context *context) {
     }
 }
 
-static bool is_bound(const irc_context *context, size_t index) {
-    return (context->outputs[index].data || context->outputs[index].is_kept) &&
-           !is_skipped(context, ~output_set_of((uint32_t)index));
+static bool is_wanted(const irc_context *context, size_t index) {
+    return !is_skipped(context, ~output_set_of((uint32_t)index));
 }
 
-static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-    return (uintptr_t)a - (uintptr_t)b < b_bytes || (uintptr_t)b - (uintptr_t)a < a_bytes;
+static bool is_bound(const irc_context *context, size_t index) {
+    return (context->outputs[index].data || context->outputs[index].is_kept) && is_wanted(context, index);
+}
+
+bool irc_is_input_at_risk(const irc_context *context, size_t index) {
+    const Program *program = context->program;
+    const irc_tensor *tensor = &context->inputs[index].tensor;
+    uint32_t slot = tensor->on_gpu ? program->inputs.items[index].gpu_slot : program->inputs.items[index].slot;
+    bool is_returned = false;
+    for (size_t i = 0; i < program->outputs.count; i++)
+        is_returned |= program->outputs.items[i].slot == slot || program->outputs.items[i].gpu_slot == slot;
+    for (size_t i = 0; is_returned && i < program->outputs.count; i++) {
+        const Binding *binding = &context->outputs[i];
+        if (binding->data && overlap(binding->data, binding->capacity, tensor->data, irc_tensor_bytes(tensor)))
+            return true;
+    }
+    return is_returned && lies_in_outputs(context, tensor->data);
+}
+
+// What an output will fill of the caller's memory. Where the data decides that, it is all that is bound.
+static size_t bytes_to_come(const irc_context *context, size_t index) {
+    const Program *program = context->program;
+    uint32_t slot = program->outputs.items[index].slot;
+    const FileSlot *record = &program->slots.items[slot];
+    if (record->kind == FILE_SLOT_CONSTANT || (record->kind == FILE_SLOT_ARENA && record->is_exclusive))
+        return context->registers[record->size] > 0 ? (size_t)context->registers[record->size] : 0;
+    for (size_t i = 0; record->kind == FILE_SLOT_INPUT && i < program->inputs.count; i++)
+        if (program->inputs.items[i].slot == slot)
+            return irc_tensor_bytes(&context->inputs[i].tensor);
+    return context->outputs[index].capacity;
+}
+
+static bool check_fit(const irc_context *context, size_t index, size_t bytes, irc_error *error) {
+    return bytes <= context->outputs[index].capacity ||
+           irc_fail(error, IRC_BAD_INPUT, "output '%s' has %zu bytes, but is bound to %zu",
+                    irc_output_name(context->model, (int)index), bytes, context->outputs[index].capacity);
+}
+
+static bool check_callers_memory(irc_context *context, irc_error *error) {
+    for (size_t i = 0; i < context->program->outputs.count; i++) {
+        Binding *binding = &context->outputs[i];
+        binding->claimed = binding->data && is_wanted(context, i) ? bytes_to_come(context, i) : 0;
+        if (!check_fit(context, i, binding->claimed, error))
+            return false;
+        for (size_t j = 0; binding->claimed && j < i; j++)
+            if (overlap(binding->data, binding->claimed, context->outputs[j].data, context->outputs[j].claimed))
+                return irc_fail(error, IRC_BAD_INPUT,
+                                "outputs '%s' and '%s' are bound to memory that overlaps; give each its own",
+                                irc_output_name(context->model, (int)j), irc_output_name(context->model, (int)i));
+    }
+    return true;
 }
 
 // Whether the run can write the output there while it still reads its inputs.
@@ -95,9 +162,7 @@ static bool settle_target(irc_context *context, size_t index, int64_t bytes, irc
     const FileTensor *output = &context->program->outputs.items[index];
     if (!binding->is_kept) {
         binding->target = binding->data;
-        return bytes <= 0 || (size_t)bytes <= binding->capacity ||
-               irc_fail(error, IRC_BAD_INPUT, "output '%s' has %ld bytes, but is bound to %zu",
-                        irc_output_name(context->model, (int)index), bytes, binding->capacity);
+        return bytes <= 0 || check_fit(context, index, (size_t)bytes, error);
     }
     Memory *memory = &binding->kept[!is_safe(context, output, binding->kept[0].data, binding->kept[0].capacity)];
     if ((memory->kind == MEMORY_GPU) != binding->on_gpu)
@@ -118,6 +183,8 @@ static uint32_t slot_to_redirect(const irc_context *context, size_t index) {
 
 bool irc_redirect_outputs(irc_context *context, irc_error *error) {
     const Program *program = context->program;
+    if (!check_callers_memory(context, error))
+        return false;
     for (size_t i = 0; i < program->outputs.count; i++) {
         const FileTensor *output = &program->outputs.items[i];
         Binding *binding = &context->outputs[i];
@@ -136,14 +203,10 @@ bool irc_redirect_outputs(irc_context *context, irc_error *error) {
     return true;
 }
 
-// An output that is an input as it is would be lost if another output were first copied over that input.
-static bool deliver(irc_context *context, size_t index, bool if_is_input, irc_error *error) {
+static bool deliver(irc_context *context, size_t index, irc_error *error) {
     const FileTensor *output = &context->program->outputs.items[index];
     const SlotState *slot = &context->slots[output->slot];
     Binding *binding = &context->outputs[index];
-    if (is_skipped(context, ~output_set_of((uint32_t)index)) ||
-        (context->program->slots.items[output->slot].kind == FILE_SLOT_INPUT) != if_is_input)
-        return true;
     irc_tensor *value = &binding->value;
     *value = (irc_tensor){(irc_dtype)output->dtype, (int)output->rank, .data = slot->data, slot->on_gpu};
     for (int axis = 0; axis < value->rank; axis++)
@@ -159,9 +222,8 @@ static bool deliver(irc_context *context, size_t index, bool if_is_input, irc_er
 }
 
 bool irc_deliver_outputs(irc_context *context, irc_error *error) {
-    for (int inputs_first = 1; inputs_first >= 0; inputs_first--)
-        for (size_t i = 0; i < context->program->outputs.count; i++)
-            if (!deliver(context, i, inputs_first, error))
-                return false;
+    for (size_t i = 0; i < context->program->outputs.count; i++)
+        if (is_wanted(context, i) && !deliver(context, i, error))
+            return false;
     return true;
 }

@@ -321,3 +321,23 @@ def test_sharing_maps_the_file(work, cache):
     assert all(str(file) in Path("/proc/self/maps").read_text() for file in (path, *cache.glob("*.bin")))
     work.compile(WEIGHTED, weights=weights_of(2))  # irc renames its output into place
     assert all(has_weights(model, 1) for model in models)
+
+
+def test_an_output_over_an_input_spares_the_output_that_returns_it(source):
+    text = """(%x) = pd_op.data () {name:"x"} -> tensor<-1xf32>
+        (%y) = pd_op.add (%x, %x)
+        () = pd_op.fetch (%y) {name:"y"}
+        () = pd_op.fetch (%x) {name:"same"}"""
+    model, x = irrun.compile(source(text)), np.float32([1, 2])
+    assert model.run(x, out={"y": x})["same"].tolist() == [1, 2] and x.tolist() == [2, 4]
+    with pytest.raises(irrun.BadInputError, match="outputs 'y' and 'same' are bound to memory that overlaps"):
+        model.run([[5, 6]], out={"y": x, "same": x})
+    assert x.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(("device", "seeds"), [("cpu", 40), ("cuda", 16)])
+def test_feeds_and_outputs_overlap_at_random(work, device, seeds):
+    if device == "cuda" and not (STAND_IN / "libcuda.so.1").exists():
+        pytest.skip("this build has no CUDA")
+    env = {"LD_LIBRARY_PATH": str(STAND_IN), "PYTHONPATH": f"{BUILD}/tools/python:{ROOT}/tools"}
+    succeeded(call(sys.executable, ROOT / "test/python/overlapping.py", device, seeds, cwd=work.folder, env=env))

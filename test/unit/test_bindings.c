@@ -73,6 +73,30 @@ static void outputs_may_be_bound_to_the_memory_of_inputs(void **state) {
     assert_string_equal(f->error.message, "output 'new_log' has 44 bytes, but is bound to 40");
 }
 
+static void outputs_do_not_overlap(void **state) {
+    Fixture *f = *state;
+    assert_true(irc_bind_output(f->context, CACHE, f->cache, sizeof f->cache, false, &f->error));
+    assert_true(irc_bind_output(f->context, LOG, &f->cache[ROWS - 1][WIDTH - 1], sizeof(float), false, &f->error));
+    assert_false(irc_run(f->context, f->inputs, &f->error));
+    assert_non_null(strstr(f->error.message, "'new_cache' and 'new_log' are bound to memory that overlaps"));
+    assert_true(f->cache[0][0] == 0);
+
+    // What counts is the bytes that an output fills.
+    f->inputs[CACHE].shape[0]--;
+    step(f);
+    assert_true(f->cache[0][0] == 1 && f->cache[ROWS - 1][WIDTH - 1] == WIDTH);
+}
+
+static void the_memory_of_an_earlier_output_cannot_be_bound(void **state) {
+    Fixture *f = *state;
+    assert_true(irc_feed_back(f->context, CACHE, CACHE, &f->error));
+    step(f);
+    for (int i = 0; i < irc_output_count(f->model); i++) {
+        irc_tensor earlier = irc_output(f->context, i);
+        assert_false(irc_bind_output(f->context, 2, (void *)earlier.data, 1, earlier.on_gpu, &f->error));
+    }
+}
+
 static void outputs_are_fed_back_on_the_device(void **state) {
     Fixture *f = *state;
     assert_false(irc_feed_back(f->context, CACHE, LOG, &f->error));
@@ -172,6 +196,8 @@ int main(int argc, char **argv) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(outputs_may_be_bound_to_the_memory_of_inputs),
+        TEST(outputs_do_not_overlap),
+        TEST(the_memory_of_an_earlier_output_cannot_be_bound),
         TEST(outputs_are_fed_back_on_the_device),
         TEST(inputs_on_the_gpu_are_not_written),
         TEST(tensors_travel_by_dlpack),
