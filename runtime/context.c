@@ -138,11 +138,8 @@ irc_device irc_context_device(const irc_context *context) { return context->gpu 
 
 void irc_follow_stream(irc_context *context, void *stream) { context->stream = stream; }
 
-void irc_cancel(irc_context *context) { atomic_store(&context->is_cancelled, true); }
-
 bool irc_run(irc_context *context, const irc_tensor *inputs, irc_error *error) {
-    atomic_store(&context->is_cancelled, false);
-    context->deadline = context->options.timeout > 0 ? irc_now() + context->options.timeout : 0;
+    irc_start_clocks(context);
     if (!start_threads(context, error) ||
         (context->gpu && context->stream && !irc_gpu_follow(context->gpu, context->stream, error)) ||
         !irc_take_inputs(context, inputs, error))

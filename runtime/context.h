@@ -56,8 +56,10 @@ struct irc_context {
     int64_t *registers;
     KernelArg *args;
     uint64_t draws;
-    double deadline;
+    double deadline, next_poll;
     atomic_bool is_cancelled;
+    irc_poller *poller;
+    void *poller_argument;
     irc_tracer *tracer;
     void *tracer_argument;
     OutputSet wanted; // empty where the caller has not chosen
@@ -98,6 +100,11 @@ void irc_forget_outputs(irc_context *context);
 
 bool irc_interpret(irc_context *context, irc_error *error);
 bool irc_launch(irc_context *context, const FileLaunch *record, int64_t work, irc_error *error);
+
+// stopping.c
+void irc_start_clocks(irc_context *context);
+// False once the run is to end early. Only the caller's thread may ask.
+bool irc_may_go_on(irc_context *context, irc_error *error);
 
 // trace.c
 double irc_now(void);

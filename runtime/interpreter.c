@@ -59,13 +59,6 @@ static bool place_tensors(irc_context *context, irc_error *error) {
     return irc_redirect_outputs(context, error);
 }
 
-static bool may_go_on(irc_context *context, irc_error *error) {
-    if (atomic_load_explicit(&context->is_cancelled, memory_order_relaxed))
-        return irc_fail(error, IRC_CANCELLED, "the run was cancelled");
-    return context->deadline == 0 || irc_now() < context->deadline ||
-           irc_fail(error, IRC_TIMED_OUT, "the run was stopped after its timeout of %g s", context->options.timeout);
-}
-
 bool irc_interpret(irc_context *context, irc_error *error) {
     const Program *program = context->program;
     int64_t *r = context->registers;
@@ -92,7 +85,10 @@ bool irc_interpret(irc_context *context, irc_error *error) {
         case OPCODE_CHECK_EQUAL:
         case OPCODE_CHECK_AT_MOST:
         case OPCODE_CHECK_BROADCASTS: ok = check(context, in, error); break;
-        case OPCODE_READ: r[a] = read_element(s[b].data, c, (irc_dtype)in->d); break;
+        case OPCODE_READ: // on a GPU, the host has just waited for this
+            r[a] = read_element(s[b].data, c, (irc_dtype)in->d);
+            ok = irc_may_go_on(context, error);
+            break;
         case OPCODE_DRAW: r[a] = draw(context); break;
         case OPCODE_ARENA: ok = place_tensors(context, error); break;
         case OPCODE_RESERVE:
@@ -109,12 +105,10 @@ bool irc_interpret(irc_context *context, irc_error *error) {
             s[b] = held;
             break;
         }
-        case OPCODE_LAUNCH:
-            ok = !r[b] || (may_go_on(context, error) && irc_launch(context, &program->launches.items[a], r[b], error));
-            break;
+        case OPCODE_LAUNCH: ok = !r[b] || irc_launch(context, &program->launches.items[a], r[b], error); break;
         case OPCODE_JUMP:
             next = a;
-            ok = may_go_on(context, error);
+            ok = irc_may_go_on(context, error);
             break;
         case OPCODE_JUMP_IF_ZERO: next = r[b] ? next : a; break;
         case OPCODE_SEGMENT:

@@ -115,7 +115,7 @@ typedef struct {
     bool tune;            // time the GPU libraries' plans for each new shape, and keep the choices on disk
     uint64_t seed;        // of the random ops: one seed gives one sequence of runs, on any device
     size_t memory_limit;  // on irc_memory_used; a run that needs more fails
-    double timeout;       // in seconds; a run that takes longer fails, once the kernel in progress is done
+    double timeout;       // in seconds; a run that takes longer fails
     uint64_t reserved[8]; // zeros
 } irc_options;
 
@@ -160,6 +160,10 @@ size_t irc_memory_used(const irc_context *context);
 void irc_release_memory(irc_context *context);
 // Ends the run in progress, if there is one. Any thread may call it, and so may a signal handler.
 void irc_cancel(irc_context *context);
+// Has later runs call `goes_on` about every 50 ms, on the thread that called irc_run. If it gives false, the run ends
+// as after irc_cancel. It must not use the context otherwise. Null stops that.
+typedef bool irc_poller(void *argument);
+void irc_poll(irc_context *context, irc_poller *goes_on, void *argument);
 
 // DLPack. `dl_tensor` points to a DLTensor, such as the one in a DLManagedTensorVersioned. Neither call copies.
 

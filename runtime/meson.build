@@ -10,6 +10,7 @@ runtime_sources = files(
   'model.c',
   'outputs.c',
   'pool.c',
+  'stopping.c',
   'tensor.c',
   'trace.c',
   'validate.c',

@@ -1,11 +1,14 @@
-// irrun._native: libirrun's models and contexts as Python objects, on the limited API. Names, conversions and the rule
-// of one caller to a context are left to the Python above it. _native.pyi has the signatures.
+// irrun._native: libirrun's models and contexts as Python objects, on the limited API. Names and conversions
+// are left to the Python above it. _native.pyi has the signatures.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "runtime/dlpack.h"
 #include "runtime/irrun.h"
 #include "runtime/pool.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
 
 typedef struct {
     PyObject head;
@@ -17,6 +20,9 @@ typedef struct {
     Model *owner;
     irc_context *context;
     irc_tensor *inputs;
+    bool *is_lent; // for each output: it is bound to memory that lasts only as long as the caller's turn
+    bool is_in_use;
+    PyThreadState *runner; // while a run has released the GIL
 } Context;
 
 // Evaluates a call with the GIL released.
@@ -181,6 +187,17 @@ static PyObject *model_contents(PyObject *self, PyObject *Py_UNUSED(args)) {
 
 // Contexts
 
+// Python runs signal handlers only on its main thread, so no other waits for the GIL. An exception ends the run.
+static bool handle_signals(void *argument) {
+    Context *self = argument;
+    if (syscall(SYS_gettid) != getpid())
+        return true;
+    PyEval_RestoreThread(self->runner);
+    bool goes_on = PyErr_CheckSignals() == 0;
+    self->runner = PyEval_SaveThread();
+    return goes_on;
+}
+
 static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model_type = PyObject_GetAttrString(PyType_GetModule(type), "Model"), *owner;
     irc_options options = {0};
@@ -196,7 +213,8 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     options.tune = tunes;
     self->owner = (Model *)Py_NewRef(owner);
     irc_error error;
-    if (!(self->inputs = PyMem_Calloc((size_t)irc_input_count(self->owner->model), sizeof *self->inputs)))
+    if (!(self->inputs = PyMem_Calloc((size_t)irc_input_count(self->owner->model), sizeof *self->inputs)) ||
+        !(self->is_lent = PyMem_Calloc((size_t)irc_output_count(self->owner->model), sizeof *self->is_lent)))
         PyErr_NoMemory();
     else if (!(self->context = WITHOUT_GIL(irc_context_create(self->owner->model, &options, &error))))
         raise_error(&error);
@@ -210,8 +228,29 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
 static void context_free(Context *self) {
     irc_context_destroy(self->context);
     PyMem_Free(self->inputs);
+    PyMem_Free(self->is_lent);
     Py_DECREF(self->owner);
     free_object(&self->head);
+}
+
+// A caller's turn is a `with` block. It begins and ends in C, where no KeyboardInterrupt can leave it half done.
+// A second caller is refused: waiting would hide a mix-up of state, and after a fork would never end.
+static PyObject *context_enter(PyObject *object, PyObject *Py_UNUSED(args)) {
+    Context *self = (Context *)object;
+    if (self->is_in_use)
+        return raise_error(&(irc_error){
+            .message = "the context is in use by another thread, or was when this process forked; make one for each"});
+    self->is_in_use = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *context_exit(PyObject *object, PyObject *Py_UNUSED(args)) {
+    Context *self = (Context *)object;
+    for (int i = 0; i < irc_output_count(self->owner->model); i++)
+        if (self->is_lent[i])
+            self->is_lent[i] = !irc_bind_output(self->context, i, NULL, 0, false, &(irc_error){0});
+    self->is_in_use = false;
+    Py_RETURN_NONE;
 }
 
 static PyObject *context_run(PyObject *object, PyObject *args) {
@@ -234,7 +273,11 @@ static PyObject *context_run(PyObject *object, PyObject *args) {
     }
     irc_select_outputs(self->context, wanted_count ? (const bool *)wanted : NULL);
     irc_follow_stream(self->context, (void *)(uintptr_t)stream); // NOLINT(performance-no-int-to-ptr)
-    return none_or_error(WITHOUT_GIL(irc_run(self->context, self->inputs, &error)), &error);
+    irc_poll(self->context, handle_signals, self);
+    self->runner = PyEval_SaveThread();
+    bool ok = irc_run(self->context, self->inputs, &error);
+    PyEval_RestoreThread(self->runner);
+    return PyErr_Occurred() ? NULL : none_or_error(ok, &error);
 }
 
 static PyObject *context_output_type(PyObject *self, PyObject *number) {
@@ -245,7 +288,7 @@ static PyObject *context_output_type(PyObject *self, PyObject *number) {
     return type_of(&value);
 }
 
-// Reads the arguments (index of an output, capsule or None).
+// Reads the arguments (index of an output, capsule).
 static bool take_target(const Context *self, PyObject *args, int *index, irc_tensor *target) {
     PyObject *capsule;
     irc_error error;
@@ -255,8 +298,7 @@ static bool take_target(const Context *self, PyObject *args, int *index, irc_ten
     const char *name = irc_output_name(self->owner->model, *index);
     if (!name)
         return PyErr_Format(PyExc_IndexError, "there is no output %d", *index);
-    return capsule == Py_None || from_capsule(self, capsule, true, target, &error) ||
-           raise_about("the memory for output", name, &error);
+    return from_capsule(self, capsule, true, target, &error) || raise_about("the memory for output", name, &error);
 }
 
 static PyObject *context_copy_output(PyObject *object, PyObject *args) {
@@ -282,8 +324,8 @@ static PyObject *context_bind(PyObject *object, PyObject *args) {
     irc_error error;
     if (!take_target(self, args, &index, &target))
         return NULL;
-    size_t bytes = target.dtype ? irc_tensor_bytes(&target) : 0;
-    return irc_bind_output(self->context, index, (void *)target.data, bytes, target.on_gpu, &error)
+    self->is_lent[index] = true;
+    return irc_bind_output(self->context, index, (void *)target.data, irc_tensor_bytes(&target), target.on_gpu, &error)
                ? type_of(&target)
                : raise_error(&error);
 }
@@ -330,7 +372,9 @@ static PyMethodDef functions[] = {{"usable_cores", usable_cores, METH_NOARGS, NU
 static PyMethodDef model_methods[] = {
     {"interface", model_interface, METH_NOARGS, NULL}, {"contents", model_contents, METH_NOARGS, NULL}, {0}};
 
-static PyMethodDef context_methods[] = {{"run", context_run, METH_VARARGS, NULL},
+static PyMethodDef context_methods[] = {{"__enter__", context_enter, METH_NOARGS, NULL},
+                                        {"__exit__", context_exit, METH_VARARGS, NULL},
+                                        {"run", context_run, METH_VARARGS, NULL},
                                         {"output_type", context_output_type, METH_O, NULL},
                                         {"copy_output", context_copy_output, METH_VARARGS, NULL},
                                         {"bind", context_bind, METH_VARARGS, NULL},

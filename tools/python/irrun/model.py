@@ -7,7 +7,6 @@ import itertools
 import operator
 import os
 import re
-import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 
@@ -141,20 +140,6 @@ class Model:
         return f"<irrun.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
 
-class _OneCaller:
-    """Refuses a second caller. Waiting would hide a mix-up of state, and after a fork would never end."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        if not self._lock.acquire(False):
-            raise Error("the context is in use by another thread, or was when this process forked; make one for each")
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
-
-
 class Context:
     """The memory, threads and state of one caller. Model.context makes it."""
 
@@ -165,7 +150,6 @@ class Context:
         self._outputs, self._output_index = model.outputs, model._output_index
         self._fed_back: set[int] = set()
         self._returned = list(range(len(model.outputs)))
-        self._one_caller = _OneCaller()
 
     def run(
         self,
@@ -190,7 +174,7 @@ class Context:
             if value is not None:
                 capsules[index] = lend_input(value, self._inputs[index], stream)
         targets = {self._output_index[name]: target for name, target in out.items()} if out else {}
-        with self._one_caller:
+        with self._native:
             wanted, returned = (b"", self._returned) if fetch is None else self._select(fetch, targets)
             if targets:
                 self._run_into(targets, capsules, wanted, stream)
@@ -221,21 +205,17 @@ class Context:
         for index in self._fed_back & targets.keys():
             raise BadInputError(f"output '{self._outputs[index].name}' is fed back, so it cannot be in `out` too")
         lent = {index: lend_output(target, self._outputs[index], stream) for index, target in targets.items()}
-        try:
-            shapes = {}
-            for index, capsule in lent.items():
-                name, dtype, _ = self._outputs[index]
-                given, shapes[index] = self._native.bind(index, capsule)
-                if DTYPES[given] != dtype:
-                    raise BadInputError(f"output '{name}' is {dtype}, but its memory is {DTYPES[given]}")
-            self._native.run(capsules, wanted, stream)
-            for index, given_shape in shapes.items():
-                name, shape = self._outputs[index].name, self._native.output_type(index)[1]
-                if shape != given_shape:
-                    raise BadInputError(f"output '{name}' has the shape {shape}, but its memory has {given_shape}")
-        finally:
-            for index in lent:
-                self._native.bind(index, None)
+        shapes = {}
+        for index, capsule in lent.items():
+            name, dtype, _ = self._outputs[index]
+            given, shapes[index] = self._native.bind(index, capsule)
+            if DTYPES[given] != dtype:
+                raise BadInputError(f"output '{name}' is {dtype}, but its memory is {DTYPES[given]}")
+        self._native.run(capsules, wanted, stream)
+        for index, given_shape in shapes.items():
+            name, shape = self._outputs[index].name, self._native.output_type(index)[1]
+            if shape != given_shape:
+                raise BadInputError(f"output '{name}' has the shape {shape}, but its memory has {given_shape}")
 
     def feed_back(self, output: str, input: str) -> None:
         """Keeps an output on the device, and feeds it to `input` in each later run that does not give that input.
@@ -243,14 +223,14 @@ class Context:
         It is updated in place where the program allows. `run` no longer returns it, unless `fetch` names it.
         """
         index = self._output_index[output]
-        with self._one_caller:
+        with self._native:
             self._native.feed_back(index, self._input_index[input])
             self._fed_back.add(index)
             self._returned = [i for i in self._returned if i != index]
 
     def reset(self) -> None:
         """Makes the next run like the first: in its state, its random numbers and what is fed back."""
-        with self._one_caller:
+        with self._native:
             self._native.reset()
 
     def cancel(self) -> None:
@@ -259,7 +239,7 @@ class Context:
 
     def release_memory(self) -> None:
         """Gives back all memory but the state and what is fed back."""
-        with self._one_caller:
+        with self._native:
             self._native.release_memory()
 
     @property
