@@ -60,5 +60,7 @@ bool read_number(FormulaReader *r, Attr *number);
 const Dim *read_dim(FormulaReader *r);
 // The expression attribute `name` of an op that has its operands, its result's type and its other attributes.
 const Expr *read_expr(FormulaReader *r, const Op *op, const char *name);
+// The closing quote of a string with escapes, or else the end of the text.
+const char *string_end(const char *opening);
 // The length of the bracketed text at `text`; 0 if it does not end.
 size_t bracketed_length(const char *text);

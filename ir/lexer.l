@@ -13,6 +13,7 @@
 #define COPY(skip) arena_copy_text(&yyextra->module->arena, yytext + (skip), (size_t)yyleng - (skip))
 #define STEP_OVER(length, kind) do { left = (length) - 1; token = kind; yyextra->token_start = *yylloc; BEGIN(TOKEN_BODY); } while (0)
 #define FAIL(...) return yyextra->failed = !error_at(yyextra->module, *yylloc, __VA_ARGS__), PIR_error
+#define UNEXPECTED(...) return text_syntax_error(yyextra, *yylloc, arena_printf(&yyextra->module->arena, "unexpected " __VA_ARGS__)), PIR_error
 %}
 
 WORD    [A-Za-z_][A-Za-z0-9_.]*
@@ -52,7 +53,7 @@ true|false                          { yylval->attr = (Attr){.kind = ATTR_BOOL, .
 \"                                  {
                                         yylval->text = text_string(yyextra, yyextra->next - 1, &left);
                                         if (!yylval->text)
-                                            FAIL("this string does not end; is the file cut short?");
+                                            FAIL("this string does not end; is its line cut short, or wrapped?");
                                         STEP_OVER(left, STRING);
                                     }
 "{"                                 {
@@ -71,9 +72,16 @@ true|false                          { yylval->attr = (Attr){.kind = ATTR_BOOL, .
                                         }
                                     }
 
-<<EOF>>                             { *yylloc = text_advance(yyextra, 0); return PIR_EOF; }
-[ -~]                               FAIL("unexpected '%c'", *yytext);
-.                                   FAIL("unexpected byte 0x%02x", (unsigned char)*yytext);
+<<EOF>>                             {
+                                        *yylloc = yyextra->extract.place;
+                                        if (yyextra->extract.problem)
+                                            FAIL("%s", yyextra->extract.problem);
+                                        *yylloc = text_advance(yyextra, 0);
+                                        yyextra->is_at_end = true;
+                                        return PIR_EOF;
+                                    }
+[ -~]                               UNEXPECTED("'%c'", *yytext);
+.                                   UNEXPECTED("character U+%04X", decode_character(yyextra->next - 1, &left));
 
 %%
 
@@ -81,7 +89,7 @@ bool text_parse(TextReader *r) {
     yyscan_t scanner;
     if (pir_lex_init_extra(r, &scanner))
         return error_at(r->module, (Location){0}, "out of memory");
-    pir__scan_string(r->next, scanner);
+    pir__scan_bytes(r->next, (int)r->extract.length, scanner);
     bool ok = pir_parse(scanner, r) == 0 && !r->failed;
     pir_lex_destroy(scanner);
     return ok;

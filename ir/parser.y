@@ -22,7 +22,10 @@ int pir_lex(PIR_STYPE *value, Location *location, void *scanner);
 
 static void pir_error(const Location *location, void *scanner, TextReader *r, const char *message) {
     (void)scanner;
-    error_at(r->module, *location, "%s", text_equal(message, "memory exhausted") ? "brackets are nested too deep" : message);
+    if (text_equal(message, "memory exhausted"))
+        error_at(r->module, *location, "brackets are nested too deep");
+    else
+        text_syntax_error(r, *location, message);
 }
 }
 
@@ -49,7 +52,8 @@ static void pir_error(const Location *location, void *scanner, TextReader *r, co
 
 %%
 
-program: '{' keywords ops definitions '}' { (void)pir_nerrs; YYACCEPT; } ; /* what follows may be a log; bison sets a count that nothing reads */
+program: '{' body '}' | body ;
+body: keywords ops definitions { (void)pir_nerrs; } ; /* bison sets a count that nothing reads */
 
 keywords: %empty | KEYWORDS keyword_args ;
 keyword_args: keyword_arg | keyword_args keyword_arg | keyword_args ',' keyword_arg ;

@@ -75,7 +75,7 @@ const char *read_name(FormulaReader *r) {
 }
 
 // The closing quote, or the end of the text.
-static const char *string_end(const char *opening) {
+const char *string_end(const char *opening) {
     const char *c = opening + 1;
     while (*c && *c != '"')
         c += 1 + (c[0] == '\\' && c[1]);

@@ -48,15 +48,32 @@ char *read_file(Module *module, const char *path, int64_t limit, size_t *size) {
     return NULL;
 }
 
-// Text with a byte-order mark, as Windows writes it, is decoded. What cannot be is left as it is.
+// By a byte-order mark, or else by the zeros beside the first characters. Null for any other text.
+static const char *wide_encoding(const char *bytes, size_t size) {
+    static const char *const encodings[][2] = {{"MM00", "UTF-32"},   {"00MM", "UTF-32"}, {"a000", "UTF-32LE"},
+                                               {"000a", "UTF-32BE"}, {"MM", "UTF-16"},   {"a0a0", "UTF-16LE"},
+                                               {"0a0a", "UTF-16BE"}};
+    char start[5] = "";
+    for (size_t i = 0; i < size && i < 4; i++) {
+        unsigned char byte = (unsigned char)bytes[i];
+        start[i] = (char)(byte >= 0xfe ? 'M' : !byte ? '0' : byte >= '\t' && byte <= '~' ? 'a' : '?');
+    }
+    for (int i = 0; i < COUNT(encodings); i++)
+        if (text_starts_with(start, encodings[i][0]))
+            return encodings[i][1];
+    return NULL;
+}
+
+// Text as Windows writes it is decoded. What cannot be is left as it is.
 static const char *as_utf8(Module *module, char *bytes, size_t *size) {
     if (text_starts_with(bytes, "\xef\xbb\xbf")) {
         *size -= 3;
         return bytes + 3;
     }
-    if (!text_starts_with(bytes, "\xff\xfe") && !text_starts_with(bytes, "\xfe\xff"))
+    const char *encoding = wide_encoding(bytes, *size);
+    if (!encoding)
         return bytes;
-    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    iconv_t decoder = iconv_open("UTF-8", encoding);
     if ((intptr_t)decoder == -1)
         return bytes;
     size_t left = *size, room = 2 * left;
@@ -116,8 +133,8 @@ static const char *name_foreign_format(const char *path, const char *bytes, size
         binary |= (unsigned char)bytes[i] < '\t';
     if (!binary)
         return NULL;
-    if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff"))
-        return "it starts as UTF-16 text, but is damaged or cut short; save it again, as UTF-8";
+    if (wide_encoding(bytes, size))
+        return "it starts as UTF-32 or UTF-16 text, but is damaged or cut short; save it again, as UTF-8";
     if (bytes[0] == 0x08)
         return "it is an ONNX model; irc reads Paddle 3 programs, as .json or as text";
     if (bytes[0] == 0x0a)
@@ -132,15 +149,24 @@ static const char *name_foreign_format(const char *path, const char *bytes, size
 }
 
 static bool read_bytes(Module *module, const char *bytes, size_t size) {
-    const char *foreign = name_foreign_format(module->path, bytes, size), *blanks = " \t\r\n";
+    bool is_dump = strstr(bytes, "(%") && strstr(bytes, ") = ") && !strstr(bytes, "\"base_code\"");
+    if (is_dump && strlen(bytes) < size) {
+        int line = 1;
+        for (const char *c = bytes; *c; c++)
+            line += *c == '\n';
+        return error_at(module, (Location){0}, "line %d has a zero byte, which no text has; remove it", line);
+    }
+    const char *foreign = is_dump ? NULL : name_foreign_format(module->path, bytes, size), *blanks = " \t\r\n";
     if (foreign)
         return error_at(module, (Location){0}, "%s", foreign);
     const char *first = bytes + strspn(bytes, blanks);
     if (!*first)
         return error_at(module, (Location){0}, "the file is empty");
-    bool json = text_ends_with(module->path, ".json") || (*first == '{' && first[1 + strspn(first + 1, blanks)] == '"');
-    module->source = arena_copy_text(&module->arena, bytes, strlen(bytes));
-    return json ? read_json(module, module->source) : read_text(module, module->source);
+    bool starts_as_json = *first == '{' && first[1 + strspn(first + 1, blanks)] == '"'; // as a log line may too
+    if (is_dump || !(starts_as_json || text_ends_with(module->path, ".json")))
+        return read_text(module, bytes);
+    module->source = arena_copy_text(&module->arena, bytes, size);
+    return read_json(module, module->source);
 }
 
 bool read_program(Module *module) {

@@ -5,6 +5,7 @@
 #include "ir/rewriter.h"
 #include "ir/signature.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,10 +27,15 @@ static bool attribute_ends_at(const char *text) {
     return text_starts_with(text, "} : (") || (*text == ',' && key && text[key + 1] == ':');
 }
 
-const char *text_string(TextReader *r, const char *start, size_t *length) {
+const char *text_string_end(const char *start) {
     const char *end = start + 1;
     while (*end && (*end != '"' || (end[-1] == '\\' && !attribute_ends_at(end + 1))))
         end++;
+    return end;
+}
+
+const char *text_string(TextReader *r, const char *start, size_t *length) {
+    const char *end = text_string_end(start);
     if (!*end)
         return NULL;
     *length = (size_t)(end - start) + 1;
@@ -82,6 +88,14 @@ Attr text_number(const char *spelling) {
     return (Attr){.kind = ATTR_REAL, .real = strtod(spelling, NULL)};
 }
 
+bool text_syntax_error(TextReader *r, Location location, const char *message) {
+    r->failed = true;
+    if (r->is_at_end)
+        return error_at(r->module, location, "the program is cut short here, or a closing bracket is missing");
+    return error_at(r->module, location, "%s",
+                    explain_syntax_error(&r->module->arena, r->extract.text, location, message));
+}
+
 static Value *look_up(const TextReader *r, const char *name) { return map_find(&r->values, name, strlen(name)); }
 
 static bool define(TextReader *r, Name name, Value *value) {
@@ -110,6 +124,9 @@ bool text_add_keyword(TextReader *r, Name name) {
 bool text_begin_op(TextReader *r, Names results, Name name, Names operands) {
     if (!count_op(r->module, name.location, &r->op_count))
         return false;
+    if (strchr(name.name, '\n'))
+        return error_at(r->module, name.location,
+                        "this name runs into the next line; is its line cut short, wrapped, or broken by a log line?");
     r->op = build_op(&(Builder){r->module, r->block, NULL, name.location}, OP_UNKNOWN);
     op_identify(r->op, name.name);
     if (!r->op->kind)
@@ -118,7 +135,8 @@ bool text_begin_op(TextReader *r, Names results, Name name, Names operands) {
     FOR_EACH (used, operands) {
         Value *value = used->name ? look_up(r, used->name) : NULL;
         if (used->name && !value)
-            return error_at(r->module, used->location, "%%%s is not defined before this use", used->name);
+            return error_at(r->module, used->location, "%%%s is not defined before this use%s", used->name,
+                            isdigit((unsigned char)*used->name) ? "; is part of the dump cut off?" : "");
         op_add_operand(r->op, value);
     }
     FOR_EACH (defined, results)
@@ -177,7 +195,8 @@ bool text_check_operand_types(TextReader *r, Types types) {
 
 bool text_declare_results(TextReader *r, Types types) {
     if (types.count != r->op->results.count)
-        return op_error(r->op, "it has %d results but lists %d result types", r->op->results.count, types.count);
+        return op_error(r->op, "it has %d results but lists %d result types%s", r->op->results.count, types.count,
+                        types.count ? "" : "; is its line cut short, wrapped, or broken by a log line?");
     for (int i = 0; i < types.count; i++)
         result(r->op, i)->declared = types.items[i];
     return true;
@@ -202,36 +221,16 @@ void text_leave_block(TextReader *r) {
     r->block = r->op->block;
 }
 
-// Steps over the log lines around a pasted dump, up to an opening brace that starts or ends a line, or up to an op.
-static void skip_log_lines(TextReader *r) {
-    while (*r->next) {
-        const char *first = r->next + strspn(r->next, " \t"), *end = first + strcspn(first, "\n"), *last = end;
-        while (last > first && strchr(" \t\r", last[-1]))
-            last--;
-        bool comment = text_starts_with(first, "//");
-        bool starts = *first == '{' && strchr("(/}^\r\n", first[1 + strspn(first + 1, " \t")]);
-        if (starts || text_starts_with(first, "(%") || text_starts_with(first, "() =")) {
-            text_advance(r, (size_t)(first - r->next));
-            return;
-        }
-        if (!comment && last > first && last[-1] == '{') {
-            text_advance(r, (size_t)(last - 1 - r->next));
-            return;
-        }
-        text_advance(r, (size_t)(end - r->next) + (*end == '\n'));
-    }
-}
-
 bool read_text(Module *module, const char *text) {
-    TextReader r = {module, text, 1, 1, .block = module->body, .formulas.module = module};
-    skip_log_lines(&r);
-    if (!*r.next)
-        return error_at(module, (Location){0}, "the file holds no program: no line starts or ends with '{'");
+    Extract extract = extract_program(&module->arena, text);
+    if (!extract.text)
+        return error_at(module, (Location){0}, "the file holds no program: no line has an op, such as (%%1) = ...");
+    module->source = extract.text;
+    TextReader r = {module, extract.text, 1, 1, .block = module->body, .formulas.module = module, .extract = extract};
     if (!text_parse(&r) || !read_core_ops(&r.formulas, &r.core_attributes))
         return false;
     FOR_OPS (op, module->body) // an unused keyword argument has no type, and cannot be fed
         if (op->kind == OP_FEED && !op->location.op_name && !result(op, 0)->users.count)
             op_erase(op);
-    skip_log_lines(&r);
-    return !*r.next || error_at(module, text_advance(&r, 0), "more ops follow the end of the program; keep only one");
+    return true;
 }

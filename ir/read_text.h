@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/formula.h"
+#include "ir/pasted_text.h"
 #include "ir/reader.h"
 
 typedef struct {
@@ -24,11 +25,14 @@ typedef struct {
     bool expects_core_attributes;
     Location token_start;
     int depth, op_count;
-    bool failed;
+    Extract extract;
+    bool is_at_end, failed;
 } TextReader;
 
 // The place of a token of `length` characters, after which the reader's position then is.
 Location text_advance(TextReader *r, size_t length);
+// The closing quote of the string at `start`, or else the end of the text.
+const char *text_string_end(const char *start);
 // Reads the quoted string at `start`, and gives its length in the source; null if it does not end.
 const char *text_string(TextReader *r, const char *start, size_t *length);
 const Type *text_tensor_type(TextReader *r, const char *spelling);
@@ -36,6 +40,7 @@ const Type *text_list_type(TextReader *r, Types items);
 Attr text_number(const char *spelling);
 
 // These return false after reporting an error.
+bool text_syntax_error(TextReader *r, Location location, const char *message);
 bool text_add_keyword(TextReader *r, Name name);
 bool text_begin_op(TextReader *r, Names results, Name name, Names operands);
 bool text_add_attr(TextReader *r, Name name, Attr attr);

@@ -177,8 +177,7 @@ static Module *read_best(Reducer *r) {
     Module *module = module_create(r->candidate, r->nowhere);
     module->plugin_ops = r->command->plugin_ops;
     module->retype = true;
-    module->source = arena_printf(&module->arena, "%s", r->best);
-    bool ok = read_text(module, module->source) && verify_as_read(module);
+    bool ok = read_text(module, r->best) && verify_as_read(module);
     Ops parameters = module_parameters(module);
     FOR_EACH (op, parameters) {
         const char *name = attr_text(*op, "parameter_name");

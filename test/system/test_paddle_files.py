@@ -216,7 +216,7 @@ def test_wrong_weights(work, weights, expected):
         ("a.json", json.dumps(document([])).encode(), "the program has no outputs"),
         ("a.ir", b" \n", "the file is empty"),
         ("a.ir", b"some notes\n", "the file holds no program"),
-        ("a.ir", b"{\n(%a) = pd_op.full () {", "a.ir:2:23: error: syntax error, unexpected end of file"),
+        ("a.ir", b"{\n(%a) = pd_op.full () {", "a.ir:2:23: error: the program is cut short here"),
         ("a.ir", b"{\n(%a) = pd_op.full () {shape:" + b"[" * 5000, "brackets are nested too deep"),
         ("a.ir", b"{\n(%c) = pd_op.full ()\n" + b"() = pd_op.if (%c) -> {\n" * 150, "blocks are nested more than"),
         ("a.ir", "{}".encode("utf-16")[:-1], "UTF-16 text, but is damaged"),
