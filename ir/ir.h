@@ -81,6 +81,7 @@ typedef enum {
 typedef struct Attr {
     const char *name;
     AttrKind kind;
+    bool is_rounded; // a real whose text may have lost digits; see lost_digits.h
     union {
         int64_t integer;
         double real;

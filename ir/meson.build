@@ -15,6 +15,7 @@ ir_sources = files(
   'expr.c',
   'infer.c',
   'ir.c',
+  'lost_digits.c',
   'odd_characters.c',
   'pasted_text.c',
   'plan.c',

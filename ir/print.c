@@ -1,6 +1,7 @@
 #include "ir/print.h"
 
 #include "ir/formula.h"
+#include "ir/lost_digits.h"
 #include "ir/signature.h"
 
 #include <stdlib.h>
@@ -84,7 +85,7 @@ static void print_attr_value(Printer *p, const Op *op, const Attr *attr) {
     switch (attr->kind) {
     case ATTR_BOOL: fputs(attr->integer ? "true" : "false", out); break;
     case ATTR_INT: fprintf(out, "%ld", attr->integer); break;
-    case ATTR_REAL: fputs(real_text(&p->module->arena, attr->real), out); break;
+    case ATTR_REAL: fputs(exact_real_text(&p->module->arena, attr->real), out); break;
     case ATTR_WORD: fputs(attr->text, out); break;
     case ATTR_DIM: fputs(spell_dim(p, attr->dim), out); break;
     case ATTR_EXPR: fputs(formula_of_expr(&p->formulas, loops_of(op, attr->name), attr->expr), out); break;

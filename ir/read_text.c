@@ -1,5 +1,6 @@
 #include "ir/read_text.h"
 
+#include "ir/lost_digits.h"
 #include "ir/print.h"
 #include "ir/read_core.h"
 #include "ir/rewriter.h"
@@ -85,7 +86,7 @@ Attr text_number(const char *spelling) {
     int64_t integer = strtoll(spelling, &end, 10);
     if (!errno && !*end && (integer || spelling[0] != '-'))
         return (Attr){.kind = ATTR_INT, .integer = integer};
-    return (Attr){.kind = ATTR_REAL, .real = strtod(spelling, NULL)};
+    return (Attr){.kind = ATTR_REAL, .is_rounded = may_have_lost_digits(spelling), .real = strtod(spelling, NULL)};
 }
 
 bool text_syntax_error(TextReader *r, Location location, const char *message) {

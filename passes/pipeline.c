@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "ir/lost_digits.h"
 #include "ir/verify.h"
 #include "passes/buffers.h"
 
@@ -118,8 +119,14 @@ static bool run_step(Module *module, const Options *options, const Step *step, i
     // Later failures are the pass's, but for sizes that overflow.
     if (step->stage > STAGE_IR)
         remove_dead_code(module, options);
-    if (!verify_module(module))
+    if (!verify_module(module)) {
+        if (run.number == 1)
+            note_lost_digits(module);
         return run.number > 1 && blame(module, step, true);
+    }
+    // Before the program can be printed, and again once --fetch may have made an output of what was dead.
+    if ((run.number == 1 || step->run == choose_outputs) && !check_lost_digits(module))
+        return false;
     FOR_EACH (hook, options->hooks)
         if (!hook->after_pass(module, &run, hook->context))
             return false;
