@@ -1,6 +1,7 @@
 // The loader. The checksum catches damage, and validate.c tables that irc cannot have written.
 #include "runtime/model.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -29,6 +30,7 @@ static bool check_header(const FileHeader *header, size_t size, irc_error *error
 static bool check_contents(const irc_model *model, irc_error *error) {
     const FileHeader *header = model->file;
     const size_t unchecked = offsetof(FileHeader, programs);
+    assert(header);
     return check_header(header, model->file_size, error) &&
            ((header->section_count == SECTION_COUNT &&
              header->checksum == XXH3_64bits((const char *)model->file + unchecked, model->file_size - unchecked)) ||

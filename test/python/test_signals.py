@@ -49,7 +49,7 @@ def test_ctrl_c_ends_one_long_kernel(source, threads):
         (%y) = pd_op.sum (%far) {axis:[1]}
         () = pd_op.fetch (%y) {name:"y"}"""
     script = """
-model = irrun.compile(sys.argv[1], threads=int(sys.argv[2]))
+model = irrun.compile(sys.argv[1], device="cpu", threads=int(sys.argv[2]))
 assert is_interrupted(lambda: model.run(np.zeros((2_000_000, 1), "f4")))
 x = np.arange(40_000, dtype="f4")[:, None] % 2  # in several slices too
 assert (model.run(x)["y"] == 20_000).all()
@@ -81,7 +81,7 @@ assert seen[:3] == [64] * 3
 
 def test_ctrl_c_at_any_moment_leaves_the_context_free_and_unbound():
     script = """
-context, feeds, log = irrun.compile(sys.argv[1], threads=1).context(), step(False), np.zeros(1, "f4")
+context, feeds, log = irrun.compile(sys.argv[1], device="cpu", threads=1).context(), step(False), np.zeros(1, "f4")
 
 def run_for_ever():
     while True:

@@ -44,7 +44,7 @@ def test_a_static_program_leaves_the_driver_alone(library, work):
 
 
 def test_it_exports_what_its_header_declares_and_nothing_else(library):
-    header = re.sub(r"//.*|typedef void .*", "", (ROOT / "runtime/irrun.h").read_text())
+    header = re.sub(r"//.*|typedef (void|bool) .*", "", (ROOT / "runtime/irrun.h").read_text())
     exported = output("nm", "-D", "--defined-only", "--just-symbols", library).split()
     assert set(exported) == set(re.findall(r"\b(irc_\w+)\(", header))
 
