@@ -23,8 +23,8 @@ typedef struct {
 
 // Where an output goes.
 typedef struct {
-    char *data; // the caller's memory, if any
-    size_t capacity;
+    char *data;               // the caller's memory, if any
+    size_t capacity, claimed; // the latter is what this run may fill
     bool on_gpu;
     bool is_kept; // in one of these, taken in turn, so that it can be an input of the next run
     Memory kept[2];
@@ -56,8 +56,10 @@ struct irc_context {
     int64_t *registers;
     KernelArg *args;
     uint64_t draws;
-    double deadline;
+    double deadline, next_poll;
     atomic_bool is_cancelled;
+    irc_poller *poller;
+    void *poller_argument;
     irc_tracer *tracer;
     void *tracer_argument;
     OutputSet wanted; // empty where the caller has not chosen
@@ -82,11 +84,15 @@ void irc_release(irc_context *context, Memory *memory);
 bool irc_lay_out_arenas(irc_context *context, irc_error *error);
 // Outside a segment.
 bool irc_copy(irc_context *context, void *to, bool to_gpu, const irc_tensor *from, irc_error *error);
+// Whether it lies in memory that the next run works in.
+bool irc_holds(const irc_context *context, const void *data);
 // With `all`, the state too.
 void irc_release_tensors(irc_context *context, bool all);
 
 // inputs.c and outputs.c. Once the arenas are laid out, slots are pointed at the caller's memory where that is safe.
 bool irc_take_inputs(irc_context *context, const irc_tensor *inputs, irc_error *error);
+// Whether the program returns the input as it is, while an output may go to its memory. The run then reads a copy.
+bool irc_is_input_at_risk(const irc_context *context, size_t index);
 void irc_redirect_inputs(irc_context *context);
 bool irc_redirect_outputs(irc_context *context, irc_error *error);
 bool irc_deliver_outputs(irc_context *context, irc_error *error);
@@ -94,6 +100,11 @@ void irc_forget_outputs(irc_context *context);
 
 bool irc_interpret(irc_context *context, irc_error *error);
 bool irc_launch(irc_context *context, const FileLaunch *record, int64_t work, irc_error *error);
+
+// stopping.c
+void irc_start_clocks(irc_context *context);
+// False once the run is to end early. Only the caller's thread may ask.
+bool irc_may_go_on(irc_context *context, irc_error *error);
 
 // trace.c
 double irc_now(void);

@@ -69,9 +69,12 @@ const char *irc_tensor_type(const irc_tensor *tensor, char *text, size_t size);
 
 typedef struct irc_model irc_model;
 
-// The file holds native code: open only what you would also load as a shared library. It is mapped, so replace it by
-// renaming another over it, never by writing to it.
+// The file holds native code: open only what you would also load as a shared library. It is read whole, and the model
+// does not depend on it afterwards.
 irc_model *irc_model_open(const char *path, irc_error *error);
+// Maps the file instead, so that processes share one copy of the weights. Until the model is closed, replace the file
+// only by renaming another over it: writing to it changes the answers or ends the process.
+irc_model *irc_model_open_shared(const char *path, irc_error *error);
 // From the bytes of a model.bin, which are copied.
 irc_model *irc_model_load(const void *bytes, size_t size, irc_error *error);
 // After all its contexts.
@@ -112,7 +115,7 @@ typedef struct {
     bool tune;            // time the GPU libraries' plans for each new shape, and keep the choices on disk
     uint64_t seed;        // of the random ops: one seed gives one sequence of runs, on any device
     size_t memory_limit;  // on irc_memory_used; a run that needs more fails
-    double timeout;       // in seconds; a run that takes longer fails, once the kernel in progress is done
+    double timeout;       // in seconds; a run that takes longer fails
     uint64_t reserved[8]; // zeros
 } irc_options;
 
@@ -137,8 +140,9 @@ void irc_select_outputs(irc_context *context, const bool *wanted);
 // False where the selected outputs do not depend on the input; a run then ignores its tensor.
 bool irc_needs_input(const irc_context *context, int index);
 
-// Makes later runs leave an output in the caller's memory, and fail if it does not fit. It may be an input's memory.
-// With null `data` the output stays in the context's own memory, on the GPU if `on_gpu`.
+// Makes later runs leave an output in the caller's memory, and fail if it does not fit. It may overlap any input,
+// but a run fails before it writes if two outputs overlap. With null `data` the output stays in the context's own
+// memory, on the GPU if `on_gpu`.
 bool irc_bind_output(irc_context *context, int index, void *data, size_t capacity, bool on_gpu, irc_error *error);
 // Keeps an output on the context's device, and feeds it to `input` in each later run that gives no tensor for that.
 // It is updated in place where the program allows, so after a failed run the input must be given again.
@@ -156,6 +160,10 @@ size_t irc_memory_used(const irc_context *context);
 void irc_release_memory(irc_context *context);
 // Ends the run in progress, if there is one. Any thread may call it, and so may a signal handler.
 void irc_cancel(irc_context *context);
+// Has later runs call `goes_on` about every 50 ms, on the thread that called irc_run. If it gives false, the run ends
+// as after irc_cancel. It must not use the context otherwise. Null stops that.
+typedef bool irc_poller(void *argument);
+void irc_poll(irc_context *context, irc_poller *goes_on, void *argument);
 
 // DLPack. `dl_tensor` points to a DLTensor, such as the one in a DLManagedTensorVersioned. Neither call copies.
 

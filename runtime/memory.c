@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 // Large blocks are mapped, since the C library may keep from the system what is freed.
 enum { MAPPED_FROM = 64 << 10, HUGE_PAGE = 2 << 20 };
@@ -19,7 +20,8 @@ void irc_release(irc_context *context, Memory *memory) {
 }
 
 // Huge pages need an aligned address, so more is mapped, and the ends are cut off.
-static char *map_pages(size_t bytes) {
+char *irc_map_pages(size_t bytes) {
+    bytes = round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
     size_t spare = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
     char *mapped = mmap(NULL, bytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED || !spare)
@@ -33,7 +35,7 @@ static char *map_pages(size_t bytes) {
 }
 
 static char *allocate_on_host(size_t bytes, irc_error *error) {
-    char *data = bytes >= MAPPED_FROM ? map_pages(bytes) : aligned_alloc(FORMAT_ALIGNMENT, bytes);
+    char *data = bytes >= MAPPED_FROM ? irc_map_pages(bytes) : aligned_alloc(FORMAT_ALIGNMENT, bytes);
     if (!data)
         irc_fail(error, IRC_OUT_OF_MEMORY, "out of memory: the run needs a further %zu bytes", bytes);
     return data;
@@ -74,6 +76,14 @@ bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error 
 }
 
 size_t irc_memory_used(const irc_context *context) { return context->memory_used; }
+
+bool irc_holds(const irc_context *context, const void *data) {
+    bool holds =
+        lies_in(&context->arenas[0], data) || lies_in(&context->arenas[1], data) || lies_in(&context->staging[0], data);
+    for (size_t i = 0; i < context->program->slots.count; i++)
+        holds |= lies_in(&context->slots[i].own, data);
+    return holds;
+}
 
 static bool is_fed_back(const irc_context *context, size_t output) {
     bool is = false;
