@@ -1,12 +1,14 @@
 """The files that earlier releases wrote still run. docs/format.md says how those in test/formats/ are made."""
 
 import platform
+import re
+import shlex
 import shutil
 
 import numpy as np
 import pytest
 from cases.products import conv
-from harness import ROOT, Model, load_arrays, succeeded
+from harness import ROOT, Model, call, load_arrays, succeeded
 from modes import needs_cuda, on_stand_in
 
 FORMATS = ROOT / "test/formats"
@@ -49,3 +51,11 @@ def test_a_binary_on_the_stand_in(work, path):
 def test_printed_text(work, path):
     succeeded(work.irc(path, "--params", FORMATS / "source.npz", "--target", "cpu", "-o", "model.bin"))
     check(Model(work / "model.bin").run)
+
+
+def test_printed_text_whose_numbers_look_rounded_is_migrated(work):
+    text = (FORMATS / "million-v1.ir").read_text()
+    assert "rounded to six digits" in work.compile_error(text)
+    command = re.search(r"sed -i .* model.ir", (ROOT / "docs/format.md").read_text())[0]
+    succeeded(call(*shlex.split(command), cwd=work.folder))
+    assert work.compile((work / "model.ir").read_text()).run({"x": np.int64([3000004])})["rest"] == 4
