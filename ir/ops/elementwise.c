@@ -54,7 +54,8 @@ static DimOperation *dim_operation(const Op *op) {
 
 bool infer_arithmetic(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
-    bool has_logical_meaning = op->kind == OP_ADD || op->kind == OP_MULTIPLY || op->kind == OP_COPYSIGN;
+    bool has_logical_meaning =
+        op->kind == OP_ADD || op->kind == OP_MULTIPLY || op->kind == OP_DIVIDE || op->kind == OP_COPYSIGN;
     if (!(has_logical_meaning || require_number(op)) || !infer_binary(op, dtype(x)))
         return false;
     DimOperation *apply = dim_operation(op);
@@ -255,7 +256,7 @@ const Expr *are_close(const Op *op, Shape extents) {
 BINARY(add, expr_add(x, y))
 BINARY(subtract, expr_sub(x, y))
 BINARY(multiply, expr_mul(x, y))
-BINARY(divide, expr_div(x, divisor(op, y)))
+BINARY(divide, (x->dtype == DT_BOOL ? expr_and : expr_div)(x, divisor(op, y)))
 BINARY(floor_divide, floor_divide(x, divisor(op, y)))
 BINARY(remainder, floored_remainder(x, divisor(op, y)))
 BINARY(maximum, extreme(EXPR_MAX, x, y))

@@ -8,6 +8,9 @@ typedef struct {
 
 static Roles roles_of(const Op *op) { return op->kind == OP_UNIQUE ? (Roles){1, 2, 3} : (Roles){-1, 1, 2}; }
 
+// Whether the distinct elements come in the order in which they first occur.
+static bool keeps_first_order(const Op *op) { return op->kind == OP_UNIQUE && !attr_bool(op, "is_sorted"); }
+
 // The extents of the operand, flattened where no axis is given.
 static bool compared_axis(Op *op, Shape *extents, int *axis) {
     const Value *x = operand(op, 0);
@@ -27,8 +30,8 @@ bool infer_unique(Op *op) {
         return false;
     if (!dtype_is_index(index))
         return op_error(op, "attribute 'dtype' must be int32 or int64");
-    if (op->kind == OP_UNIQUE && !attr_bool(op, "is_sorted"))
-        return op_error(op, "attribute 'is_sorted' is false, but only the sorted form is supported");
+    if (keeps_first_order(op) && !require_rank(op, 0, 1, 1))
+        return false;
     const Dim *count = late_extent(result(op, 0), 0);
     for (int i = 0; i < op->results.count; i++) {
         const Type *declared = result(op, i)->declared;
@@ -92,11 +95,18 @@ Value *lower_unique(Builder *b, Op *op) {
     Value *is_start = starts_of_runs(b, rows, order),
           *starts = build_selection(b, is_start, extent(result(op, 0), axis));
     Value *firsts = build_map(b, shape(starts), load_item(order, load_element(starts)));
+    Value *inverse = run_numbers(b, is_start, order), *counts = run_lengths(b, starts, total);
+    if (keeps_first_order(op)) {
+        Value *moves = build_sort(b, firsts);
+        firsts = build_map(b, shape(starts), load_item(firsts, load_element(moves)));
+        counts = build_map(b, shape(starts), load_item(counts, load_element(moves)));
+        inverse = build_map(b, shape(inverse), load_item(build_sort(b, moves), load_element(inverse)));
+    }
     Roles roles = roles_of(op);
     if (roles.firsts >= 0)
         set_lowered(b, op, roles.firsts, firsts);
-    set_lowered(b, op, roles.inverse, run_numbers(b, is_start, order));
-    set_lowered(b, op, roles.counts, run_lengths(b, starts, total));
+    set_lowered(b, op, roles.inverse, inverse);
+    set_lowered(b, op, roles.counts, counts);
     Shape at = result_indices(op);
     return map_result(b, op, load_picked(x, at, axis, expr_load(firsts, SHAPE(at.dims[axis]))));
 }

@@ -71,6 +71,12 @@ def unique(x, axis=None):
     return values, *(part.ravel().astype(np.int64) for part in rest)
 
 
+def in_first_order(x):
+    values = list(dict.fromkeys(x))
+    parts = [list(x).index(v) for v in values], [values.index(v) for v in x], [(x == v).sum() for v in values]
+    return np.array(values, x.dtype), *(np.array(part, np.int64) for part in parts)
+
+
 def consecutive(x, axis=None):
     rows = x.reshape(-1, 1) if axis is None else np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1)
     is_start = np.r_[np.ones(min(len(rows), 1), bool), (rows[1:] != rows[:-1]).any(1)]
@@ -87,6 +93,7 @@ def uniques():
     yield exact("unique", partial(unique, axis=1), few("f32", "n", "w", 2, kinds=2), axis=[-2], **everything)
     yield exact("unique", partial(unique, axis=0), few("i32", "k", 1), axis=[0], **everything)
     yield exact("unique", lambda x: np.array([0, 1, np.nan, np.nan]), given("f32", [np.nan, 1, 0, np.nan, 1]))
+    yield exact("unique", in_first_order, few("i32", "z", kinds=6), is_sorted=False, **everything)
     yield exact("unique_consecutive", consecutive, few("i64", "z", 3, kinds=2), outputs=3, **runs)
     yield exact(
         "unique_consecutive", partial(consecutive, axis=1), few("f32", 2, "w", kinds=2), outputs=3, axis=[1], **runs

@@ -120,6 +120,7 @@ def binary():
         yield single("divide", divide, tensor(dtype, 37), tensor(dtype, 37, low=1, high=9))
     yield single("add", np.logical_or, tensor("b", 37), tensor("b", 37))
     yield single("multiply", np.logical_and, tensor("b", 37), tensor("b", 37))
+    yield single("divide", np.logical_and, tensor("b", 37), given("b", [True]))
     yield single("divide", divide, given("i32", [7, -7, 7, -7, -(2**31)]), given("i32", [2, 2, -2, -2, -1]))
     yield single("divide", divide, given("f32", [1, -1, 0, np.inf]), given("f32", [0, 0, 0, np.inf]))
     for dtype in DTYPES:
