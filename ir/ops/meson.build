@@ -4,6 +4,7 @@ ops_sources = files(
   'attention.c',
   'axes.c',
   'boxes.c',
+  'chain.c',
   'conv.c',
   'creation.c',
   'decoding.c',

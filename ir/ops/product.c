@@ -29,15 +29,19 @@ static bool infer_product(Op *op, int first) {
            set_result(op, 0, dtype(left), shape_join(batch, outer));
 }
 
+// Paddle does not broadcast the batch that it declares. It takes that of the operand of higher rank, or else the
+// greater of each two extents, where an open one counts as -1.
 bool infer_matmul(Op *op) {
     if (!infer_product(op, 0))
         return false;
-    int x_axes = batch_of(operand(op, 0)).rank, y_axes = batch_of(operand(op, 1)).rank;
+    const Value *x = operand(op, 0), *y = operand(op, 1), *higher = rank(x) > rank(y) ? x : y;
+    int x_axes = batch_of(x).rank, y_axes = batch_of(y).rank;
+    bool is_open = is_open_in_file(x, 0, x_axes) || is_open_in_file(y, 0, y_axes);
     const Type *declared = result(op, 0)->declared;
-    for (int i = 0; declared && (i < x_axes || i < y_axes) && i < declared->shape.rank; i++)
-        if (dim_is(declared->shape.dims[i], 1) && x_axes && y_axes &&
-            (is_open_in_file(operand(op, 0), 0, x_axes) || is_open_in_file(operand(op, 1), 0, y_axes)))
-            op->doubted_axes |= 1U << i;
+    for (int i = 0; declared && x_axes && y_axes && i < batch_of(higher).rank && i < declared->shape.rank; i++) {
+        bool is_passed_over = x_axes != y_axes ? dim_is(extent(higher, i), 1) : dim_is(extent(result(op, 0), i), 0);
+        op->doubted_axes |= (uint32_t)(dim_is(declared->shape.dims[i], 1) && (is_open || is_passed_over)) << i;
+    }
     return true;
 }
 
@@ -122,34 +126,6 @@ Value *lower_bilinear(Builder *b, Op *op) {
     return map_result(b, op, apply_vector(EXPR_ADD, load_element(sums), operand(op, 3), at.dims[1]));
 }
 
-// The first and the last may be vectors.
-bool infer_multi_dot(Op *op) {
-    Values factors = list_items(operand(op, 0));
-    if (factors.count < 2)
-        return op_error(op, "it takes at least two tensors, not %d", factors.count);
-    for (int i = 0; i < factors.count; i++) {
-        const Value *factor = factors.items[i];
-        if (rank(factor) != 2 && (rank(factor) != 1 || (i && i < factors.count - 1)))
-            return op_error(op, "tensor %d has rank %d, but must be a matrix", i, rank(factor));
-        if (i && !(require_same_dtype(op, factors.items[0], factor) &&
-                   require_equal(op, shape_last(shape(factors.items[i - 1])), extent(factor, 0),
-                                 "the inner extents differ: {0} and {1}")))
-            return false;
-    }
-    Shape first = shape(factors.items[0]), last = shape(factors.items[factors.count - 1]);
-    return (dtype(factors.items[0]) != DT_BOOL || op_error(op, "the tensors must hold numbers")) &&
-           set_result(op, 0, dtype(factors.items[0]),
-                      shape_join(shape_range(first, 0, first.rank - 1), shape_range(last, 1, last.rank)));
-}
-
-Value *lower_multi_dot(Builder *b, Op *op) {
-    Values factors = list_items(operand(op, 0));
-    Value *product = factors.items[0];
-    for (int i = 1; i < factors.count; i++)
-        product = multiply_matrices(b, product, false, factors.items[i], false);
-    return product;
-}
-
 bool infer_dot(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     return require_rank(op, 0, 1, 2) && require_same_dtype(op, x, y) &&
@@ -182,48 +158,51 @@ Value *lower_kron(Builder *b, Op *op) {
         b, op, expr_mul(expr_load(x, shape_range(block, block.rank - rank(x), block.rank)), expr_load(y, within)));
 }
 
-// Paddle writes 9 for the first axis of extent 3. Where none is known to have it, the last open one is taken.
-static bool cross_axis(Op *op, int *axis) {
+// The axes of which the op takes the first that has 3 elements. Paddle writes 9 for all of them.
+static bool cross_axes(Op *op, uint32_t *axes) {
     const Value *x = operand(op, 0);
-    if (attr_int(op, "axis") != 9)
-        return resolve_axis(op, attr_int(op, "axis"), rank(x), axis);
-    for (*axis = 0; *axis < rank(x); ++*axis)
-        if (dim_is(extent(x, *axis), 3))
-            return true;
-    while (--*axis >= 0)
-        if (!dim_is_constant(extent(x, *axis)))
-            return true;
-    return op_error(op, "no axis has the extent 3");
-}
-
-// Paddle would take an earlier axis that turns out to have 3 elements.
-static bool require_first_triple(Op *op, int axis) {
-    for (int i = 0; attr_int(op, "axis") == 9 && i < axis; i++) {
-        const Dim *gap = dim_plus(extent(operand(op, 0), i), -3);
-        if (!require_at_most(op, constant(op, 1), dim_max(gap, dim_times(gap, -1)),
-                             "an open axis before the one chosen has 3 elements too; give the op an axis"))
-            return false;
+    int axis = 0;
+    if (attr_int(op, "axis") != 9) {
+        bool ok = resolve_axis(op, attr_int(op, "axis"), rank(x), &axis);
+        *axes = 1U << axis;
+        return ok;
     }
-    return true;
+    for (*axes = 0; axis < rank(x) && !(axis && dim_is(extent(x, axis - 1), 3)); axis++)
+        *axes |= (uint32_t)(!dim_is_constant(extent(x, axis)) || dim_is(extent(x, axis), 3)) << axis;
+    return *axes || op_error(op, "no axis has the extent 3");
 }
 
 bool infer_cross(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
-    int axis;
-    return require_rank(op, 0, 1, MAX_RANK - 1) && require_same_dtype(op, x, y) && require_shape(op, 1, shape(x)) &&
-           cross_axis(op, &axis) && require_first_triple(op, axis) &&
-           require_equal(op, extent(x, axis), constant(op, 3), "the axis has {0} elements, not 3") &&
-           infer_number_function(op);
+    uint32_t axes;
+    if (!require_rank(op, 0, 1, MAX_RANK - 1) || !require_same_dtype(op, x, y) || !require_shape(op, 1, shape(x)) ||
+        !cross_axes(op, &axes))
+        return false;
+    int last = 31 - __builtin_clz(axes);
+    const Dim *three = constant(op, 3), *taken = extent(x, last);
+    for (int axis = 0; axis < last && taken != three; axis++)
+        if (axes >> axis & 1)
+            taken = if_zero(dim_sub(extent(x, axis), three), three, taken);
+    return require_equal(op, taken, three, "the axis has {0} elements, not 3") && infer_number_function(op);
+}
+
+static const Expr *cross_along(const Op *op, int axis) {
+    Value *x = operand(op, 0), *y = operand(op, 1);
+    Shape at = result_indices(op), next = shape_with(at, axis, dim_mod(dim_plus(at.dims[axis], 1), constant(op, 3))),
+          last = shape_with(at, axis, dim_mod(dim_plus(at.dims[axis], 2), constant(op, 3)));
+    return expr_sub(expr_mul(expr_load(x, next), expr_load(y, last)), expr_mul(expr_load(x, last), expr_load(y, next)));
 }
 
 Value *lower_cross(Builder *b, Op *op) {
-    Value *x = operand(op, 0), *y = operand(op, 1);
-    int axis;
-    if (!cross_axis(op, &axis))
+    uint32_t axes;
+    if (!cross_axes(op, &axes))
         return NULL;
-    Shape at = result_indices(op), next = shape_with(at, axis, dim_mod(dim_plus(at.dims[axis], 1), constant(op, 3))),
-          last = shape_with(at, axis, dim_mod(dim_plus(at.dims[axis], 2), constant(op, 3)));
-    return map_result(
-        b, op,
-        expr_sub(expr_mul(expr_load(x, next), expr_load(y, last)), expr_mul(expr_load(x, last), expr_load(y, next))));
+    const Expr *product = NULL;
+    for (int axis = MAX_RANK - 1; axis >= 0; axis--) {
+        if (!(axes >> axis & 1))
+            continue;
+        const Expr *length = expr_dim(b->module, extent(operand(op, 0), axis)), *along = cross_along(op, axis);
+        product = product ? expr_guard(expr_binary(EXPR_EQ, length, expr_like(length, 3)), along, product) : along;
+    }
+    return map_result(b, op, product);
 }

@@ -28,6 +28,10 @@ def contractions():
     yield single("bilinear", lambda x, y, w, b: np.einsum("bi,oij,bj->bo", x, w, y) + b, *operands)
     for first, last in [(f32("z", 3), f32(4, 2)), (f32(3), f32(4))]:
         yield single("multi_dot", lambda x, y, z: x @ y @ z, [first, f32(3, 4), last])
+    for shapes in [("n", "k"), ("k", "w"), ("w", "z"), ("z", 2)], [(9,), (9, 2), (2, 8), (8, 1), (1, 7), (7,)]:
+        factors = [f32(*shape, low=0) for shape in shapes]
+        yield single("multi_dot", lambda *all_factors: np.linalg.multi_dot(all_factors), factors)
+    yield single("cross", lambda x, y: np.cross(x, y, axis=x.shape.index(3)), f32("n", 2, 3), f32("n", 2, 3))
     yield single("trace", lambda x: x.trace(-1, 2, 0), f32("z", 2, 4), offset=-1, axis1=2, axis2=0)
     yield single("kron", np.kron, f32("n", 3), f32(2, "z", 2))
     yield single("cross", partial(np.cross, axis=1), f32(2, 3, "z"), f32(2, 3, "z"))
