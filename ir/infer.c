@@ -66,6 +66,16 @@ bool infer_op(Op *op) {
     return true;
 }
 
+bool infer_new_op(Op *op) {
+    Op *previous = op->previous;
+    if (!op_conform(op))
+        return false;
+    for (Op *made = previous ? previous->next : op->block->first; made != op; made = made->next)
+        if (!infer_op(made)) // a constant that an attribute stood for
+            return false;
+    return infer_op(op);
+}
+
 bool infer_block(Block *block) {
     FOR_OPS (op, block)
         if (!infer_op(op))
@@ -238,8 +248,27 @@ static bool append_integers(Op *op, int index, Value *value, bool may_read, int 
     return true;
 }
 
+// In a list of integers each tensor holds one, even if only the run can show that, as of counts[i:i + 1].
+static bool settle_as_single(Op *combine, int index) {
+    Value *item = operand(combine, index);
+    if (dim_is_constant(element_count(item)))
+        return true;
+    Builder b = builder_before(combine);
+    Op *reshape = build_op(&b, OP_RESHAPE);
+    op_add_operand(reshape, item);
+    attr_set(reshape, attr_of_ints(b.module, "shape", 1, (int64_t[]){1}));
+    op_set_operand(combine, index, op_add_result(reshape, (Type){0}));
+    return infer_new_op(reshape);
+}
+
 static bool integers_of(Op *op, int index, bool may_read, int most, Dims *integers) {
     Value *value = operand(op, index);
+    // The translator from Paddle 2 makes a column of a list of single integers.
+    if (defined_by(value, OP_STACK) && rank(value) == 2 && dim_is(extent(value, 1), 1) && !attr_int(value->op, "axis"))
+        value = operand(value->op, 0);
+    for (int i = 0; defined_by(value, OP_COMBINE) && i < value->op->operands.count; i++)
+        if (!settle_as_single(value->op, i))
+            return false;
     Values parts = value->type.kind == TYPE_LIST ? list_items(value) : (Values){&value, 1, 1};
     *integers = (Dims){0};
     FOR_EACH (part, parts)

@@ -4,11 +4,17 @@
 #include "ir/ir.h"
 
 MUST_CHECK bool infer_op(Op *op);
+// For a pd_op that inference itself has built.
+MUST_CHECK bool infer_new_op(Op *op);
 MUST_CHECK bool infer_block(Block *block);
 // Compares a value's declared type with its inferred one.
 MUST_CHECK bool check_declared_type(Op *op, Value *value, Doubt inherited);
 // Whether Paddle did not know one of the extents in [from, to), though inference or --shape may have settled it.
 bool is_open_in_file(const Value *value, int from, int to);
+// Whether an integer operand is computed, so that Paddle took each of its elements for -1 as it declared the result.
+static inline bool is_computed_in_file(const Value *value) {
+    return value && !defined_by(value, OP_FULL) && !defined_by(value, OP_FULL_INT_ARRAY);
+}
 MUST_CHECK bool declared_input_type(Op *op, Type *type);
 
 // Returns true. A result that the program leaves out is skipped.

@@ -23,6 +23,7 @@ ir_sources = files(
   'read_params.c',
   'read_program.c',
   'read_text.c',
+  'respell.c',
   'rewriter.c',
   'shape.c',
   'signature.c',

@@ -59,25 +59,31 @@ definitions: %empty | definitions DEFINITION { TRY(text_add_definition(r, $2, @2
 
 ops: %empty | ops op ;
 
-op: results op_name '(' values ')' { TRY(text_begin_op(r, $1, $2, $4)); } attrs { r->expects_core_attributes = false; } signature
+op: results op_name '(' values ')' { TRY(text_begin_op(r, $1, $2, $4)); } description
   | results op_name '(' COND value ',' INPUTS values ')' {
         Names operands = {0};
         PUSH(&r->module->arena, operands, $5);
         FOR_EACH (input, $8)
             PUSH(&r->module->arena, operands, *input);
         TRY(text_begin_op(r, $1, $2, operands));
-    } block
+    } description
   ;
 
 results: '(' values ')' '=' { $$ = $2; } ;
 op_name: STRING { $$ = (Name){$1, .location = @1}; } | WORD { $$ = (Name){$1, .location = @1}; } ;
 
+/* Without attributes or types, `{}` is taken for the attributes, so the first block must hold something. */
+description: signature | attrs signature | attrs block blocks | filled_block blocks ;
 signature: %empty | operand_types ARROW types { TRY(text_declare_results(r, $3)); } blocks ;
 operand_types: %empty | ':' '(' types ')' { TRY(text_check_operand_types(r, $3)); } ;
 
 blocks: %empty | blocks block | blocks ELSE block ;
-block: '{' block_args { TRY(text_enter_block(r, $2)); } ops '}' { text_leave_block(r); } ;
-block_args: %empty { $$ = (Names){0}; } | '^' { $$ = (Names){0}; } | '^' some_block_args { $$ = $2; }
+block: filled_block | '{' no_args '}' { text_leave_block(r); } ;
+filled_block: '{' block_args { TRY(text_enter_block(r, $2)); } ops '}' { text_leave_block(r); }
+            | '{' no_args op ops '}' { text_leave_block(r); }
+            ;
+no_args: %empty { TRY(text_enter_block(r, (Names){0})); } ;
+block_args: '^' { $$ = (Names){0}; } | '^' some_block_args { $$ = $2; }
           | KEYWORDS {
                 $$ = (Names){0};
                 TRY(error_at(r->module, @1, "keyword arguments of a block are not supported, except the outermost"));
@@ -100,7 +106,7 @@ type: TYPE
     | VEC_OPEN tensor_types ']' { $$ = text_list_type(r, $2); }
     ;
 
-attrs: %empty | '{' '}' | '{' entries '}' | CORE_ATTRS { text_add_core_attrs(r, $1, @1); } ;
+attrs: '{' '}' | '{' entries '}' | CORE_ATTRS { text_add_core_attrs(r, $1, @1); r->expects_core_attributes = false; } ;
 entries: entry | entries ',' entry ;
 entry: key ':' attr { TRY(text_add_attr(r, $1, $3)); } ;
 key: WORD { $$ = (Name){$1, .location = @1}; } ;

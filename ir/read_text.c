@@ -176,6 +176,8 @@ bool text_check_operand_types(TextReader *r, Types types) {
 }
 
 bool text_declare_results(TextReader *r, Types types) {
+    if (!types.count && (r->op->kind == OP_IF || r->op->kind == OP_WHILE)) // the arrow only leads to the blocks
+        return true;
     if (types.count != r->op->results.count)
         return op_error(r->op, "it has %d results but lists %d result types", r->op->results.count, types.count);
     for (int i = 0; i < types.count; i++)

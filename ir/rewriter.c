@@ -131,6 +131,35 @@ void abandon_trial(Trial trial) {
     trial.builder.module->edits = trial.edits;
 }
 
+static void note_copy(Arena *arena, Map *copies, const Value *value, Value *copy) {
+    copy->name = value->name;
+    copy->type = value->type; // a parameter's comes from its weights
+    copy->declared = value->declared;
+    copy->doubt = value->doubt;
+    map_put_pointer(arena, copies, value, copy);
+}
+
+void copy_ops(const Block *from, Block *to, Arena *arena, Map *copies) {
+    FOR_OPS (op, from) {
+        Op *copy = build_op(&(Builder){op->module, to, NULL, op->location}, op->kind);
+        copy->name = op->name;
+        copy->plugin = op->plugin;
+        copy->weights = op->weights;
+        FOR_EACH (attr, op->attrs)
+            attr_set(copy, *attr);
+        FOR_EACH (value, op->operands)
+            op_add_operand(copy, map_find_pointer(copies, *value) ? map_find_pointer(copies, *value) : *value);
+        FOR_EACH (block, op->blocks) {
+            Block *inner = op_add_block(copy);
+            FOR_EACH (arg, (*block)->args)
+                note_copy(arena, copies, *arg, block_add_arg(inner));
+            copy_ops(*block, inner, arena, copies);
+        }
+        FOR_EACH (value, op->results)
+            note_copy(arena, copies, *value, op_add_result(copy, (Type){0}));
+    }
+}
+
 void op_move_before(Op *op, Op *place) {
     unlink_op(op);
     link_op(op, place->block, place);

@@ -37,6 +37,10 @@ typedef struct {
 Trial begin_trial(const Builder *builder);
 void abandon_trial(Trial trial);
 
+// Appends to `to` a copy of each pd_op of `from`, as it was before inference. `copies` maps a value to the one that the
+// copies use in its place, and gains those that they define.
+void copy_ops(const Block *from, Block *to, Arena *arena, Map *copies);
+
 void op_move_before(Op *op, Op *place);
 // The op's results must be unused.
 void op_erase(Op *op);

@@ -2,6 +2,7 @@
 #include "ir/verify.h"
 
 #include "ir/infer.h"
+#include "ir/respell.h"
 #include "ir/rewriter.h"
 #include "ir/signature.h"
 
@@ -147,7 +148,8 @@ static bool verify_structure(Module *module) {
 }
 
 bool verify_as_read(Module *module) {
-    return all_ops_supported(module) && walk_ops(module->body, conform, NULL) && verify_structure(module);
+    return respell_control_flow(module) && all_ops_supported(module) && walk_ops(module->body, conform, NULL) &&
+           verify_structure(module);
 }
 
 bool verify_module(Module *module) { return verify_structure(module) && infer_block(module->body); }

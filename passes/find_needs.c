@@ -40,7 +40,8 @@ void set_outputs_of_check(Op *check, uint64_t outputs) {
 
 static bool add_own_needs(Op *op, void *context) {
     Op *outer = ((Finder *)context)->outer;
-    outer->needed_by |= op->kind == OP_CORE_CHECK ? outputs_of_check(op) : is_store(op) ? ALL_OUTPUTS : 0;
+    bool always_runs = is_store(op) || op->kind == OP_ASSERT;
+    outer->needed_by |= op->kind == OP_CORE_CHECK ? outputs_of_check(op) : always_runs ? ALL_OUTPUTS : 0;
     return true;
 }
 

@@ -1,15 +1,23 @@
 #include "ir/rewriter.h"
 #include "passes/passes.h"
 
+static bool is_no_assertion(Op *op, void *context) {
+    (void)context;
+    return op->kind != OP_ASSERT;
+}
+
 static bool is_dead(const Op *op) {
     if (is_input(op) || is_output(op) || is_store(op) || op->kind == OP_YIELD || op->kind == OP_CORE_CHECK ||
-        op->kind == OP_CORE_READ || op->kind == OP_CORE_DRAW)
+        op->kind == OP_CORE_READ || op->kind == OP_CORE_DRAW || op->kind == OP_ASSERT)
         return false;
     // Once shape arithmetic is lowered, control flow can be needed for the symbols that it binds and nothing else.
     if (op->blocks.count && op->module->is_lowered)
         return false;
     FOR_EACH (value, op->results)
         if ((*value)->users.count)
+            return false;
+    FOR_EACH (block, op->blocks)
+        if (!walk_ops(*block, is_no_assertion, NULL))
             return false;
     return true;
 }

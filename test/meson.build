@@ -32,7 +32,7 @@ pytest_runs = {
 }
 foreach name : ['other_cpus', 'gpu', 'gpu_costs', 'gpu_kit', 'gpu_plans', 'precision',
   'failed_runs', 'commands', 'debugging', 'formats', 'library', 'limits', 'math', 'names',
-  'numpy_files', 'paddle_files', 'passes', 'measure', 'plugins', 'state', 'threads', 'winograd']
+  'numpy_files', 'paddle_files', 'passes', 'measure', 'plugins', 'run_time_choices', 'state', 'threads', 'winograd']
   pytest_runs += {name: files('system/test_@0@.py'.format(name))}
 endforeach
 if python_headers.found()

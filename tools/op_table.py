@@ -30,7 +30,8 @@ for [a few differences](differences.md).
 | `out=x` | a result that the in-place form writes to `x`; where none is marked, the first goes to the first operand |
 
 A name with a trailing `_` is the same op in place. An operand that a program leaves out may be given as an attribute
-of that name. A program may leave out all results but the first.
+of that name. A program may leave out all results but the first. `pylayer` and `select_input` are
+[read as other ops](ir.md#control-flow).
 """
 
 

@@ -1,4 +1,5 @@
 // Ops that make a tensor from numbers and extents alone.
+#include "ir/ops/carried.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
 
@@ -9,25 +10,10 @@ static bool set_constant_result(Op *op, const Attr *values, int step) {
     return true;
 }
 
-// Paddle's exporter stands a scalar zero in for a variable that only a loop or the other branch assigns, and then gives
-// it the type of what is assigned.
-static bool is_unassigned_variable(const Op *op) {
-    const Value *out = result(op, 0);
-    bool is = !attr_count(op, "shape") && attr_real(op, "value") == 0 && out->users.count && out->declared &&
-              out->declared->kind == TYPE_TENSOR;
-    FOR_EACH (user, out->users)
-        is &= (*user)->kind == OP_WHILE || (*user)->kind == OP_YIELD;
-    return is && (out->declared->shape.rank || out->declared->dtype != attr_dtype(op, "dtype"));
-}
-
 bool infer_full(Op *op) {
     Shape extents;
-    if (is_unassigned_variable(op)) {
-        extents = result(op, 0)->declared->shape;
-        for (int i = 0; i < extents.rank; i++)
-            extents.dims[i] = dim_max(extents.dims[i], constant(op, 0));
-        return set_result(op, 0, result(op, 0)->declared->dtype, extents);
-    }
+    if (is_unassigned_variable(result(op, 0)))
+        return infer_unassigned_variable(op);
     return shape_attribute(op, 0, &extents) && set_result_of_given_dtype(op, extents) &&
            set_constant_result(op, attr_find(op, "value"), 0);
 }
@@ -68,6 +54,8 @@ Value *lower_full_int_array(Builder *b, Op *op) { return listed_constant(b, op, 
 // The in-place form keeps its operand's dtype, which Paddle mislabels in the attribute.
 bool infer_assign_value(Op *op) {
     Shape extents;
+    if (is_unassigned_variable(result(op, 0)))
+        return infer_unassigned_variable(op);
     if (!shape_attribute(op, 0, &extents) ||
         !require_equal(op, constant(op, attr_count(op, "values")), shape_count(&op->module->dims, extents),
                        "attribute 'values' has {0} elements, but the shape has {1}"))
@@ -77,7 +65,11 @@ bool infer_assign_value(Op *op) {
            set_constant_result(op, attr_find(op, "values")->list.items, 1);
 }
 
-Value *lower_assign_value(Builder *b, Op *op) { return listed_constant(b, op, "values"); }
+Value *lower_assign_value(Builder *b, Op *op) {
+    bool is_listed =
+        dim_is(element_count(result(op, 0)), attr_count(op, "values")); // unless it is an unassigned variable
+    return is_listed ? listed_constant(b, op, "values") : lower_empty(b, op);
+}
 
 bool infer_empty_like(Op *op) {
     DType element = attr_find(op, "dtype") ? attr_dtype(op, "dtype") : DT_NONE;

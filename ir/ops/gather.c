@@ -9,6 +9,7 @@ static bool gathered_axis(Op *op, int *axis) {
 bool infer_gather(Op *op) {
     const Value *x = operand(op, 0), *index = operand(op, 1);
     int axis;
+    op->doubted_axes = is_computed_in_file(operand(op, 2)) ? ~0U : 0;
     return require_rank(op, 0, 1, MAX_RANK - 1) && require_index_list(op, 1) && gathered_axis(op, &axis) &&
            set_result(op, 0, dtype(x),
                       rank(index) ? shape_with(shape(x), axis, extent(index, 0)) : shape_drop(shape(x), 1U << axis));
@@ -24,8 +25,12 @@ Value *lower_gather(Builder *b, Op *op) {
 }
 
 bool infer_gather_nd(Op *op) {
+    const Value *indices = operand(op, 1);
     Shape extents;
-    return indexed_shape(op, &extents) && set_result(op, 0, dtype(operand(op, 0)), extents);
+    if (!indexed_shape(op, &extents))
+        return false;
+    op->doubted_types = is_open_in_file(indices, rank(indices) - 1, rank(indices)); // Paddle reads junk for the shape
+    return set_result(op, 0, dtype(operand(op, 0)), extents);
 }
 
 Value *lower_gather_nd(Builder *b, Op *op) {

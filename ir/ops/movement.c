@@ -129,20 +129,33 @@ Value *lower_transpose(Builder *b, Op *op) {
     return build_transpose(b, operand(op, 0), order);
 }
 
+// A program translated from Paddle 2 declares a scalar as one element, and so joins it to tensors that really are.
+static Shape item_shape(const Op *op, Values items, const Value *item) {
+    Shape single = SHAPE(constant(op, 1));
+    if (rank(item) || item->doubt != DOUBT_MISDECLARED || !item->declared ||
+        !shape_equal(item->declared->shape, single))
+        return shape(item);
+    FOR_EACH (other, items)
+        if (rank(*other) || op->kind == OP_CONCAT)
+            return single;
+    return shape(item);
+}
+
 // The shape that the items of a list share, apart from axis `except`.
 static bool common_shape(Op *op, Values items, int except, Shape *common) {
-    *common = shape(items.items[0]);
+    *common = item_shape(op, items, items.items[0]);
     FOR_EACH (item, items) {
+        Shape own = item_shape(op, items, *item);
         if (!require_same_dtype(op, items.items[0], *item))
             return false;
-        if (rank(*item) != common->rank)
-            return op_error(op, "the operands must have one rank, but have %d and %d", common->rank, rank(*item));
+        if (own.rank != common->rank)
+            return op_error(op, "the operands must have one rank, but have %d and %d", common->rank, own.rank);
         for (int i = 0; i < common->rank; i++) {
             const char *message = arena_printf(&op->module->arena, "the operands differ on axis %d: {0} and {1}", i);
-            if (i != except && !require_equal(op, common->dims[i], extent(*item, i), message))
+            if (i != except && !require_equal(op, common->dims[i], own.dims[i], message))
                 return false;
-            if (dim_is_constant(extent(*item, i)))
-                common->dims[i] = extent(*item, i);
+            if (dim_is_constant(own.dims[i]))
+                common->dims[i] = own.dims[i];
         }
     }
     return true;
@@ -164,15 +177,15 @@ static bool set_joined(Op *op, Values items, Shape extents) {
 
 bool infer_concat(Op *op) {
     Values items = list_items(operand(op, 0));
-    if (!items.count || !rank(items.items[0]))
+    Shape extents = items.count ? item_shape(op, items, items.items[0]) : (Shape){0};
+    if (!extents.rank)
         return op_error(op, "it needs at least one tensor, of rank 1 or more");
-    Shape extents;
     int axis;
-    if (!operand_axis(op, 1, rank(items.items[0]), &axis) || !common_shape(op, items, axis, &extents))
+    if (!operand_axis(op, 1, extents.rank, &axis) || !common_shape(op, items, axis, &extents))
         return false;
     extents.dims[axis] = constant(op, 0);
     FOR_EACH (item, items)
-        extents.dims[axis] = dim_add(extents.dims[axis], extent(*item, axis));
+        extents.dims[axis] = dim_add(extents.dims[axis], item_shape(op, items, *item).dims[axis]);
     return set_joined(op, items, extents);
 }
 
@@ -226,7 +239,10 @@ static Value *join(Builder *b, Value **items, int count, int axis, Shape extents
 
 static Value *lower_join(Builder *b, Op *op, int axis) {
     Values items = list_items(operand(op, 0));
-    return join(b, items.items, items.count, axis, shape(result(op, 0)));
+    Value **joined = NEW(&b->module->arena, Value *, items.count);
+    for (int i = 0; i < items.count; i++)
+        joined[i] = build_reshape(b, items.items[i], item_shape(op, items, items.items[i]));
+    return join(b, joined, items.count, axis, shape(result(op, 0)));
 }
 
 Value *lower_concat(Builder *b, Op *op) {

@@ -1,6 +1,5 @@
-// The program's boundary and structure: inputs, parameters, outputs, copies and control flow.
+// The program's boundary and structure: inputs, parameters, outputs, copies and lists.
 #include "ir/limits.h"
-#include "ir/ops/array.h"
 #include "ir/ops/family.h"
 #include "ir/print.h"
 
@@ -123,64 +122,5 @@ bool infer_combine(Op *op) {
     FOR_EACH (item, op->operands)
         PUSH(&op->module->arena, list.items, &(*item)->type);
     result(op, 0)->type = list;
-    return true;
-}
-
-static bool require_condition(Op *op, const Value *condition) {
-    if (condition->type.kind != TYPE_TENSOR || dtype(condition) != DT_BOOL)
-        return op_error(op, "the condition is %s, but must be boolean", type_text(op->module, &condition->type));
-    return require_equal(op, element_count(condition), constant(op, 1), "the condition must have one element, not {0}");
-}
-
-// Gives `joined` a type that covers `first` and `second`: an extent on which they differ becomes a symbol.
-static bool join(Op *yield, int index, const Value *first, const Value *second, Value *joined) {
-    if (is_array(first) && is_array(second))
-        return join_arrays(yield, first->type, second->type, &joined->type);
-    if (first->type.kind != second->type.kind || dtype(first) != dtype(second) || rank(first) != rank(second))
-        return op_error(yield, "value %d is %s here, but %s on the other way in; only extents may differ", index,
-                        type_text(yield->module, &second->type), type_text(yield->module, &first->type));
-    joined->type = first->type;
-    for (int i = 0; i < rank(first); i++)
-        if (joined->symbols[i] || extent(first, i) != extent(second, i))
-            joined->type.shape.dims[i] = late_extent(joined, i);
-    return true;
-}
-
-bool infer_if(Op *op) {
-    Block *then = op->blocks.items[0], *otherwise = op->blocks.items[1];
-    if (!require_condition(op, operand(op, 0)) || !infer_block(then) || !infer_block(otherwise))
-        return false;
-    for (int i = 0; i < op->results.count; i++)
-        if (!join(otherwise->last, i, operand(then->last, i), operand(otherwise->last, i), result(op, i)))
-            return false;
-    return true;
-}
-
-// Starts from the hope that no carried extent changes, and tries again after each that does.
-bool infer_while(Op *op) {
-    Block *body = op->blocks.items[0];
-    if (!require_condition(op, operand(op, 0)))
-        return false;
-    for (int i = 0; i < body->args.count; i++) {
-        Value *first = operand(op, i + 1), *arg = body->args.items[i];
-        if (!join(op, i, first, first, arg) || !check_declared_type(op, arg, first->doubt))
-            return false;
-    }
-    for (bool changed = true; changed;) {
-        if (!infer_block(body) || !require_condition(body->last, operand(body->last, 0)))
-            return false;
-        changed = false;
-        for (int i = 0; i < body->args.count; i++) {
-            Value *arg = body->args.items[i], before = *arg;
-            if (!join(body->last, i, &before, operand(body->last, i + 1), arg))
-                return false;
-            bool grows = !type_equal(&before.type, &arg->type);
-            arg->doubt = greater_doubt(arg->doubt, operand(body->last, i + 1)->doubt);
-            arg->doubt = greater_doubt(arg->doubt, grows && !is_array(arg) ? DOUBT_STALE_EXTENTS : DOUBT_NONE);
-            changed |= grows || before.doubt != arg->doubt;
-            result(op, i)->doubt = arg->doubt;
-            result(op, i)->type = arg->type;
-        }
-    }
     return true;
 }

@@ -107,6 +107,16 @@ static void slice_contents(Op *op, const Slicing *slicing) {
         contents[i] = x->contents[dim_value(slicing->starts.dims[0]) + i * dim_value(slicing->steps.dims[0])];
 }
 
+// One computed bound spoils what Paddle declares for all the axes that are cut, as in x[i, 1:3].
+static void doubt_cut_axes(Op *op, uint32_t dropped) {
+    if (op->kind != OP_SLICE || !(is_computed_in_file(operand(op, 1)) || is_computed_in_file(operand(op, 2))))
+        return;
+    FOR_EACH (given, attr_find(op, "axes")->list) {
+        uint32_t bit = 1U << axis_in(op, given->integer, rank(operand(op, 0)));
+        op->doubted_axes |= (bit & ~dropped) >> __builtin_popcount(dropped & (bit - 1));
+    }
+}
+
 bool infer_slice(Op *op) {
     const Value *x = operand(op, 0);
     Slicing slicing;
@@ -118,6 +128,7 @@ bool infer_slice(Op *op) {
                            "an index is out of range: it picks {0} elements of an axis that is dropped, not one"))
             return false;
     set_result(op, 0, dtype(x), shape_drop(slicing.extents, slicing.dropped_axes));
+    doubt_cut_axes(op, slicing.dropped_axes);
     // Programs translated from Paddle 2, which had no rank 0, declare one element instead.
     const Type *declared = result(op, 0)->declared;
     if (!rank(result(op, 0)) && declared && shape_equal(declared->shape, SHAPE(constant(op, 1))))

@@ -1,4 +1,4 @@
-// Ops that cut a tensor into a list, and the one that takes a list apart.
+// Ops that cut a tensor into a list, and those that take a list apart.
 #include "ir/ops/lists.h"
 
 // The length of a list is part of its type, so it is a constant, and no program needs more than this.
@@ -33,6 +33,16 @@ static bool given_pieces(Op *op, const Dim *whole, Dims *sizes) {
 
 static bool drops_axis(const Op *op) { return op->kind == OP_UNBIND || op->kind == OP_UNSTACK; }
 
+// The length that the program gives its list, by its type or by taking it apart; or 0.
+static int expected_length(const Value *list) {
+    if (list->items.count)
+        return list->items.count;
+    FOR_EACH (user, list->users)
+        if ((*user)->kind == OP_UNPACK)
+            return (*user)->results.count;
+    return list->declared ? list->declared->items.count : 0;
+}
+
 static bool pieces_of(Op *op, int *axis, Dims *sizes) {
     const Value *x = operand(op, 0);
     *sizes = (Dims){0};
@@ -47,11 +57,14 @@ static bool pieces_of(Op *op, int *axis, Dims *sizes) {
     if (op->kind == OP_SPLIT_WITH_NUM)
         return equal_pieces(op, whole, attr_int(op, "num"), sizes);
     int64_t count = op->kind == OP_UNSTACK ? attr_int(op, "num") : 0;
+    const char *fault = count ? "the axis has {0} elements, but 'num' is {1}"
+                              : "the axis has {0} elements, but the program expects {1} pieces";
+    if (!count && !dim_is_constant(whole))
+        count = expected_length(result(op, 0));
     if (!count && !dim_is_constant(whole))
         return op_error(op, "axis %d is open, so the number of pieces is unknown; pin it with --shape", *axis);
     count = count ? count : dim_value(whole);
-    return require_equal(op, whole, constant(op, count), "the axis has {0} elements, but 'num' is {1}") &&
-           equal_pieces(op, constant(op, count), count, sizes);
+    return require_equal(op, whole, constant(op, count), fault) && equal_pieces(op, constant(op, count), count, sizes);
 }
 
 bool infer_split(Op *op) {
@@ -97,4 +110,18 @@ Value *lower_unpack(Builder *b, Op *op) {
     for (int i = 1; i < items.count; i++)
         set_lowered(b, op, i, items.items[i]);
     return items.items[0];
+}
+
+bool infer_list_item(Op *op) {
+    Values items = list_items(operand(op, 0));
+    int64_t index = attr_int(op, "index");
+    if (index < 0 || index >= items.count)
+        return op_error(op, "the index is %ld, but the list has %d tensors", index, items.count);
+    result(op, 0)->type = items.items[index]->type;
+    return true;
+}
+
+Value *lower_list_item(Builder *b, Op *op) {
+    (void)b;
+    return list_items(operand(op, 0)).items[attr_int(op, "index")];
 }

@@ -248,8 +248,9 @@ bool infer_proposals(Op *op) {
              !require_equal(op, element_count(operand(op, i)), dim_times(anchor_count(op), 4),
                             "the anchors or their variances have {0} elements, but the scores need {1}")))
             return false;
-    if (result(op, 2) && result(op, 2)->declared && dtype_is_float(result(op, 2)->declared->dtype))
-        op->doubted_dtypes = 1U << 2;
+    const Type *declared = result(op, 2) ? result(op, 2)->declared : NULL;
+    if (declared && (dtype_is_float(declared->dtype) || !declared->shape.rank)) // as Paddle 3 and Paddle 2 declare it
+        op->doubted_types = 1U << 2;
     const Dim *count = late_extent(result(op, 0), 0);
     return set_result(op, 0, dtype(scores), SHAPE(count, constant(op, 4))) &&
            set_result(op, 1, dtype(scores), SHAPE(count, constant(op, 1))) &&

@@ -27,6 +27,11 @@ def splits():
     yield split("unstack", lambda x: x, 2, f32(2), axis=0, num=2)
     body = op_text("%list", "split", "%x", sections=[-1, 4], axis=0) + op_text("%out", "concat", "%list", axis=0)
     yield Case("a list that goes straight on", body, lambda x: x, {"x": f32("h", 3)}, exact=True)
+    body = op_text("%list", "split", "%x", sections=[-1, 4], axis=0) + "(%out) = builtin.slice (%list) {index:1}"
+    yield Case("one tensor of a list", body, lambda x: x[-4:], {"x": f32("h", 3)}, exact=True)
+    body = op_text("%two", "slice", "%x", axes=[0], starts=[0], ends=[2]) + op_text("%list", "unbind", "%two")
+    body += "(%out, %out1) = builtin.split (%list)"
+    yield Case("pieces of an open extent", body, lambda x: (x[0], x[1]), {"x": f32("h", 3)}, exact=True)
     body = op_text("%list", "unbind", "%extents") + op_text("%out", "reshape", "%x, %list")
     operands = {"x": f32("w", 6), "extents": given("i64", [3, -1])}
     yield Case("pieces as extents", body, lambda x, _: x.reshape(3, -1), operands, exact=True)

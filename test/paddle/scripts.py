@@ -120,6 +120,52 @@ def nothing_detected(x):
 
 
 @script
+def sums_that_start_as_numbers(x):
+    total, weighted = 0, 0.0
+    for row in range(x.shape[0]):
+        total = total + x[row]
+        for column in range(row + 1):
+            weighted += x[row, 1:3] * x[column, 0, 0]
+    return total, weighted
+
+
+@script
+def misdeclared_in_a_loop(ids):
+    most = paddle.zeros([], "int64")
+    for end in range(ids.shape[0]):
+        words, counts = paddle.unique(ids[: end + 1], return_counts=True)
+        most = most + counts.max()
+    return most, words
+
+
+@script
+def one_batch_against_heads(x, w):
+    product = x[:2].reshape([2, 1, 4, 6]) @ paddle.stack([w, w * 2, w.T])
+    return F.softmax(product, 1), paddle.linalg.multi_dot([x[:, 0], w, w, w[0]])
+
+
+class RoundsForwards(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return paddle.round(x * 4), x.exp()
+
+    @staticmethod
+    def backward(context, rounded, grown):
+        return rounded + grown * context.saved_tensor()[0].exp()
+
+
+@script
+def asserts_prints_and_a_pylayer(x):
+    total = x[0]
+    for row in range(x.shape[0]):
+        assert x[row].abs().max() < 100
+        print(row)
+        total = total + paddle.multiply(*RoundsForwards.apply(x[row]))
+    return total
+
+
+@script
 def conversions(x):
     scale = float(x.shape[0]) / 2
     return x * scale + int(x.max())
