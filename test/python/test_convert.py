@@ -23,6 +23,18 @@ with paddle.pir_utils.OldIrGuard():
     np.savez("case.npz", *executor.run(program, feeds, outputs), **feeds)
 """
 
+WRITE_OLD_SPLIT = """
+import paddle
+paddle.enable_static()
+with paddle.pir_utils.OldIrGuard():
+    program = paddle.static.Program()
+    with paddle.static.program_guard(program):
+        x = paddle.static.data("x", [-1, 2])
+        left, right = paddle.split(x, 2, axis=1)
+        y = left - right
+    paddle.static.save_inference_model("old/inference", [x], [y], paddle.static.Executor(), program=program)
+"""
+
 
 def convert(work, *words):
     return call(sys.executable, "-m", "irrun.convert", *words, cwd=work.folder)
@@ -45,6 +57,14 @@ def test_a_converted_model_gives_the_old_ones_answers(work):
     (work / "old/inference.pdmodel").write_text("not a program")
     assert "not a Paddle 2 program" in failed(convert(work, "old", "other"))
     assert not (work / "other").exists()
+
+
+def test_a_split_without_weights(work):
+    pytest.importorskip("paddle.static", reason="paddlepaddle is not installed")
+    succeeded(call(sys.executable, "-c", WRITE_OLD_SPLIT, cwd=work.folder))
+    succeeded(convert(work, "old", "new"))
+    (y,) = irrun.compile(work / "new").run([np.float32([[3, 5]])]).values()
+    assert y.tolist() == [[-2]]
 
 
 def test_wrong_folders_are_refused(work):

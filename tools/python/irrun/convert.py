@@ -52,7 +52,8 @@ def _translate(program: Path, prefix: Path) -> None:
             feeds = [op.result(0) for op in ops if op.name() == "pd_op.feed"]
             # Paddle 2 stores the inputs backwards, and in a Paddle 3 program their places give their order.
             for feed in reversed(feeds):
-                new.global_block().move_op(feed.get_defining_op(), 0)
+                if feed.get_defining_op().id() != new.global_block().ops[0].id():  # else Paddle crashes
+                    new.global_block().move_op(feed.get_defining_op(), 0)
             fetches = [op.operand_source(0) for op in ops if op.name() == "pd_op.fetch"]
             paddle.static.save_inference_model(str(prefix), feeds, fetches, executor, program=new)
 
