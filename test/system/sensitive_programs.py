@@ -254,11 +254,12 @@ def constant_features(d):
 
 def ordinary_layers(d):
     """A few layers of a usual network, in whose one input an element is to be poisoned."""
-    values = d.rng.normal(size=d.picture_shape())
-    x = d.feed(d.pick(values, np.maximum(values, 0)) * d.pick(1, 1, 1e-4))
+    values, size = d.rng.normal(size=d.picture_shape()), d.pick(1, 1, 1, 1e-4, 255)
+    x = d.feed(d.pick(values, np.maximum(values, 0)) * size)
     for _ in range(d.pick(1, 1, 2)):
         y = d.pick(*PRODUCTS, average)(d, x)(x)
-        (y,) = follow(d, [y], ELEMENTWISE, 3)
+        # A shift or a squashing function would hide the size of its operand, by which ordinary rounding goes.
+        (y,) = follow(d, [y], ELEMENTWISE if size == 1 else [movement], 3)
         x = replace(y, name=d.op("add", y.name, x.name)) if y.shape == x.shape and d.pick(True, False) else y
     d.fetch(x.name)
 
