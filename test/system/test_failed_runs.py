@@ -57,8 +57,8 @@ FAILURES = {
         "extents 3 and 4 do not broadcast (model.ir:4:8); this follows from input 'x', given f32[3], and input 'k'",
     ),
     "cross": (
-        "pd_op.cross (%x, %k)", "-1x3xf32", "-1x3xf32",
-        (floats(2, 3), floats(2, 3)), (floats(3, 3), floats(3, 3)), "has 3 elements too; give the op an axis",
+        "pd_op.cross (%x, %k)", "-1x-1xf32", "-1x-1xf32",
+        (floats(2, 3), floats(2, 3)), (floats(2, 4), floats(2, 4)), "the axis has 4 elements, not 3",
     ),
     "matmul": (
         "pd_op.matmul (%x, %k)", "2x-1xf32", "-1x2xf32",
