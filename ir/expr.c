@@ -1,6 +1,7 @@
 #include "ir/expr.h"
 
 #include <assert.h>
+#include <string.h>
 
 #define X(id, name) name,
 static const char *const kind_names[] = {EXPR_KINDS(X)};
@@ -15,26 +16,43 @@ ExprKind expr_kind_named(const char *name) {
     return (ExprKind)kind;
 }
 
+// What tells one expression from another.
+typedef struct {
+    ExprKind kind;
+    DType dtype;
+    Scalar payload;
+    const Expr *args[MAX_RANK];
+} Identity;
+
+static bool is_same(const void *interned, const void *wanted) {
+    const Expr *a = interned, *b = wanted;
+    return a->kind == b->kind && a->dtype == b->dtype && a->constant.integer == b->constant.integer &&
+           a->count == b->count && !memcmp((const void *)a->args, (const void *)b->args, a->count * sizeof(Expr *));
+}
+
 static const Expr *intern(Module *module, Expr model) {
-    size_t identity = offsetof(Expr, count);
-    Expr *expr = map_find(&module->exprs, &model, identity);
+    Identity identity = {model.kind, model.dtype, .payload = model.constant};
+    for (; model.count < MAX_RANK && model.args[model.count]; model.count++)
+        identity.args[model.count] = model.args[model.count];
+    uint64_t hash = hash_bytes(&identity, sizeof identity);
+    Expr *expr = set_find(&module->exprs, hash, is_same, &model);
     if (expr)
         return expr;
-    expr = NEW(&module->arena, Expr, 1);
-    *expr = model;
+    size_t size = offsetof(Expr, args) + (model.count > 3 ? model.count : 3) * sizeof(Expr *);
+    expr = memcpy(arena_allocate(&module->arena, size), &model, size);
     expr->module = module;
     expr->axes = model.kind == EXPR_DIM ? model.dim->facts.axes : 0;
     expr->loads = model.kind == EXPR_LOAD;
     expr->uses_result = model.kind == EXPR_RESULT;
     expr->may_fail = model.kind == EXPR_REQUIRE;
-    for (; expr->count < MAX_RANK && model.args[expr->count]; expr->count++) {
-        const Expr *arg = model.args[expr->count];
+    for (int i = 0; i < model.count; i++) {
+        const Expr *arg = model.args[i];
         expr->axes |= arg->axes;
         expr->loads |= arg->loads;
         expr->uses_result |= arg->uses_result;
         expr->may_fail |= arg->may_fail;
     }
-    map_put(&module->arena, &module->exprs, &model, identity, expr);
+    set_add(&module->arena, &module->exprs, hash, expr);
     return expr;
 }
 
@@ -278,31 +296,62 @@ const Expr *expr_inline(const Expr *body, const Expr *load) {
     return s.failed ? NULL : body;
 }
 
-static void collect(const Expr *expr, Exprs *nodes) {
+// Counts the nodes that the current walk has not met, and lists them unless `nodes` is null.
+static int collect(const Expr *expr, const Expr **nodes, int count) {
     if (expr->latest_walk == expr->module->expr_walks)
-        return;
+        return count;
     ((Expr *)expr)->latest_walk = expr->module->expr_walks;
     for (int i = 0; i < expr->count; i++)
-        collect(expr->args[i], nodes);
-    PUSH(&expr->module->arena, *nodes, expr);
+        count = collect(expr->args[i], nodes, count);
+    if (nodes)
+        nodes[count] = expr;
+    return count + 1;
 }
 
-static Exprs nodes_of(const Attr *attrs, int count, Module *module) {
-    Exprs nodes = {0};
+static int collect_all(Module *module, Exprs roots, const Expr **nodes) {
+    int count = 0;
     module->expr_walks++;
-    for (int i = 0; i < count; i++)
-        if (attrs[i].kind == ATTR_EXPR)
-            collect(attrs[i].expr, &nodes);
+    FOR_EACH (root, roots)
+        count = collect(*root, nodes, count);
+    return count;
+}
+
+static const Exprs *list_nodes(Arena *arena, Module *module, Exprs roots) {
+    Exprs *nodes = NEW(arena, Exprs, 1);
+    nodes->count = nodes->capacity = collect_all(module, roots, NULL);
+    nodes->items = NEW(arena, const Expr *, nodes->count);
+    collect_all(module, roots, nodes->items);
     return nodes;
 }
 
+Exprs expr_nodes_in(Arena *scratch, const Expr *expr) {
+    return *(expr->nodes ? expr->nodes : list_nodes(scratch, expr->module, (Exprs){&expr, 1, 1}));
+}
+
+int expr_node_count(const Expr *expr) {
+    return expr->nodes ? expr->nodes->count : collect_all(expr->module, (Exprs){&expr, 1, 1}, NULL);
+}
+
 Exprs expr_nodes(const Expr *expr) {
-    if (!expr->nodes.count)
-        ((Expr *)expr)->nodes = nodes_of(&(Attr){.kind = ATTR_EXPR, .expr = expr}, 1, expr->module);
-    return expr->nodes;
+    if (!expr->nodes)
+        ((Expr *)expr)->nodes = list_nodes(&expr->module->arena, expr->module, (Exprs){&expr, 1, 1});
+    return *expr->nodes;
 }
 
 Exprs op_expr_nodes(const Op *op) {
-    return op->kind == OP_CORE_MAP && attr_find(op, "body") ? expr_nodes(attr_expr(op, "body"))
-                                                            : nodes_of(op->attrs.items, op->attrs.count, op->module);
+    Module *module = op->module;
+    const Expr *items[op->attrs.count + 1];
+    Exprs roots = {.items = items};
+    FOR_EACH (attr, op->attrs)
+        if (attr->kind == ATTR_EXPR)
+            items[roots.count++] = attr->expr;
+    if (roots.count <= 1)
+        return roots.count ? expr_nodes(items[0]) : (Exprs){0};
+    size_t size = (size_t)roots.count * sizeof(Expr *);
+    const Exprs *nodes = map_find(&module->node_lists, (const void *)items, size);
+    if (!nodes) {
+        nodes = list_nodes(&module->arena, module, roots);
+        map_put(&module->arena, &module->node_lists, (const void *)items, size, nodes);
+    }
+    return *nodes;
 }

@@ -69,14 +69,15 @@ struct irc_expr {
         Value *tensor;
         const char *message;
     };
-    const Expr *args[MAX_RANK];
-    // The fields above are the identity; those below follow from them.
-    int count;
+    // The fields above and the arguments are the identity; these follow from them.
     uint32_t axes;
+    uint8_t count;
     bool loads, uses_result, may_fail;
     Module *module;
     int64_t latest_walk; // the last of the module's walks that met it
-    Exprs nodes;         // once expr_nodes has been asked
+    const Exprs *nodes;  // once expr_nodes has been asked
+
+    const Expr *args[MAX_RANK]; // an interned one has room for `count` of them, and for three at least
 };
 
 const char *expr_kind_name(ExprKind kind);
@@ -138,3 +139,6 @@ const Expr *expr_inline(const Expr *body, const Expr *load);
 // Each distinct node once, arguments before their users.
 Exprs expr_nodes(const Expr *expr);
 Exprs op_expr_nodes(const Op *op);
+// The lists above are kept for the module's life. These two serve an expression that may soon be replaced.
+Exprs expr_nodes_in(Arena *scratch, const Expr *expr);
+int expr_node_count(const Expr *expr);

@@ -28,24 +28,31 @@ void *module_allocate(Module *module, size_t size) {
     return data;
 }
 
-static bool mark_data(Op *op, void *used) {
+typedef struct {
+    Arena scratch;
+    Map data;
+} Used;
+
+static bool mark_data(Op *op, void *context) {
+    Used *used = context;
     const void *data = op->kind == OP_CORE_CONSTANT ? attr_find(op, "data")->data : op->weights;
     if (data)
-        map_put_pointer(&op->module->arena, used, data, op);
+        map_put_pointer(&used->scratch, &used->data, data, op);
     return true;
 }
 
 void module_release_unused_data(Module *module) {
-    Map used = {0};
+    Used used = {0};
     walk_ops(module->body, mark_data, &used);
     int kept = 0;
     FOR_EACH (allocation, module->allocations) {
-        if (map_find_pointer(&used, *allocation))
+        if (map_find_pointer(&used.data, *allocation))
             module->allocations.items[kept++] = *allocation;
         else
             free(*allocation);
     }
     module->allocations.count = kept;
+    arena_free(&used.scratch);
 }
 
 bool walk_ops(Block *block, bool (*visit)(Op *op, void *context), void *context) {

@@ -139,7 +139,8 @@ struct Block {
 struct irc_module {
     Arena arena;
     DimPool dims;
-    Map exprs;
+    Set exprs;
+    Map node_lists; // what op_expr_nodes has given for each tuple of expressions
     int64_t expr_walks;
     Block *body;
     VEC(void *) allocations;

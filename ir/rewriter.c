@@ -105,11 +105,9 @@ Value *block_add_arg(Block *block) {
     return value;
 }
 
-void op_set_expr(Op *op, const char *name, const Expr *expr) {
-    attr_set(op, (Attr){name, ATTR_EXPR, .expr = expr});
-    int named = named_operand_count(op->kind);
-    op_truncate_operands(op, named);
-    Exprs nodes = op_expr_nodes(op);
+static void add_loaded_operands(Op *op, int named, const Expr *expr) {
+    Arena scratch = {0};
+    Exprs nodes = expr_nodes_in(&scratch, expr);
     FOR_EACH (node, nodes) {
         bool wanted = (*node)->kind == EXPR_LOAD;
         for (int i = named; wanted && i < op->operands.count; i++)
@@ -117,6 +115,16 @@ void op_set_expr(Op *op, const char *name, const Expr *expr) {
         if (wanted)
             op_add_operand(op, (*node)->tensor);
     }
+    arena_free(&scratch);
+}
+
+void op_set_expr(Op *op, const char *name, const Expr *expr) {
+    attr_set(op, (Attr){name, ATTR_EXPR, .expr = expr});
+    int named = named_operand_count(op->kind);
+    op_truncate_operands(op, named);
+    FOR_EACH (attr, op->attrs)
+        if (attr->kind == ATTR_EXPR && attr->expr->loads)
+            add_loaded_operands(op, named, attr->expr);
 }
 
 static Op *last_built(const Builder *builder) {
@@ -146,21 +154,38 @@ void op_erase(Op *op) {
     unlink_op(op);
 }
 
+typedef struct {
+    OperandChoice *choose;
+    void *context;
+} Redirection;
+
 static const Expr *redirect_load(const Expr *expr, void *context) {
-    Value **pair = context;
-    return expr->kind == EXPR_LOAD && expr->tensor == pair[0] ? expr_gather(pair[1], expr->args) : expr;
+    const Redirection *r = context;
+    Value *chosen = expr->kind == EXPR_LOAD ? r->choose(expr->tensor, r->context) : NULL;
+    return chosen && chosen != expr->tensor ? expr_gather(chosen, expr->args) : expr;
 }
 
-void replace_use(Op *user, Value *value, Value *replacement) {
-    for (int i = 0; i < user->operands.count; i++)
-        if (operand(user, i) == value)
-            op_set_operand(user, i, replacement);
+void replace_operands(Op *user, OperandChoice *choose, void *context) {
+    for (int i = 0; i < user->operands.count; i++) {
+        Value *chosen = operand(user, i) ? choose(operand(user, i), context) : NULL;
+        if (chosen != operand(user, i))
+            op_set_operand(user, i, chosen);
+    }
     FOR_EACH (attr, user->attrs)
         if (attr->kind == ATTR_EXPR)
-            attr->expr = expr_rewrite(attr->expr, redirect_load, (Value *[]){value, replacement});
+            attr->expr = expr_rewrite(attr->expr, redirect_load, &(Redirection){choose, context});
     FOR_EACH (attr, user->attrs)
         if (attr->kind == ATTR_EXPR)
             op_set_expr(user, attr->name, attr->expr);
+}
+
+static Value *second_for_first(Value *value, void *context) {
+    Value **pair = context;
+    return value == pair[0] ? pair[1] : value;
+}
+
+void replace_use(Op *user, Value *value, Value *replacement) {
+    replace_operands(user, second_for_first, (Value *[]){value, replacement});
 }
 
 void replace_uses(Value *value, Value *replacement) {

@@ -209,11 +209,13 @@ static bool conform_attribute(Op *op, Field field) {
 
 static bool conform_attributes(Op *op) {
     Arena *arena = &op->module->arena;
-    const char *cursor = signature_of(op)->attributes, *known = "";
+    const char *cursor = signature_of(op)->attributes;
+    char known[strlen(cursor) + 1], *end = known;
+    *end = 0;
     for (Field field; (field = next_field(&cursor)).length;) {
         if (!conform_attribute(op, field))
             return false;
-        known = text_append(arena, known, " ", field_name(arena, field));
+        end = stpcpy(stpcpy(end, *known ? " " : ""), field_name(arena, field));
     }
     FOR_EACH (attr, op->attrs) // passes hang further attributes on core ops
         if (!is_core(op) && !text_is_one_of(attr->name, known) && !text_is_one_of(attr->name, inert_attributes))

@@ -15,7 +15,7 @@ struct ArenaChunk {
     alignas(max_align_t) char bytes[];
 };
 
-enum { FIRST_CHUNK_BYTES = 1 << 12, CHUNK_BYTES = 1 << 16 };
+enum { FIRST_CHUNK_BYTES = 1 << 12, CHUNK_BYTES = 1 << 16, OWN_CHUNK_BYTES = 1 << 14 };
 
 void out_of_memory(void) {
     static const char message[] = ": error: out of memory\n";
@@ -25,19 +25,38 @@ void out_of_memory(void) {
     _exit(EXIT_FAILURE);
 }
 
+static void *add_chunk(Arena *arena, size_t size) {
+    struct ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
+    if (!chunk)
+        out_of_memory();
+    chunk->previous = arena->chunks;
+    arena->chunks = chunk;
+    return chunk->bytes;
+}
+
 void *arena_allocate(Arena *arena, size_t size) {
-    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
+    if (size >= OWN_CHUNK_BYTES)
+        return add_chunk(arena, size);
+    size = (size + !size + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
     if (size > arena->left) {
-        size_t usual = arena->chunks ? CHUNK_BYTES : FIRST_CHUNK_BYTES, capacity = size > usual ? size : usual;
-        struct ArenaChunk *chunk = calloc(1, sizeof *chunk + capacity);
-        if (!chunk)
-            out_of_memory();
-        chunk->previous = arena->chunks;
-        *arena = (Arena){chunk, chunk->bytes, capacity};
+        arena->left = arena->chunks || size > FIRST_CHUNK_BYTES ? CHUNK_BYTES : FIRST_CHUNK_BYTES;
+        arena->next = add_chunk(arena, arena->left);
     }
     arena->next += size;
     arena->left -= size;
     return arena->next - size;
+}
+
+// Frees a table that has been outgrown, if it has a chunk to itself.
+static void release_table(Arena *arena, const void *table, size_t size) {
+    for (struct ArenaChunk **link = &arena->chunks; size >= OWN_CHUNK_BYTES && *link; link = &(*link)->previous) {
+        struct ArenaChunk *chunk = *link;
+        if (chunk->bytes == table) {
+            *link = chunk->previous;
+            free(chunk);
+            return;
+        }
+    }
 }
 
 void arena_free(Arena *arena) {
@@ -73,7 +92,7 @@ char *arena_printf(Arena *arena, const char *format, ...) {
 void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
     if (count < *capacity)
         return items;
-    *capacity = count ? 2 * count : 4;
+    *capacity = count ? 2 * count : 2;
     void *grown = arena_allocate(arena, (size_t)*capacity * item_size);
     return count ? memcpy(grown, items, (size_t)count * item_size) : grown;
 }
@@ -85,11 +104,11 @@ struct MapEntry {
     size_t size;
 };
 
-static uint64_t hash_of(const void *key, size_t size) {
+uint64_t hash_bytes(const void *bytes, size_t size) {
     uint64_t word;
     if (size != sizeof word)
-        return XXH3_64bits(key, size);
-    memcpy(&word, key, sizeof word);
+        return XXH3_64bits(bytes, size);
+    memcpy(&word, bytes, sizeof word);
     word *= 0x9e3779b97f4a7c15;
     return word ^ word >> 32;
 }
@@ -104,7 +123,7 @@ static struct MapEntry *probe(const Map *map, uint64_t hash, const void *key, si
 }
 
 void *map_find(const Map *map, const void *key, size_t size) {
-    return map->count ? (void *)probe(map, hash_of(key, size), key, size)->value : NULL;
+    return map->count ? (void *)probe(map, hash_bytes(key, size), key, size)->value : NULL;
 }
 
 void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *value) {
@@ -115,14 +134,51 @@ void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *v
         for (size_t i = 0; i < old.capacity; i++)
             if (old.entries[i].key)
                 *probe(map, old.entries[i].hash, old.entries[i].key, old.entries[i].size) = old.entries[i];
+        release_table(arena, old.entries, old.capacity * sizeof *old.entries);
     }
-    uint64_t hash = hash_of(key, size);
+    uint64_t hash = hash_bytes(key, size);
     struct MapEntry *entry = probe(map, hash, key, size);
     if (!entry->key) {
         *entry = (struct MapEntry){hash, size == sizeof hash ? "" : arena_copy_text(arena, key, size), .size = size};
         map->count++;
     }
     entry->value = value;
+}
+
+struct SetEntry {
+    uint64_t hash;
+    void *item;
+};
+
+void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, const void *wanted),
+               const void *wanted) {
+    for (size_t i = hash; set->count; i++) {
+        const struct SetEntry *entry = &set->entries[i & (set->capacity - 1)];
+        if (!entry->item || (entry->hash == hash && matches(entry->item, wanted)))
+            return entry->item;
+    }
+    return NULL;
+}
+
+static void place_entry(Set *set, struct SetEntry entry) {
+    size_t i = entry.hash;
+    while (set->entries[i & (set->capacity - 1)].item)
+        i++;
+    set->entries[i & (set->capacity - 1)] = entry;
+}
+
+void set_add(Arena *arena, Set *set, uint64_t hash, void *item) {
+    if (4 * set->count >= 3 * set->capacity) {
+        Set old = *set;
+        set->capacity = old.capacity ? 2 * old.capacity : 16;
+        set->entries = NEW(arena, struct SetEntry, set->capacity);
+        for (size_t i = 0; i < old.capacity; i++)
+            if (old.entries[i].item)
+                place_entry(set, old.entries[i]);
+        release_table(arena, old.entries, old.capacity * sizeof *old.entries);
+    }
+    place_entry(set, (struct SetEntry){hash, item});
+    set->count++;
 }
 
 bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

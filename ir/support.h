@@ -59,6 +59,17 @@ static inline void map_put_pointer(Arena *arena, Map *map, const void *key, cons
     map_put(arena, map, &key, sizeof key, value);
 }
 
+// A set of interned objects, each of which is its own key; all zeros is empty.
+typedef struct {
+    struct SetEntry *entries;
+    size_t count, capacity;
+} Set;
+
+uint64_t hash_bytes(const void *bytes, size_t size);
+void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, const void *wanted),
+               const void *wanted);
+void set_add(Arena *arena, Set *set, uint64_t hash, void *item);
+
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

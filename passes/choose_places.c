@@ -127,21 +127,23 @@ static Value *copy_to_other_place(Module *module, Value *value) {
     return build_copy(&b, starts_on_host(root) ? build_copy(&b, value, PLACE_HOST) : value, PLACE_GPU);
 }
 
+static Value *placed(Placer *p, Value *value, Place place) {
+    if (value->place == place)
+        return value;
+    if (!map_find_pointer(&p->moved, value))
+        map_put_pointer(&p->module->arena, &p->moved, value, copy_to_other_place(p->module, value));
+    return map_find_pointer(&p->moved, value);
+}
+
+static Value *on_host(Value *value, void *placer) { return placed(placer, value, PLACE_HOST); }
+
+static Value *on_gpu(Value *value, void *placer) { return placed(placer, value, PLACE_GPU); }
+
 static bool fetch_operands(Op *op, void *context) {
-    Placer *p = context;
-    for (int i = 0; op->kind != OP_CORE_COPY && i < op->operands.count; i++) {
-        Value *value = operand(op, i);
-        if (value->place == place_wanted(op, i))
-            continue;
-        if (!map_find_pointer(&p->moved, value))
-            map_put_pointer(&p->module->arena, &p->moved, value, copy_to_other_place(p->module, value));
-        if (is_kernel(op)) {
-            replace_use(op, value, map_find_pointer(&p->moved, value));
-            i = -1; // that may have reordered the operands
-        } else {
-            op_set_operand(op, i, map_find_pointer(&p->moved, value));
-        }
-    }
+    if (is_kernel(op))
+        replace_operands(op, result(op, 0)->place == PLACE_HOST ? on_host : on_gpu, context);
+    for (int i = 0; !is_kernel(op) && op->kind != OP_CORE_COPY && i < op->operands.count; i++)
+        op_set_operand(op, i, placed(context, operand(op, i), place_wanted(op, i)));
     if (is_kernel(op) && !attr_find(op, "reason"))
         give_reason(op, result(op, 0)->place == PLACE_HOST ? "on the host: scalar work that steers the run"
                                                            : "generated: no library does this in one pass");

@@ -68,7 +68,7 @@ static void become_epilogue(Op *map) {
             load != load_element(value))
             continue;
         const Expr *epilogue = expr_replace(body, load, attr_expr(value->op, "epilogue"));
-        if (expr_nodes(epilogue).count > MAX_FUSED_NODES)
+        if (expr_node_count(epilogue) > MAX_FUSED_NODES)
             continue;
         op_move_before(value->op, map);
         op_absorb_location(value->op, map->location);

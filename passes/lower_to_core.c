@@ -27,8 +27,12 @@ static bool lower_op(Op *op) {
     FOR_EACH (block, op->blocks)
         if (!lower_block(*block))
             return false;
-    if (lowerings[op->kind] == lower_nothing)
+    if (lowerings[op->kind] == lower_nothing) {
+        // A list that stayed would be searched once for each of its items, as they are replaced.
+        if (op->kind == OP_COMBINE && !result(op, 0)->users.count)
+            op_erase(op);
         return true;
+    }
     bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read;
     Value *lowered = (is_known ? lower_contents : lowerings[op->kind])(&before, op);
     if (!lowered)

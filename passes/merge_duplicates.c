@@ -17,9 +17,15 @@ static void add_attr(Arena *arena, Key *key, const Attr *attr) {
     PUSH(arena, *key, attr->kind);
 }
 
-static Key key_of(const Op *op) {
-    Arena *arena = &op->module->arena;
-    Key key = {0};
+typedef struct {
+    Arena scratch;
+    Map seen;
+    Key key; // the latest, whose room the next one takes
+} Merger;
+
+static Key key_of(Merger *m, const Op *op) {
+    Arena *arena = &m->scratch;
+    Key key = {m->key.items, 0, m->key.capacity};
     PUSH(arena, key, op->kind);
     FOR_EACH (value, op->operands)
         PUSH(arena, key, (uintptr_t)*value);
@@ -31,17 +37,18 @@ static Key key_of(const Op *op) {
     FOR_EACH (attr, op->attrs)
         if (!text_is_one_of(attr->name, "message outputs"))
             add_attr(arena, &key, attr);
-    return key;
+    return m->key = key;
 }
 
-static bool merge(irc_rewriter *r, Op *op, void *seen) {
+static bool merge(irc_rewriter *r, Op *op, void *context) {
+    Merger *m = context;
     if (!is_kernel(op) && op->kind != OP_CORE_VIEW && op->kind != OP_CORE_CONSTANT && op->kind != OP_CORE_CHECK)
         return false;
-    Key key = key_of(op);
+    Key key = key_of(m, op);
     size_t size = (size_t)key.count * sizeof *key.items;
-    Op *earlier = map_find(seen, key.items, size);
+    Op *earlier = map_find(&m->seen, key.items, size);
     if (!earlier || !block_encloses(earlier->block, op->block)) {
-        map_put(&op->module->arena, seen, key.items, size, op);
+        map_put(&m->scratch, &m->seen, key.items, size, op);
         return irc_decline(r, "no equal op comes before it");
     }
     if (op->results.count)
@@ -52,5 +59,8 @@ static bool merge(irc_rewriter *r, Op *op, void *seen) {
 
 bool merge_duplicates(Module *module, const Options *options) {
     (void)options;
-    return irc_apply_once(module, NULL, merge, &(Map){0});
+    Merger m = {0};
+    bool ok = irc_apply_once(module, NULL, merge, &m);
+    arena_free(&m.scratch);
+    return ok;
 }
