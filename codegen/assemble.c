@@ -16,8 +16,10 @@ typedef struct {
     VEC(FileInstruction) segment; // the one being gathered
     OutputSet unneeded_by;        // of the instruction being assembled
     Map strings;
-    Map fixed;    // the registers of constants and symbols
-    Map computed; // the registers that hold other Dims, on every path to the instruction being added
+    bool has_branched;
+    Map fixed;         // the registers of constants and symbols, and of Dims that every run computes once and for all
+    Map computed;      // the registers that hold other Dims, on every path to the instruction being added
+    Map inputs_behind; // for a symbol or an opaque atom, which of the first 32 inputs it depends on
 } Assembler;
 
 // Maps hold pointers, and null means absent.
@@ -58,18 +60,29 @@ static uint32_t compute(Assembler *a, Opcode opcode, uint32_t b, uint32_t c, uin
 
 static uint32_t register_of(Assembler *a, const Dim *dim);
 
-static uint32_t atom_register(Assembler *a, const Atom *atom) {
-    return register_of(a, dim_of_atom(&a->plan->module->dims, atom));
+static uint32_t atom_register(Assembler *a, const Atom *atom) { return register_of(a, atom->dim); }
+
+static const uint32_t *known_register(const Assembler *a, const Dim *dim) {
+    const uint32_t *known = map_find_pointer(&a->fixed, dim);
+    return known ? known : map_find_pointer(&a->computed, dim);
+}
+
+static bool is_yet_to_compute(const Atom *atom, const void *assembler) {
+    return atom->is_opaque && !known_register(assembler, atom->dim);
 }
 
 static uint32_t compute_atom(Assembler *a, const Atom *atom) {
     static const Opcode opcodes[] = {[ATOM_DIV] = OPCODE_DIV,     [ATOM_MIN] = OPCODE_MIN,
                                      [ATOM_MAX] = OPCODE_MAX,     [ATOM_BROADCAST] = OPCODE_BROADCAST,
                                      [ATOM_SCALE] = OPCODE_SCALE, [ATOM_IF_NEGATIVE] = OPCODE_IF_NEGATIVE};
+    // The opaque atoms within come first, which keeps the recursion shallow.
+    Atoms parts = unfold_symbols(a->arena, (Atoms){&atom, atom->is_opaque, 1}, is_yet_to_compute, a);
+    for (int i = 0; i < parts.count - 1; i++)
+        atom_register(a, parts.items[i]);
     uint32_t args[3] = {0};
     for (int i = 0; i < 3 && atom->args[i]; i++)
         args[i] = register_of(a, atom->args[i]);
-    return compute(a, opcodes[atom->kind], args[0], args[1], args[2]);
+    return atom->kind == ATOM_GROUP ? args[0] : compute(a, opcodes[atom->kind], args[0], args[1], args[2]);
 }
 
 static uint32_t compute_polynomial(Assembler *a, const Dim *dim) {
@@ -87,8 +100,8 @@ static uint32_t compute_polynomial(Assembler *a, const Dim *dim) {
 static uint32_t register_of(Assembler *a, const Dim *dim) {
     const Atom *atom = dim_as_atom(dim);
     bool is_fixed = dim_is_constant(dim) || (atom && atom->kind == ATOM_SYMBOL);
-    Map *map = is_fixed ? &a->fixed : &a->computed;
-    const uint32_t *known = map_find_pointer(map, dim);
+    Map *map = is_fixed || !(a->has_branched || dim->facts.late) ? &a->fixed : &a->computed;
+    const uint32_t *known = known_register(a, dim);
     if (known)
         return *known;
     uint32_t number = is_fixed ? new_register(a, atom ? 0 : dim_value(dim))
@@ -153,16 +166,32 @@ static void add_arena(Assembler *a) {
     add(a, (FileInstruction){.opcode = OPCODE_ARENA});
 }
 
+static uint32_t inputs_behind(Assembler *a, Atoms symbols) {
+    uint32_t inputs = 0;
+    FOR_EACH (symbol, symbols)
+        inputs |= *(const uint32_t *)map_find_pointer(&a->inputs_behind, *symbol);
+    return inputs;
+}
+
+static void trace_to_inputs(Assembler *a, const Atom *symbol) {
+    Atoms parts = {0};
+    for (int i = 0; i < 3 && symbol->args[i]; i++)
+        dim_collect_symbols(symbol->args[i], &parts);
+    uint32_t inputs = inputs_behind(a, parts);
+    for (int i = 0; symbol->input && i < a->tables.inputs.count && i < 32; i++)
+        inputs |= (uint32_t)(string(a, symbol->input) == a->tables.inputs.items[i].name) << i;
+    put_number(a, &a->inputs_behind, (const void *)&symbol, sizeof(const Atom *), inputs);
+}
+
 static void add_check(Assembler *a, const Op *op) {
     static const Opcode opcodes[] = {[CHECK_EQUAL] = OPCODE_CHECK_EQUAL,
                                      [CHECK_AT_MOST] = OPCODE_CHECK_AT_MOST,
                                      [CHECK_BROADCASTS] = OPCODE_CHECK_BROADCASTS};
     Check check = check_of(op);
-    Atoms symbols = op_symbols(op);
-    uint32_t inputs = 0, left = register_of(a, check.a), right = register_of(a, check.b);
-    FOR_EACH (symbol, symbols)
-        for (int i = 0; (*symbol)->input && i < a->tables.inputs.count && i < 32; i++)
-            inputs |= (uint32_t)(string(a, (*symbol)->input) == a->tables.inputs.items[i].name) << i;
+    Atoms symbols = op_symbols(op), untraced = unfold_symbols(a->arena, symbols, is_not_in_map, &a->inputs_behind);
+    FOR_EACH (symbol, untraced)
+        trace_to_inputs(a, *symbol);
+    uint32_t inputs = inputs_behind(a, symbols), left = register_of(a, check.a), right = register_of(a, check.b);
     add(a,
         (FileInstruction){opcodes[check.relation], string(a, runtime_message(op->module, op->location, check.message)),
                           left, right, .d = inputs});
@@ -212,7 +241,7 @@ static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo
         integers = call_integers(a->arena, instr->op);
     else
         FOR_EACH (symbol, instr->symbols)
-            PUSH(a->arena, integers, dim_of_atom(&a->plan->module->dims, *symbol));
+            PUSH(a->arena, integers, (*symbol)->dim);
     FOR_EACH (scalar, kernel->scalars) {
         uint32_t bits;
         scalar_store(&bits, 0, DT_F32, (*scalar)->constant);
@@ -279,6 +308,7 @@ static void add_instr(Assembler *a, const Instr *instr, const KernelInfo *kernel
     uint32_t from = instr->reads.count ? (uint32_t)instr->reads.items[0].slot->id : 0;
     uint32_t to = write ? (uint32_t)write->slot->id : 0, stream = (uint32_t)instr->stream;
     a->unneeded_by = ~outputs_needing(instr);
+    a->has_branched |= is_jump(instr);
     switch (instr->kind) {
     case INSTR_CHECK: add_check(a, instr->op); break;
     case INSTR_ARENA: add_arena(a); break;

@@ -1,9 +1,12 @@
 // From plans to the bytes of model.bin.
 #pragma once
 
+#include "ir/expr.h"
 #include "ir/plan.h"
 #include "ir/target.h"
 #include "runtime/format.h"
+
+#include <math.h>
 
 // How to launch one compiled kernel.
 typedef struct {
@@ -17,11 +20,25 @@ typedef struct {
     int phases;
 } KernelInfo;
 
+// A compiler can do something with 0 and the powers of two, and little with any other f32.
+static inline bool suits_argument(const Expr *constant) {
+    return constant->dtype == DT_F32 && isnormal(constant->constant.real) &&
+           fabs(frexp(constant->constant.real, &(int){0})) != 0.5;
+}
+
 // Where a tensor stands among a kernel's tensors: the operands in order, and then the result.
 static inline int tensor_argument(const Op *op, const Value *tensor) {
     int index = 0;
     while (index < op->operands.count && operand(op, index) != tensor)
         index++;
+    return index;
+}
+
+// Where an atom stands among the integers that a kernel takes, or -1 if the kernel has to compute it.
+static inline int symbol_argument(const Instr *launch, const Atom *atom) {
+    int index = atom_is_leaf(atom) ? launch->symbols.count - 1 : -1;
+    while (index >= 0 && launch->symbols.items[index] != atom)
+        index--;
     return index;
 }
 

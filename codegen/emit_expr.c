@@ -1,7 +1,6 @@
 // Dims and scalar expressions as LLVM IR.
 #include "codegen/emitter.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -24,7 +23,7 @@ static LLVMValueRef recall(const Walk *w, const void *node) {
 }
 
 static LLVMValueRef remember(Walk *w, const void *node, LLVMValueRef value) {
-    PUSH(&w->e->module->arena, w->known, (Known){node, value});
+    PUSH(&w->e->scratch, w->known, (Known){node, value});
     return value;
 }
 
@@ -71,12 +70,10 @@ static LLVMValueRef compute_atom(Walk *w, const Atom *atom) {
     Emitter *e = w->e;
     if (atom->kind == ATOM_INDEX)
         return w->point->indices[atom->axis] ? w->point->indices[atom->axis] : int64(e, 0);
-    if (atom->kind == ATOM_SYMBOL) {
-        int index = 0;
-        while (e->launch->symbols.items[index] != atom)
-            index++;
-        return load_argument(e, e->i64, e->op->operands.count + 1 + index);
-    }
+    if (symbol_argument(e->launch, atom) >= 0)
+        return load_argument(e, e->i64, e->op->operands.count + 1 + symbol_argument(e->launch, atom));
+    if (atom->kind == ATOM_GROUP)
+        return walk_dim(w, atom->args[0]);
     LLVMValueRef a = walk_dim(w, atom->args[0]), b = walk_dim(w, atom->args[1]);
     switch (atom->kind) {
     case ATOM_DIV: return floor_divide(e, atom, a, b);
@@ -249,10 +246,8 @@ static LLVMValueRef walk_require(Walk *w, const Expr *require) {
     return shown[0];
 }
 
-// LLVM can do something with 0 and the powers of two, and would load any other f32 from memory as it is.
 static LLVMValueRef walk_constant(Emitter *e, const Expr *constant) {
-    if (constant->dtype != DT_F32 || !isnormal(constant->constant.real) ||
-        fabs(frexp(constant->constant.real, &(int){0})) == 0.5)
+    if (!suits_argument(constant))
         return scalar_constant(e, constant->dtype, constant->constant);
     int index = 0;
     while (index < e->kernel->scalars.count && e->kernel->scalars.items[index] != constant)

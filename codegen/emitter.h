@@ -21,6 +21,7 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMValueRef function; // its first parameter is the kernel's arguments
     LLVMTypeRef i64, pointer;
+    Arena scratch; // freed once the kernel is built
 } Emitter;
 
 // Where an expression is evaluated: at these indices, and for `lanes` steps along `axis` from there.

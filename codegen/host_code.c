@@ -14,6 +14,7 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
 #include <string.h>
+#include <xxhash.h>
 
 // The code is vectorised already. What remains is to fold the constants in, unroll the tiles and tidy the loops.
 #define TIDY "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg"
@@ -21,7 +22,8 @@ static const char pipeline[] = "always-inline,globaldce,function(" TIDY ",loop-m
                                "loop(indvars,loop-deletion,loop-unroll-full)," TIDY ",loop-mssa(licm),"
                                "loop-unroll<O2;no-partial;no-runtime>," TIDY ",loop-mssa(licm),adce)";
 
-enum { MAX_COMPILER_THREADS = 16 };
+// Bitcode and objects are far larger than the code that they come to, so only one batch of them is held at a time.
+enum { MAX_COMPILER_THREADS = 16, BATCH_UNITS = 512 };
 
 typedef struct {
     const Op *op; // the first that needs it
@@ -35,7 +37,7 @@ typedef struct {
     VEC(Unit *) units;
     Progress *progress;
     pthread_mutex_t lock;
-    int started, done;
+    int started, done, linked; // numbers of units
 } Batch;
 
 static const char *triple_of(const CpuTarget *cpu) {
@@ -100,6 +102,7 @@ static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const CpuTarget *c
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
     LLVMDisposeBuilder(e.builder);
     LLVMContextDispose(e.context);
+    arena_free(&e.scratch);
     return bitcode;
 }
 
@@ -147,8 +150,8 @@ static void *compile_units(void *context) {
 static void compile_batch(Batch *batch, int threads) {
     pthread_t helpers[MAX_COMPILER_THREADS];
     int started = 0;
-    while (started + 1 < threads && started + 1 < batch->units.count && started < MAX_COMPILER_THREADS &&
-           pthread_create(&helpers[started], NULL, compile_units, batch) == 0)
+    while (started + 1 < threads && started + 1 < batch->units.count - batch->linked &&
+           started < MAX_COMPILER_THREADS && pthread_create(&helpers[started], NULL, compile_units, batch) == 0)
         started++;
     compile_units(batch);
     while (started)
@@ -156,7 +159,8 @@ static void compile_batch(Batch *batch, int threads) {
 }
 
 static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef bitcode) {
-    Unit *unit = map_find(seen, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
+    XXH128_hash_t digest = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
+    Unit *unit = map_find(seen, &digest, sizeof digest);
     if (unit) {
         LLVMDisposeMemoryBuffer(bitcode);
         return unit;
@@ -164,9 +168,26 @@ static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef
     Arena *arena = &op->module->arena;
     unit = NEW(arena, Unit, 1);
     *unit = (Unit){op, .bitcode = bitcode};
-    map_put(arena, seen, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode), unit);
+    map_put(arena, seen, &digest, sizeof digest, unit);
     PUSH(arena, batch->units, unit);
     return unit;
+}
+
+// Compiles the units that have been added since the last call, and moves their code into the image.
+static bool finish_batch(Batch *batch, int threads, Module *module, Image *image) {
+    compile_batch(batch, threads);
+    bool ok =
+        !module->dims.overflowed || error_at(module, (Location){0}, "its sizes are too large: they overflow 64 bits");
+    for (; batch->linked < batch->units.count; batch->linked++) {
+        Unit *unit = batch->units.items[batch->linked];
+        if (ok && !unit->object)
+            ok = op_error(unit->op, "this is a fault in irc: LLVM rejects the kernel: %s", unit->error);
+        ok = ok && image_add(image, LLVMGetBufferStart(unit->object), &unit->entry);
+        LLVMDisposeMemoryBuffer(unit->bitcode);
+        LLVMDisposeMemoryBuffer(unit->object);
+        LLVMDisposeMessage(unit->error);
+    }
+    return ok;
 }
 
 bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Progress *progress, Code *code) {
@@ -175,25 +196,15 @@ bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Prog
     KernelInfo *kernels = NEW(&module->arena, KernelInfo, plan->instrs.count);
     Unit **units = NEW(&module->arena, Unit *, plan->instrs.count);
     Map seen = {0};
+    Image image = image_create(module, cpu);
+    bool ok = true;
     initialize_llvm();
-    for (int i = 0; i < plan->instrs.count; i++) {
+    for (int i = 0; ok && i < plan->instrs.count; i++) {
         const Instr *instr = &plan->instrs.items[i];
         if (instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr))
             units[i] = unit_for(&batch, &seen, instr->op, build_bitcode(instr, cpu, &kernels[i]));
-    }
-    compile_batch(&batch, threads);
-
-    Image image = image_create(module, cpu);
-    bool ok =
-        !module->dims.overflowed || error_at(module, (Location){0}, "its sizes are too large: they overflow 64 bits");
-    FOR_EACH (item, batch.units) {
-        Unit *unit = *item;
-        if (ok && !unit->object)
-            ok = op_error(unit->op, "this is a fault in irc: LLVM rejects the kernel: %s", unit->error);
-        ok = ok && image_add(&image, LLVMGetBufferStart(unit->object), &unit->entry);
-        LLVMDisposeMemoryBuffer(unit->bitcode);
-        LLVMDisposeMemoryBuffer(unit->object);
-        LLVMDisposeMessage(unit->error);
+        if (batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
+            ok = finish_batch(&batch, threads, module, &image);
     }
     for (int i = 0; i < plan->instrs.count; i++)
         kernels[i].entry = units[i] ? units[i]->entry : 0;

@@ -1,10 +1,11 @@
 // The canonical form of a Dim, and ring arithmetic on it. dim_rules.c simplifies the other operations.
 #include "ir/dim_internal.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TERMS = 2048 };
+enum { MAX_TERMS = 2048, LARGEST_TRANSPARENT = 32, SIZE_CEILING = 1 << 20 };
 
 __extension__ typedef __int128 Wide;
 
@@ -32,11 +33,22 @@ static Facts facts_of_sum(Facts a, Facts b) {
 
 static int compare_dims(const Dim *a, const Dim *b);
 
+// The fingerprint comes last, so that like parts of a program get a like order, and so can share their kernels.
+static int compare_opaque_atoms(const Atom *a, const Atom *b) {
+    int order = a->depth != b->depth ? a->depth - b->depth : strcmp(a->origin, b->origin);
+    order = order ? order : (a->fingerprint > b->fingerprint) - (a->fingerprint < b->fingerprint);
+    return order ? order : a->id - b->id;
+}
+
 // By what the atoms are rather than by when they were made, so that a program that is printed and read has the same
 // form.
 static int compare_atoms(const Atom *a, const Atom *b) {
     if (a == b)
         return 0;
+    if (a->is_opaque != b->is_opaque)
+        return a->is_opaque - b->is_opaque;
+    if (a->is_opaque)
+        return compare_opaque_atoms(a, b);
     int order = a->kind != b->kind ? (int)a->kind - (int)b->kind
                 : a->name          ? strcmp(a->name, b->name)
                                    : a->axis - b->axis;
@@ -49,7 +61,7 @@ static int compare_atoms(const Atom *a, const Atom *b) {
 static int compare_terms(const void *left, const void *right) {
     const Term *a = left, *b = right;
     int order = (int)(b->degree - a->degree);
-    for (int i = 0; !order && i < a->degree; i++)
+    for (int i = 0; !order && a->atoms != b->atoms && i < a->degree; i++)
         order = compare_atoms(a->atoms[i], b->atoms[i]);
     return order;
 }
@@ -64,8 +76,53 @@ static int compare_dims(const Dim *a, const Dim *b) {
     return order;
 }
 
+typedef struct {
+    int64_t degree;
+    const Atom *atoms[];
+} Product;
+
+static bool has_atoms(const void *interned, const void *wanted) {
+    const Product *product = interned;
+    const Term *term = wanted;
+    return product->degree == term->degree &&
+           !memcmp((const void *)product->atoms, (const void *)term->atoms, (size_t)term->degree * sizeof(Atom *));
+}
+
+static void *add_to_pool(DimPool *pool, Set *set, uint64_t hash, size_t size) {
+    void *item = arena_allocate(pool->scratch ? pool->scratch : pool->arena, size);
+    if (!pool->scratch)
+        set_add(pool->arena, set, hash, item);
+    return item;
+}
+
+Term term_of(DimPool *pool, int64_t factor, int degree, const Atom *const *atoms) {
+    if (degree <= 1)
+        return (Term){factor, degree, degree ? &atoms[0]->self : NULL};
+    size_t size = (size_t)degree * sizeof(Atom *);
+    uint64_t hash = hash_bytes((const void *)atoms, size);
+    Product *product = set_find(&pool->products, hash, has_atoms, &(Term){factor, degree, atoms});
+    if (!product) {
+        product = add_to_pool(pool, &pool->products, hash, sizeof *product + size);
+        product->degree = degree;
+        memcpy((void *)product->atoms, (const void *)atoms, size);
+    }
+    return (Term){factor, degree, product->atoms};
+}
+
+typedef struct {
+    const Term *items;
+    int count;
+} Terms;
+
+static bool has_terms(const void *interned, const void *wanted) {
+    const Dim *dim = interned;
+    const Terms *terms = wanted;
+    return dim->count == terms->count && !memcmp(dim->terms, terms->items, (size_t)dim->count * sizeof(Term));
+}
+
 const Dim *dim_from_terms(DimPool *pool, Term *terms, int count) {
-    qsort(terms, (size_t)count, sizeof *terms, compare_terms);
+    if (count > 1)
+        qsort(terms, (size_t)count, sizeof *terms, compare_terms);
     int kept = 0;
     for (int i = 0; i < count; i++) {
         Term term = terms[i];
@@ -75,10 +132,11 @@ const Dim *dim_from_terms(DimPool *pool, Term *terms, int count) {
             terms[kept++] = term;
     }
     size_t size = (size_t)kept * sizeof *terms;
-    Dim *dim = map_find(&pool->dims, terms, size);
+    uint64_t hash = hash_bytes(terms, size);
+    Dim *dim = set_find(&pool->dims, hash, has_terms, &(Terms){terms, kept});
     if (dim)
         return dim;
-    dim = arena_allocate(pool->arena, sizeof *dim + size);
+    dim = add_to_pool(pool, &pool->dims, hash, sizeof *dim + size);
     dim->pool = pool;
     dim->count = kept;
     for (int i = 0; i < kept; i++) {
@@ -88,7 +146,6 @@ const Dim *dim_from_terms(DimPool *pool, Term *terms, int count) {
             facts = facts_of_product(facts, terms[i].atoms[j]->facts);
         dim->facts = facts_of_sum(dim->facts, facts);
     }
-    map_put(pool->arena, &pool->dims, terms, size, dim);
     return dim;
 }
 
@@ -96,17 +153,59 @@ const Dim *dim_of_term(DimPool *pool, Term term) { return dim_from_terms(pool, &
 
 const Dim *dim_constant(DimPool *pool, int64_t value) { return dim_of_term(pool, (Term){.factor = value}); }
 
-const Dim *dim_of_atom(DimPool *pool, const Atom *atom) { return dim_of_term(pool, (Term){1, 1, {atom}}); }
-
 const Atom *dim_as_atom(const Dim *dim) {
     return dim->count == 1 && dim->terms[0].factor == 1 && dim->terms[0].degree == 1 ? dim->terms[0].atoms[0] : NULL;
 }
 
+static int size_of(const Dim *dim, bool only_indexed) {
+    int64_t size = dim->count;
+    for (const Term *term = dim->terms; term < dim->terms + dim->count; term++)
+        for (int i = 0; i < term->degree; i++)
+            size += only_indexed && !term->atoms[i]->facts.axes ? 1 : term->atoms[i]->size;
+    return size < SIZE_CEILING ? (int)size : SIZE_CEILING;
+}
+
+int dim_index_cost(const Dim *dim) { return size_of(dim, true); }
+
+static uint64_t mixed(uint64_t hash, uint64_t more) { return hash_bytes((uint64_t[]){hash, more}, 2 * sizeof hash); }
+
+static void take_in_argument(Atom *atom, const Dim *arg) {
+    atom->size += size_of(arg, atom->facts.axes);
+    atom->fingerprint = mixed(atom->fingerprint, (uint64_t)arg->count);
+    for (const Term *term = arg->terms; term < arg->terms + arg->count; term++) {
+        atom->fingerprint = mixed(atom->fingerprint, (uint64_t)term->factor);
+        for (int i = 0; i < term->degree; i++) {
+            const Atom *part = term->atoms[i];
+            atom->fingerprint = mixed(atom->fingerprint, part->fingerprint);
+            if (part->depth >= atom->depth) {
+                atom->depth = part->depth + 1;
+                atom->origin = part->origin;
+            }
+        }
+    }
+}
+
 static Atom *new_atom(DimPool *pool, Atom model) {
+    assert(!pool->scratch);
     Atom *atom = NEW(pool->arena, Atom, 1);
     *atom = model;
     atom->id = pool->atom_count++;
+    atom->size = 1;
+    atom->origin = atom->name ? atom->name : "";
+    atom->fingerprint = mixed(atom->kind, hash_bytes(atom->origin, strlen(atom->origin)));
+    for (int i = 0; i < 3 && atom->args[i] && atom->kind != ATOM_INDEX; i++)
+        take_in_argument(atom, atom->args[i]);
+    atom->is_opaque = atom->kind == ATOM_GROUP || (!atom->facts.axes && atom->size > LARGEST_TRANSPARENT);
+    atom->size = atom->is_opaque ? 1 : atom->size;
+    atom->self = atom;
+    atom->dim = dim_of_term(pool, term_of(pool, 1, 1, &atom->self));
     return atom;
+}
+
+static bool is_same_atom(const void *interned, const void *wanted) {
+    const Atom *a = interned, *b = wanted;
+    return a->kind == b->kind && a->axis == b->axis && a->args[0] == b->args[0] && a->args[1] == b->args[1] &&
+           a->args[2] == b->args[2];
 }
 
 const Dim *dim_intern_atom(Atom model) {
@@ -119,22 +218,23 @@ const Dim *dim_intern_atom(Atom model) {
     }
     uintptr_t key[] = {model.kind, (uintptr_t)model.axis, (uintptr_t)model.args[0], (uintptr_t)model.args[1],
                        (uintptr_t)model.args[2]};
-    Atom *atom = map_find(&pool->atoms, key, sizeof key);
+    uint64_t hash = hash_bytes(key, sizeof key);
+    Atom *atom = set_find(&pool->atoms, hash, is_same_atom, &model);
     if (!atom) {
         atom = new_atom(pool, model);
-        map_put(pool->arena, &pool->atoms, key, sizeof key, atom);
+        set_add(pool->arena, &pool->atoms, hash, atom);
     }
-    return dim_of_atom(pool, atom);
+    return atom->dim;
 }
 
 const Dim *dim_input_symbol(DimPool *pool, const char *input, int axis) {
     const char *name = arena_printf(pool->arena, "%s.%d", input, axis);
-    return dim_of_atom(pool, new_atom(pool, (Atom){.name = name, .input = input, .facts.high = INT64_MAX}));
+    return new_atom(pool, (Atom){.name = name, .input = input, .facts.high = INT64_MAX})->dim;
 }
 
 const Dim *dim_late_symbol(DimPool *pool, int64_t low) {
     const char *name = arena_printf(pool->arena, "s%d", pool->late_symbol_count++);
-    return dim_of_atom(pool, new_atom(pool, (Atom){.name = name, .facts = {low, INT64_MAX, 0, true}}));
+    return new_atom(pool, (Atom){.name = name, .facts = {low, INT64_MAX, 0, true}})->dim;
 }
 
 const Dim *dim_index(int axis, const Dim *extent) {
@@ -148,33 +248,46 @@ static bool fits(DimPool *pool, int64_t term_count) {
     return term_count <= MAX_TERMS;
 }
 
-const Dim *dim_add(const Dim *a, const Dim *b) {
-    if (!a->count || !b->count || !fits(a->pool, a->count + b->count))
-        return a->count ? a : b;
-    Term terms[a->count + b->count];
+static const Dim *add_multiple(const Dim *a, const Dim *b, int64_t factor) {
+    if (!b->count || !fits(a->pool, a->count + b->count))
+        return a;
+    Term terms[a->count + b->count], *added = terms + a->count;
     memcpy(terms, a->terms, (size_t)a->count * sizeof(Term));
-    memcpy(terms + a->count, b->terms, (size_t)b->count * sizeof(Term));
+    for (int i = 0; i < b->count; i++) {
+        added[i] = b->terms[i];
+        a->pool->overflowed |= __builtin_mul_overflow(added[i].factor, factor, &added[i].factor);
+    }
     return dim_from_terms(a->pool, terms, a->count + b->count);
 }
 
-const Dim *dim_sub(const Dim *a, const Dim *b) { return a == b ? dim_like(a, 0) : dim_add(a, dim_times(b, -1)); }
+const Dim *dim_add(const Dim *a, const Dim *b) { return a->count ? add_multiple(a, b, 1) : b; }
+
+const Dim *dim_sub(const Dim *a, const Dim *b) { return a == b ? dim_like(a, 0) : add_multiple(a, b, -1); }
 
 static Term multiply_terms(DimPool *pool, const Term *a, const Term *b) {
-    Term product = {0};
-    if (a->degree + b->degree > MAX_DEGREE || __builtin_mul_overflow(a->factor, b->factor, &product.factor)) {
+    int64_t factor;
+    if (a->degree + b->degree > MAX_DEGREE || __builtin_mul_overflow(a->factor, b->factor, &factor)) {
         pool->overflowed = true;
         return (Term){.factor = 1};
     }
+    if (!a->degree || !b->degree)
+        return (Term){factor, a->degree + b->degree, a->degree ? a->atoms : b->atoms};
+    const Atom *atoms[MAX_DEGREE] = {0};
+    int degree = 0;
     for (int i = 0, j = 0; i < a->degree || j < b->degree;) {
         bool left = j == b->degree || (i < a->degree && compare_atoms(a->atoms[i], b->atoms[j]) < 0);
-        product.atoms[product.degree++] = left ? a->atoms[i++] : b->atoms[j++];
+        atoms[degree++] = left ? a->atoms[i++] : b->atoms[j++];
     }
-    return product;
+    return term_of(pool, factor, degree, atoms);
 }
 
 const Dim *dim_mul(const Dim *a, const Dim *b) {
     if (!a->count || dim_is(b, 1))
         return a;
+    if (a->count * b->count > MAX_TERMS && !a->pool->scratch) {
+        a = dim_group(a);
+        b = dim_group(b);
+    }
     if (!b->count || dim_is(a, 1) || !fits(a->pool, (int64_t)a->count * b->count))
         return b;
     Term terms[a->count * b->count];
@@ -185,108 +298,155 @@ const Dim *dim_mul(const Dim *a, const Dim *b) {
 }
 
 const Dim *dim_stride(const Dim *dim, int axis) {
-    const Dim *stride = dim_like(dim, 0);
-    for (int i = 0; i < dim->count; i++) {
-        const Term *term = &dim->terms[i];
-        Term rest = {.factor = term->factor};
+    Term steps[dim->count + 1];
+    int count = 0;
+    for (const Term *term = dim->terms; term < dim->terms + dim->count; term++) {
+        const Atom *rest[MAX_DEGREE];
+        int degree = 0;
         for (int j = 0; j < term->degree; j++) {
             if (!(term->atoms[j]->facts.axes >> axis & 1))
-                rest.atoms[rest.degree++] = term->atoms[j];
+                rest[degree++] = term->atoms[j];
             else if (term->atoms[j]->kind != ATOM_INDEX)
                 return NULL;
         }
-        if (term->degree - rest.degree > 1)
+        if (term->degree - degree > 1)
             return NULL;
-        if (term->degree > rest.degree)
-            stride = dim_add(stride, dim_of_term(dim->pool, rest));
+        if (term->degree > degree)
+            steps[count++] = term_of(dim->pool, term->factor, degree, rest);
     }
-    return stride;
+    return dim_from_terms(dim->pool, steps, count);
 }
 
 typedef struct {
-    DimLeaf *leaf;
-    const void *context;
-    bool only_indices;
+    const Dim *const *indices;
+    uint32_t axes; // those that are replaced
     Arena scratch;
     Map done;
 } Replacement;
 
 static const Dim *replace(Replacement *r, const Dim *dim);
 
-static const Dim *replace_atom(Replacement *r, DimPool *pool, const Atom *atom) {
-    if (atom->kind == ATOM_SYMBOL || atom->kind == ATOM_INDEX) {
-        const Dim *replaced = r->leaf(atom, r->context);
-        return replaced ? replaced : dim_of_atom(pool, atom);
-    }
-    if (r->only_indices && !atom->facts.axes)
-        return dim_of_atom(pool, atom);
+static const Dim *replace_atom(Replacement *r, const Atom *atom) {
+    if (atom->kind == ATOM_INDEX)
+        return r->indices[atom->axis];
     const Dim *replaced = map_find_pointer(&r->done, atom);
     if (!replaced) {
-        replaced = dim_apply(atom->kind, replace(r, atom->args[0]), replace(r, atom->args[1]),
-                             atom->args[2] ? replace(r, atom->args[2]) : NULL);
+        const Dim *args[3] = {0};
+        bool changed = false;
+        for (int i = 0; i < 3 && atom->args[i]; i++)
+            changed |= (args[i] = replace(r, atom->args[i])) != atom->args[i];
+        replaced = changed ? dim_apply(atom->kind, args[0], args[1], args[2]) : atom->dim;
         map_put_pointer(&r->scratch, &r->done, atom, replaced);
     }
     return replaced;
 }
 
-static const Dim *replace(Replacement *r, const Dim *dim) {
-    const Dim *sum = dim_like(dim, 0);
-    for (int i = 0; i < dim->count; i++) {
-        const Dim *product = dim_like(dim, dim->terms[i].factor);
-        for (int j = 0; j < dim->terms[i].degree; j++)
-            product = dim_mul(product, replace_atom(r, dim->pool, dim->terms[i].atoms[j]));
-        sum = dim_add(sum, product);
+static const Dim *replace_in_term(Replacement *r, DimPool *pool, const Term *term) {
+    const Atom *fixed[MAX_DEGREE];
+    int degree = 0;
+    const Dim *product = dim_constant(pool, 1);
+    for (int i = 0; i < term->degree; i++) {
+        if (term->atoms[i]->facts.axes & r->axes)
+            product = dim_mul(product, replace_atom(r, term->atoms[i]));
+        else
+            fixed[degree++] = term->atoms[i];
     }
-    return sum;
+    return dim_mul(product, dim_of_term(pool, term_of(pool, term->factor, degree, fixed)));
 }
 
-static const Dim *run_replacement(Replacement r, const Dim *dim) {
+// The atoms are replaced first, so that the partial products and sums need not be interned.
+static const Dim *replace(Replacement *r, const Dim *dim) {
+    DimPool *pool = dim->pool;
+    if (!(dim->facts.axes & r->axes))
+        return dim;
+    for (const Term *term = dim->terms; term < dim->terms + dim->count; term++)
+        for (int i = 0; i < term->degree; i++)
+            if (term->atoms[i]->facts.axes & r->axes)
+                replace_atom(r, term->atoms[i]);
+    Arena *outer = pool->scratch;
+    pool->scratch = &r->scratch;
+    const Dim *sum = dim_constant(pool, 0);
+    for (int i = 0; i < dim->count; i++)
+        sum = dim_add(sum, replace_in_term(r, pool, &dim->terms[i]));
+    pool->scratch = outer;
+    Term terms[sum->count + 1];
+    for (int i = 0; i < sum->count; i++)
+        terms[i] = term_of(pool, sum->terms[i].factor, (int)sum->terms[i].degree, sum->terms[i].atoms);
+    return dim_from_terms(pool, terms, sum->count);
+}
+
+const Dim *dim_substitute(const Dim *dim, const Dim *const indices[MAX_AXES]) {
+    Replacement r = {.indices = indices};
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        r.axes |= (uint32_t)(indices[axis] != NULL) << axis;
     dim = replace(&r, dim);
     arena_free(&r.scratch);
     return dim;
 }
 
-const Dim *dim_replace(const Dim *dim, DimLeaf *leaf, const void *context) {
-    return run_replacement((Replacement){.leaf = leaf, .context = context}, dim);
-}
-
-static const Dim *index_leaf(const Atom *atom, const void *indices) {
-    return atom->kind == ATOM_INDEX ? ((const Dim *const *)indices)[atom->axis] : NULL;
-}
-
-const Dim *dim_substitute(const Dim *dim, const Dim *const indices[MAX_AXES]) {
-    Replacement r = {.leaf = index_leaf, .context = indices, .only_indices = true};
-    return dim->facts.axes ? run_replacement(r, dim) : dim;
-}
-
 typedef struct {
     Arena scratch;
     Map seen;
-    Atoms *symbols;
+    Atoms leaves;
 } Collection;
+
+static void collect(Collection *c, const Dim *dim);
+
+static void collect_parts(Collection *c, const Atom *atom) {
+    for (int i = 0; i < 3 && atom->args[i]; i++)
+        collect(c, atom->args[i]);
+}
+
+static void collect_atom(Collection *c, const Atom *atom) {
+    if (atom->kind == ATOM_INDEX || map_find_pointer(&c->seen, atom))
+        return;
+    map_put_pointer(&c->scratch, &c->seen, atom, atom);
+    if (atom_is_leaf(atom))
+        PUSH(&c->scratch, c->leaves, atom);
+    else
+        collect_parts(c, atom);
+}
 
 static void collect(Collection *c, const Dim *dim) {
     for (const Term *term = dim->terms; term < dim->terms + dim->count; term++)
-        for (int i = 0; i < term->degree; i++) {
-            const Atom *atom = term->atoms[i];
-            if (atom->kind == ATOM_SYMBOL) {
-                bool wanted = true;
-                FOR_EACH (symbol, *c->symbols)
-                    wanted &= *symbol != atom;
-                if (wanted)
-                    PUSH(dim->pool->arena, *c->symbols, atom);
-            } else if (atom->kind != ATOM_INDEX && !map_find_pointer(&c->seen, atom)) {
-                map_put_pointer(&c->scratch, &c->seen, atom, atom);
-                for (int j = 0; j < 3 && atom->args[j]; j++)
-                    collect(c, atom->args[j]);
-            }
-        }
+        for (int i = 0; i < term->degree; i++)
+            collect_atom(c, term->atoms[i]);
 }
 
 void dim_collect_symbols(const Dim *dim, Atoms *symbols) {
-    Collection c = {.symbols = symbols};
+    Collection c = {0};
     collect(&c, dim);
+    FOR_EACH (leaf, c.leaves) {
+        bool is_new = true;
+        FOR_EACH (symbol, *symbols)
+            is_new &= *symbol != *leaf;
+        if (is_new)
+            PUSH(dim->pool->arena, *symbols, *leaf);
+    }
     arena_free(&c.scratch);
+}
+
+static int oldest_first(const void *a, const void *b) {
+    return (*(const Atom *const *)a)->id - (*(const Atom *const *)b)->id;
+}
+
+// Opaque atoms can nest as deeply as the program is long, so this does not recurse through them.
+Atoms unfold_symbols(Arena *arena, Atoms symbols, AtomFilter *wanted, const void *context) {
+    Collection c = {0};
+    Atoms unfolded = {0};
+    FOR_EACH (symbol, symbols)
+        collect_atom(&c, *symbol);
+    for (int i = 0; i < c.leaves.count; i++) {
+        const Atom *leaf = c.leaves.items[i];
+        if (wanted && !wanted(leaf, context))
+            continue;
+        PUSH(arena, unfolded, leaf);
+        collect_parts(&c, leaf);
+    }
+    arena_free(&c.scratch);
+    if (unfolded.count)
+        qsort((void *)unfolded.items, (size_t)unfolded.count, sizeof(Atom *), oldest_first);
+    return unfolded;
 }
 
 // An input's first axis is mostly a batch, and mostly small.

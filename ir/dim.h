@@ -3,6 +3,10 @@
 // A Dim is a polynomial over atoms, interned in a canonical form, so equal pointers prove equal values. Unequal
 // pointers prove nothing. A remainder is `a - b * (a / b)`, which lets an index that was taken apart by division
 // cancel back to itself when it is multiplied out again.
+//
+// An extent can depend on every op before it. So an atom without loop indices that has grown large is opaque: walks
+// and rules stop at it as at a symbol, and a kernel takes its value from the host. That bounds what any Dim costs to
+// work with.
 #pragma once
 
 #include "ir/support.h"
@@ -17,7 +21,8 @@ typedef struct irc_dim Dim;
 
 typedef struct {
     Arena *arena;
-    Map dims, atoms;
+    Arena *scratch; // while set, new Dims go there and are not interned, and no atom may be made
+    Set dims, products, atoms;
     int atom_count, late_symbol_count;
     bool overflowed; // some Dim outgrew 64 bits or MAX_DEGREE and is wrong; the verifier reports it
 } DimPool;
@@ -31,6 +36,7 @@ typedef enum {
     ATOM_BROADCAST,   // a == 1 ? b : a
     ATOM_SCALE,       // a times the f64 whose bits are b, computed in f64 and truncated
     ATOM_IF_NEGATIVE, // a < 0 ? b : c
+    ATOM_GROUP,       // a, a long sum that is not multiplied out; always opaque
 } AtomKind;
 
 // What is known about a value without evaluating it.
@@ -40,18 +46,28 @@ typedef struct {
     bool late;         // it depends on a symbol that only running the program can give
 } Facts;
 
-typedef struct {
+typedef struct Atom {
     AtomKind kind;
     int id, axis;
     const Dim *args[3];
     const char *name;  // of a symbol
     const char *input; // the input that has this symbol as an extent
     Facts facts;
+    const Dim *dim;          // that is just this atom
+    const struct Atom *self; // the `atoms` of a term that has no other
+    bool is_opaque;
+    int size; // of its formula written out, in which an opaque atom counts as one
+    // These order opaque atoms. They follow from the formula alone, however the atom came to be made.
+    int depth;
+    const char *origin; // the name of a symbol within it
+    uint64_t fingerprint;
 } Atom;
+
+static inline bool atom_is_leaf(const Atom *atom) { return atom->kind == ATOM_SYMBOL || atom->is_opaque; }
 
 typedef struct {
     int64_t factor, degree;
-    const Atom *atoms[MAX_DEGREE];
+    const Atom *const *atoms; // interned, so that terms compare by their bytes; null for a constant
 } Term;
 
 struct irc_dim {
@@ -65,7 +81,6 @@ const Dim *dim_constant(DimPool *pool, int64_t value);
 const Dim *dim_input_symbol(DimPool *pool, const char *input, int axis);
 const Dim *dim_late_symbol(DimPool *pool, int64_t low);
 const Dim *dim_index(int axis, const Dim *extent);
-const Dim *dim_of_atom(DimPool *pool, const Atom *atom);
 
 const Dim *dim_add(const Dim *a, const Dim *b);
 const Dim *dim_sub(const Dim *a, const Dim *b);
@@ -79,6 +94,8 @@ const Dim *dim_scale(const Dim *a, double factor);
 const Dim *dim_if_negative(const Dim *test, const Dim *then, const Dim *otherwise);
 // The extent that `a` and `b` broadcast to, provided that they do.
 const Dim *dim_broadcast(const Dim *a, const Dim *b);
+// The same value, as one atom if it is a long sum without loop indices.
+const Dim *dim_group(const Dim *a);
 // The operation above that makes atoms of this kind.
 const Dim *dim_apply(AtomKind kind, const Dim *a, const Dim *b, const Dim *c);
 
@@ -99,15 +116,21 @@ bool dim_proves_at_most(const Dim *a, const Dim *b);
 // How much `dim` grows with each step along loop `axis`; null where that varies along the loop.
 const Dim *dim_stride(const Dim *dim, int axis);
 
-// Replaces symbols and indices by what `leaf` returns for them; it returns null to keep one.
-typedef const Dim *DimLeaf(const Atom *atom, const void *context);
-const Dim *dim_replace(const Dim *dim, DimLeaf *leaf, const void *context);
+// The size of the formula written out, in which an atom without loop indices counts as one.
+int dim_index_cost(const Dim *dim);
+
 // Replaces the index along each loop by `indices[axis]`, where that is not null.
 const Dim *dim_substitute(const Dim *dim, const Dim *const indices[MAX_AXES]);
 
 typedef VEC(const Atom *) Atoms;
-// Appends the symbols of `dim` that `symbols` lacks.
+// Appends the symbols and opaque atoms of `dim` that `symbols` lacks.
 void dim_collect_symbols(const Dim *dim, Atoms *symbols);
+// Those of `symbols` that are `wanted`, and those within them in turn, each once and after its parts. A null `wanted`
+// takes all.
+typedef bool AtomFilter(const Atom *atom, const void *context);
+Atoms unfold_symbols(Arena *arena, Atoms symbols, AtomFilter *wanted, const void *context);
+// The filter with which a caller that keeps a Map of what it has done meets each atom once.
+static inline bool is_not_in_map(const Atom *atom, const void *map) { return !map_find_pointer(map, atom); }
 // The value of an atom that is neither a symbol nor an index.
 int64_t atom_apply(AtomKind kind, int64_t a, int64_t b, int64_t c);
 

@@ -3,6 +3,8 @@
 
 #include "ir/dim.h"
 
+// `atoms` are in order, and MAX_DEGREE at most.
+Term term_of(DimPool *pool, int64_t factor, int degree, const Atom *const *atoms);
 // Sorts and merges `terms` in place.
 const Dim *dim_from_terms(DimPool *pool, Term *terms, int count);
 const Dim *dim_of_term(DimPool *pool, Term term);

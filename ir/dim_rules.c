@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LONGEST_SEARCH = 256, LONGEST_SUM = 15 };
+
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -27,6 +29,7 @@ int64_t atom_apply(AtomKind kind, int64_t a, int64_t b, int64_t c) {
     case ATOM_MAX: return greatest(a, b);
     case ATOM_BROADCAST: return a == 1 ? b : a;
     case ATOM_SCALE: return (int64_t)fmax(fmin((double)a * float_from_bits(b), 0x1p62), -0x1p62);
+    case ATOM_GROUP: return a;
     default: return a < 0 ? b : c;
     }
 }
@@ -38,6 +41,7 @@ const Dim *dim_apply(AtomKind kind, const Dim *a, const Dim *b, const Dim *c) {
     case ATOM_MAX: return dim_max(a, b);
     case ATOM_BROADCAST: return dim_broadcast(a, b);
     case ATOM_SCALE: return dim_scale(a, float_from_bits(dim_value(b)));
+    case ATOM_GROUP: return dim_group(a);
     default: return dim_if_negative(a, b, c);
     }
 }
@@ -46,12 +50,22 @@ static const Dim *make(AtomKind kind, const Dim *a, const Dim *b, int64_t low, i
     return dim_intern_atom((Atom){kind, .args = {a, b}, .facts = {.low = low, .high = high}});
 }
 
-// Moves an index to the end of its range at which `dim` is greatest.
-static const Dim *worst_index(const Atom *atom, const void *dim) {
-    const Dim *stride = atom->kind == ATOM_INDEX ? dim_stride(dim, atom->axis) : NULL;
+// The end of an index's range at which `dim` is greatest, or null.
+static const Dim *worst_end(const Dim *dim, const Atom *index) {
+    const Dim *stride = dim_stride(dim, index->axis);
     if (!stride || stride->facts.axes)
         return NULL;
-    return stride->facts.low >= 0 ? dim_plus(atom->args[0], -1) : stride->facts.high <= 0 ? dim_like(stride, 0) : NULL;
+    return stride->facts.low >= 0 ? dim_plus(index->args[0], -1) : stride->facts.high <= 0 ? dim_like(stride, 0) : NULL;
+}
+
+// Only an index that stands in no other atom is moved, so this makes no atom.
+static const Dim *at_worst_indices(const Dim *dim) {
+    const Dim *ends[MAX_AXES] = {0};
+    for (const Term *term = dim->terms; term < dim->terms + dim->count; term++)
+        for (int i = 0; i < term->degree; i++)
+            if (term->atoms[i]->kind == ATOM_INDEX && !ends[term->atoms[i]->axis])
+                ends[term->atoms[i]->axis] = worst_end(dim, term->atoms[i]);
+    return dim_substitute(dim, ends);
 }
 
 bool dim_proves_at_most(const Dim *a, const Dim *b) {
@@ -62,26 +76,32 @@ bool dim_proves_at_most(const Dim *a, const Dim *b) {
     // A proof that overflows has failed, but leaves no wrong Dim behind.
     DimPool *pool = a->pool;
     bool overflowed = pool->overflowed;
+    Arena scratch = {0};
     pool->overflowed = false;
+    pool->scratch = &scratch;
     const Dim *excess = dim_sub(a, b);
     if (excess->facts.high > 0 && excess->facts.axes)
-        excess = dim_replace(excess, worst_index, excess);
+        excess = at_worst_indices(excess);
     bool proved = excess->facts.high <= 0 && !pool->overflowed;
     pool->overflowed = overflowed;
+    pool->scratch = NULL;
+    arena_free(&scratch);
     return proved;
 }
 
-static bool divide_term(const Term *a, const Term *b, Term *quotient) {
+static bool divide_term(DimPool *pool, const Term *a, const Term *b, Term *quotient) {
     if (b->factor == -1 ? a->factor == INT64_MIN : a->factor % b->factor)
         return false;
-    *quotient = (Term){.factor = a->factor / b->factor};
-    int matched = 0;
+    const Atom *rest[MAX_DEGREE];
+    int matched = 0, degree = 0;
     for (int i = 0; i < a->degree; i++) {
         if (matched < b->degree && a->atoms[i] == b->atoms[matched])
             matched++;
         else
-            quotient->atoms[quotient->degree++] = a->atoms[i];
+            rest[degree++] = a->atoms[i];
     }
+    if (matched == b->degree)
+        *quotient = term_of(pool, a->factor / b->factor, degree, rest);
     return matched == b->degree;
 }
 
@@ -90,7 +110,7 @@ static const Dim *take_multiples(const Dim **a, const Dim *b) {
     const Dim *quotient = dim_like(b, 0);
     for (int i = 0; i < (*a)->count && !b->pool->overflowed;) {
         Term term;
-        if (divide_term(&(*a)->terms[i], &b->terms[0], &term)) {
+        if (divide_term(b->pool, &(*a)->terms[i], &b->terms[0], &term)) {
             const Dim *part = dim_of_term(b->pool, term);
             quotient = dim_add(quotient, part);
             *a = dim_sub(*a, dim_mul(part, b)); // removes term i and changes only lower ones
@@ -123,7 +143,7 @@ static const Dim *divide_remainder(const Dim *variable, int64_t offset, int64_t 
                         divisor / shared);
     const Atom *inner = dim_as_atom(variable);
     int64_t merged;
-    if (inner && inner->kind == ATOM_DIV && dim_is_constant(inner->args[1]) &&
+    if (inner && inner->kind == ATOM_DIV && !inner->is_opaque && dim_is_constant(inner->args[1]) &&
         !__builtin_mul_overflow(dim_value(inner->args[1]), divisor, &merged) && merged < INT32_MAX)
         return dim_over(dim_add(inner->args[0], dim_times(inner->args[1], offset)), merged);
     const Dim *a = dim_plus(variable, offset);
@@ -155,16 +175,21 @@ const Dim *dim_mod(const Dim *a, const Dim *b) { return dim_sub(a, dim_mul(dim_d
 
 const Dim *dim_ceil_div(const Dim *a, const Dim *b) { return dim_div(dim_add(a, dim_plus(b, -1)), b); }
 
-// Whether `whole` was made from `part` by `kind` alone, so that applying it again adds nothing.
-static bool absorbs(AtomKind kind, const Dim *whole, const Dim *part) {
+static bool is_made_from(AtomKind kind, const Dim *whole, const Dim *part, int *steps_left) {
     const Atom *outer = dim_as_atom(whole), *inner = dim_as_atom(part);
     if (whole == part)
         return true;
-    if (!outer || outer->kind != kind || (inner && inner->id > outer->id && inner->kind != kind))
+    if (!outer || outer->kind != kind || (inner && inner->id > outer->id && inner->kind != kind) || --*steps_left < 0)
         return false;
-    if (absorbs(kind, outer->args[0], part) || absorbs(kind, outer->args[1], part))
+    if (is_made_from(kind, outer->args[0], part, steps_left) || is_made_from(kind, outer->args[1], part, steps_left))
         return true;
     return inner && inner->kind == kind && outer->args[0] == inner->args[1] && outer->args[1] == inner->args[0];
+}
+
+// Whether `whole` was made from `part` by `kind` alone, so that applying it again adds nothing. The search is cut
+// short, since `whole` may have been made from every input of the program.
+static bool absorbs(AtomKind kind, const Dim *whole, const Dim *part) {
+    return is_made_from(kind, whole, part, &(int){LONGEST_SEARCH});
 }
 
 // Orders the operands of a commutative atom by their first difference.
@@ -176,18 +201,22 @@ static const Dim *make_commutative(AtomKind kind, const Dim *a, const Dim *b, in
 }
 
 const Dim *dim_min(const Dim *a, const Dim *b) {
-    if (dim_proves_at_most(a, b) || dim_proves_at_most(b, a))
-        return dim_proves_at_most(a, b) ? a : b;
+    if (dim_proves_at_most(a, b))
+        return a;
+    if (dim_proves_at_most(b, a))
+        return b;
     return make_commutative(ATOM_MIN, a, b, least(a->facts.low, b->facts.low), least(a->facts.high, b->facts.high));
 }
 
 const Dim *dim_max(const Dim *a, const Dim *b) {
-    if (dim_proves_at_most(a, b) || dim_proves_at_most(b, a))
-        return dim_proves_at_most(a, b) ? b : a;
+    if (dim_proves_at_most(a, b))
+        return b;
+    if (dim_proves_at_most(b, a))
+        return a;
     // max(max(c, 0) - k, 0) is max(c - k, 0), so that cropping an axis again and again keeps its extent simple.
     int64_t shift = constant_term(a);
     const Atom *inner = dim_is(b, 0) && shift < 0 && shift > INT32_MIN ? dim_as_atom(dim_plus(a, -shift)) : NULL;
-    if (inner && inner->kind == ATOM_MAX && inner->args[1] == b)
+    if (inner && inner->kind == ATOM_MAX && !inner->is_opaque && inner->args[1] == b)
         return dim_max(dim_plus(inner->args[0], shift), b);
     return make_commutative(ATOM_MAX, a, b, greatest(a->facts.low, b->facts.low),
                             greatest(a->facts.high, b->facts.high));
@@ -221,10 +250,15 @@ const Dim *dim_if_negative(const Dim *test, const Dim *then, const Dim *otherwis
     return dim_intern_atom((Atom){ATOM_IF_NEGATIVE, .args = {test, then, otherwise}, .facts = facts});
 }
 
+const Dim *dim_group(const Dim *a) {
+    return a->count <= LONGEST_SUM || a->facts.axes ? a : make(ATOM_GROUP, a, NULL, a->facts.low, a->facts.high);
+}
+
 const char *atom_kind_name(AtomKind kind) {
     static const char *const names[] = {[ATOM_DIV] = "div",     [ATOM_MIN] = "min",
                                         [ATOM_MAX] = "max",     [ATOM_BROADCAST] = "broadcast",
-                                        [ATOM_SCALE] = "scale", [ATOM_IF_NEGATIVE] = "if_negative"};
+                                        [ATOM_SCALE] = "scale", [ATOM_IF_NEGATIVE] = "if_negative",
+                                        [ATOM_GROUP] = "group"};
     return kind < COUNT(names) ? names[kind] : NULL;
 }
 

@@ -87,6 +87,8 @@ bool infer_plugin_op(Op *op) {
 }
 
 bool set_result(Op *op, int index, DType dtype, Shape shape) {
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = dim_group(shape.dims[i]);
     if (result(op, index))
         result(op, index)->type = tensor_type(dtype, shape);
     return true;
@@ -173,10 +175,9 @@ static bool refuse_operand(Op *op, int index, const char *wanted) {
 }
 
 bool require_rank(Op *op, int index, int lowest, int highest) {
-    const char *range =
-        arena_printf(&op->module->arena, lowest == highest ? "have rank %d" : "have rank %d to %d", lowest, highest);
+    const char *range = lowest == highest ? "have rank %d" : "have rank %d to %d";
     return (rank(operand(op, index)) >= lowest && rank(operand(op, index)) <= highest) ||
-           refuse_operand(op, index, range);
+           refuse_operand(op, index, arena_printf(&op->module->arena, range, lowest, highest));
 }
 
 bool require_dtype(Op *op, int index, bool allowed, const char *wanted) {

@@ -8,7 +8,7 @@ enum { LONGEST_INLINE = 64 };
 
 const char *space_attribute(Arena *arena, const char *name) {
     const char *last = strrchr(name, '_');
-    return arena_printf(arena, "%.*sspace", last ? (int)(last + 1 - name) : 0, name);
+    return last ? arena_printf(arena, "%.*sspace", (int)(last + 1 - name), name) : "space";
 }
 
 Loops loops_of(const Op *op, const char *name) {
@@ -77,8 +77,9 @@ static const char *spell_symbol(Spelling *s, const Atom *symbol) {
                                                  : arena_printf(s->arena, "symbol(%ld)", symbol->facts.low));
 }
 
-static const char *spell_atom(const Atom *atom, void *context) {
-    Spelling *s = context;
+static const char *spell_atom(const Atom *atom, void *context);
+
+static const char *spell_once(Spelling *s, const Atom *atom) {
     Map *spellings = atom->facts.axes ? &s->spellings : &s->printer->spellings;
     const char *text = map_find_pointer(spellings, atom);
     if (text)
@@ -93,6 +94,17 @@ static const char *spell_atom(const Atom *atom, void *context) {
         text = atom->facts.axes ? bind(s, text) : define(s, NULL, text);
     map_put_pointer(s->arena, spellings, atom, text);
     return text;
+}
+
+// The parts of an opaque atom come first, which keeps the recursion shallow.
+static const char *spell_atom(const Atom *atom, void *context) {
+    Spelling *s = context;
+    if (atom->is_opaque) {
+        Atoms parts = unfold_symbols(s->arena, (Atoms){&atom, 1, 1}, is_not_in_map, &s->printer->spellings);
+        FOR_EACH (part, parts)
+            spell_once(s, *part);
+    }
+    return spell_once(s, atom);
 }
 
 const char *formula_of_dim(FormulaPrinter *printer, const Dim *dim) {

@@ -240,7 +240,7 @@ static bool is_axis(Part part, int limit) {
 }
 
 static Part apply_to_dims(Scope *s, AtomKind kind, Parts args) {
-    int wanted = kind == ATOM_IF_NEGATIVE ? 3 : 2;
+    int wanted = kind == ATOM_IF_NEGATIVE ? 3 : kind == ATOM_GROUP ? 1 : 2;
     if (args.count != wanted)
         return FAIL("%s takes %d arguments, not %d", atom_kind_name(kind), wanted, args.count);
     const Dim *dims[3] = {0};

@@ -4,13 +4,15 @@
 #include "passes/passes.h"
 
 typedef struct {
+    Arena scratch;
     Map binders; // for each symbol, the outermost op that gives it its value
+    Map passed;  // for each symbol or opaque atom, the outputs that are known to need it
     Op *outer;
 } Finder;
 
 static void bind(Finder *f, const Dim *symbol) {
     if (symbol && dim_as_atom(symbol))
-        map_put_pointer(&f->outer->module->arena, &f->binders, dim_as_atom(symbol), f->outer);
+        map_put_pointer(&f->scratch, &f->binders, dim_as_atom(symbol), f->outer);
 }
 
 static void note_symbols(Finder *f, Op *op) {
@@ -44,14 +46,24 @@ static bool add_own_needs(Op *op, void *context) {
     return true;
 }
 
-static bool pass_needs_on(Op *op, void *context) {
+static bool has_news(const Atom *atom, const void *context) {
     const Finder *f = context;
+    const uint64_t *passed = map_find_pointer(&f->passed, atom);
+    return f->outer->needed_by & ~(passed ? *passed : 0);
+}
+
+static bool pass_needs_on(Op *op, void *context) {
+    Finder *f = context;
     op->needed_by = f->outer->needed_by;
     FOR_EACH (value, op->operands)
         if (*value && (*value)->op && !(*value)->block->owner)
             (*value)->op->needed_by |= op->needed_by;
-    Atoms symbols = op->module->is_lowered ? op_symbols(op) : (Atoms){0};
+    Arena *arena = &f->scratch;
+    Atoms symbols = op->module->is_lowered ? unfold_symbols(arena, op_symbols(op), has_news, f) : (Atoms){0};
     FOR_EACH (symbol, symbols) {
+        if (!map_find_pointer(&f->passed, *symbol))
+            map_put_pointer(arena, &f->passed, *symbol, NEW(arena, uint64_t, 1));
+        *(uint64_t *)map_find_pointer(&f->passed, *symbol) |= op->needed_by;
         Op *binder = map_find_pointer(&f->binders, *symbol);
         if (binder)
             binder->needed_by |= op->needed_by;
@@ -81,4 +93,5 @@ void find_needs(Module *module) {
         op->needed_by = op->needed_by == every ? ALL_OUTPUTS : op->needed_by;
         visit_all(&f, pass_needs_on);
     }
+    arena_free(&f.scratch);
 }

@@ -15,6 +15,11 @@ static bool has_any(const Map *set, Atoms symbols) {
     return false;
 }
 
+static bool is_late(const Atom *atom, const void *context) {
+    (void)context;
+    return atom->facts.late;
+}
+
 static Atoms symbols_bound_by(Arena *arena, Values values) {
     Atoms symbols = {0};
     FOR_EACH (value, values)
@@ -42,14 +47,14 @@ static bool hoist_from(irc_rewriter *r, Op *loop, void *context) {
     add_symbols(&varying, loop, symbols_bound_by(arena, body->args));
     FOR_OPS (op, body) {
         Atoms symbols = op_symbols(op);
-        bool varies = has_any(&varying, symbols);
+        bool varies = has_any(&varying, unfold_symbols(arena, symbols, is_late, NULL));
         if (op->blocks.count)
             add_symbols(&varying, op, symbols_bound_by(arena, op->results));
         else if (attr_find(op, "symbols"))
             add_symbols(&varying, op, symbols);
         else if (op->kind == OP_CORE_CHECK && !varies)
-            add_symbols(&unchecked, op, symbols);
-        else if (!varies && is_movable(op) && !has_any(&unchecked, symbols))
+            add_symbols(&unchecked, op, unfold_symbols(arena, symbols, is_not_in_map, &unchecked));
+        else if (!varies && is_movable(op) && !has_any(&unchecked, unfold_symbols(arena, symbols, NULL, NULL)))
             op_move_before(op, loop), moved = true;
     }
     return moved || irc_decline(r, "all that it does may change from turn to turn, or may fail");

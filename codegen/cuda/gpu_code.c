@@ -24,6 +24,8 @@ typedef struct {
 // A kernel's parameters may take 32764 bytes.
 enum { MAX_PARAMETERS = 32764 / 8 };
 
+enum { MAX_VARIANTS = 8 };
+
 // Returns what went wrong, or null. The library stays loaded.
 static const char *open_nvrtc(Nvrtc *nvrtc) {
     static const char *const paths[] = {"libnvrtc.so.13", CUDA_ROOT "/lib64/libnvrtc.so.13",
@@ -81,12 +83,36 @@ static const char *kind_of_kernel(const Op *op) {
     return op->kind == OP_CUDA_TILED_CONV && attr_bool(op, "depthwise") ? "depthwise" : strchr(op->name, '.') + 1;
 }
 
+// Constants are literals, unless many kernels differ in nothing else; the rest of those share one that takes them as
+// arguments. `variants` holds, for each such form, the sets of constants that have a kernel of their own.
+static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, KernelInfo *kernel) {
+    Arena *arena = &launch->op->module->arena;
+    Exprs nodes = op_expr_nodes(launch->op);
+    FOR_EACH (node, nodes)
+        if ((*node)->kind == EXPR_CONSTANT && suits_argument(*node))
+            PUSH(arena, kernel->scalars, *node);
+    const char *general = cuda_kernel_text(scratch, launch, kernel);
+    if (!kernel->scalars.count)
+        return general;
+    if (!map_find(variants, general, strlen(general)))
+        map_put(arena, variants, general, strlen(general), NEW(arena, Map, 1));
+    Map *values = map_find(variants, general, strlen(general));
+    const void *key = (const void *)kernel->scalars.items;
+    size_t size = (size_t)kernel->scalars.count * sizeof(Expr *);
+    if (values->count < MAX_VARIANTS)
+        map_put(arena, values, key, size, launch);
+    if (!map_find(values, key, size))
+        return general;
+    kernel->scalars.count = 0;
+    return cuda_kernel_text(scratch, launch, kernel);
+}
+
 // Kernels that come out the same are written once. Null after an error.
 static const char *write_program(const Plan *plan, KernelInfo *kernels) {
     Arena *arena = &plan->module->arena;
     Source program = {.arena = arena};
     const Embedded *headers[] = {find_embedded("prelude"), find_embedded("tiles")};
-    Map names = {0};
+    Map names = {0}, variants = {0};
     line(&program, "#define BLOCK %d", FORMAT_GPU_BLOCK);
     for (int i = 0; i < COUNT(headers); i++)
         append(arena, &program, (const char *)headers[i]->bytes, headers[i]->size);
@@ -94,18 +120,20 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
     FOR_EACH (instr, plan->instrs) {
         if (instr->kind != INSTR_LAUNCH || !runs_on_gpu(instr))
             continue;
-        if (2 * (instr->reads.count + 3) + instr->symbols.count > MAX_PARAMETERS) {
+        Arena scratch = {0};
+        KernelInfo *kernel = &kernels[instr - plan->instrs.items];
+        const char *text = kernel_text(&scratch, &variants, instr, kernel);
+        kernel->name = map_find(&names, text, strlen(text));
+        if (!kernel->name) {
+            kernel->name = arena_printf(arena, "%s_%zu", kind_of_kernel(instr->op), names.count);
+            map_put(arena, &names, text, strlen(text), kernel->name);
+            line(&program, "\n%s %s%s", stages_operands(instr->op) ? "TILED_KERNEL" : "KERNEL", kernel->name, text);
+        }
+        arena_free(&scratch);
+        if (2 * (instr->reads.count + 3) + instr->symbols.count + kernel->scalars.count > MAX_PARAMETERS) {
             op_error(instr->op, "it has %d operands, which is more than a GPU kernel can take", instr->reads.count);
             return NULL;
         }
-        KernelInfo *kernel = &kernels[instr - plan->instrs.items];
-        const char *text = cuda_kernel_text(instr, kernel);
-        kernel->name = map_find(&names, text, strlen(text));
-        if (kernel->name)
-            continue;
-        kernel->name = arena_printf(arena, "%s_%zu", kind_of_kernel(instr->op), names.count);
-        map_put(arena, &names, text, strlen(text), kernel->name);
-        line(&program, "\n%s %s%s", stages_operands(instr->op) ? "TILED_KERNEL" : "KERNEL", kernel->name, text);
     }
     return arena_copy_text(arena, program.text.items, (size_t)program.text.count);
 }

@@ -1,7 +1,8 @@
 // Writing one GPU kernel as CUDA C++, over kernels/cuda/prelude.cuh.
 //
 // Its parameters are the tensors p0, p1, ..., each followed by its size in bytes; the error word and its size; the
-// launch's number and phase; and the symbols s0, s1, ... The index along loop k is the variable xk.
+// launch's number and phase; the symbols s0, s1, ...; and the bits of the scalars c0, c1, ... The index along loop k
+// is the variable xk.
 #pragma once
 
 #include "codegen/codegen.h"
@@ -60,5 +61,6 @@ void set_indices(Source *s, const Nest *nest, const char *step);
 void emit_tiled_conv(Source *s);
 void emit_attention(Source *s);
 
-// The whole kernel but for its name: the text starts at its parameters.
-const char *cuda_kernel_text(const Instr *launch, KernelInfo *kernel);
+// The whole kernel but for its name: the text starts at its parameters. Constants other than `kernel->scalars`
+// are literals.
+const char *cuda_kernel_text(Arena *arena, const Instr *launch, KernelInfo *kernel);

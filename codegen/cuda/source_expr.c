@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { LARGEST_SHOWN_CLAMP = 16 };
+
 void line(Source *s, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -67,9 +69,10 @@ static const char *walk_atom(Walk *w, const Atom *atom, bool at_lane) {
     at_lane &= w->lanes.lanes > 1 && atom->facts.axes >> w->lanes.axis & 1;
     if (atom->kind == ATOM_INDEX)
         return arena_printf(s->arena, at_lane ? "(x%d + l)" : "x%d", atom->axis);
-    for (int i = 0; atom->kind == ATOM_SYMBOL; i++)
-        if (s->launch->symbols.items[i] == atom)
-            return arena_printf(s->arena, "s%d", i);
+    if (symbol_argument(s->launch, atom) >= 0)
+        return arena_printf(s->arena, "s%d", symbol_argument(s->launch, atom));
+    if (atom->kind == ATOM_GROUP)
+        return walk_dim(w, atom->args[0], false);
     if (!at_lane && recall(w, atom))
         return recall(w, atom);
     const char *args = "";
@@ -78,6 +81,9 @@ static const char *walk_atom(Walk *w, const Atom *atom, bool at_lane) {
     bool is_natural = atom->kind == ATOM_DIV && atom->args[0]->facts.low >= 0 && atom->args[1]->facts.low >= 0;
     const char *code =
         arena_printf(s->arena, "dim_%s%s(%s)", is_natural ? "natural_" : "", functions[atom->kind], args);
+    // NVRTC's analysis of a loop takes time exponential in the depth of the minima and maxima around its index.
+    if ((atom->kind == ATOM_MIN || atom->kind == ATOM_MAX) && atom->facts.axes && atom->size > LARGEST_SHOWN_CLAMP)
+        code = arena_printf(s->arena, "dim_hidden(%s)", code);
     return at_lane ? code : remember(w, atom, define(s, code));
 }
 
@@ -113,7 +119,12 @@ bool suits_lanes(const Expr *expr, Lanes lanes) {
     return true;
 }
 
-static bool is_multiple(const Dim *dim, int factor) { return dim_times(dim_over(dim, factor), factor) == dim; }
+static bool is_multiple(const Dim *dim, int factor) {
+    bool is = true;
+    for (int i = 0; i < dim->count; i++)
+        is &= dim->terms[i].factor % factor == 0;
+    return is;
+}
 
 // Every slot starts on a boundary of 256 bytes, so an offset that is a multiple of the lanes is aligned.
 static bool is_one_access(const Expr *load, Lanes lanes) {
@@ -203,11 +214,18 @@ static const char *walk_guard(Walk *w, const Expr *guard) {
     return element;
 }
 
+static const char *constant_code(Source *s, const Expr *constant) {
+    for (int i = 0; i < s->kernel->scalars.count; i++)
+        if (s->kernel->scalars.items[i] == constant)
+            return arena_printf(s->arena, "__uint_as_float(unsigned(c%d))", i);
+    return literal(s, constant->dtype, constant->constant);
+}
+
 static const char *compute_expr(Walk *w, const Expr *expr) {
     Source *s = w->s;
     const char *code = "", *args[3] = {0};
     switch (expr->kind) {
-    case EXPR_CONSTANT: return literal(s, expr->dtype, expr->constant);
+    case EXPR_CONSTANT: return constant_code(s, expr);
     case EXPR_RESULT: return w->lanes.lanes > 1 ? "result.at[l]" : "result.at[0]";
     case EXPR_STAGE: return arena_printf(s->arena, "total%ld", expr->constant.integer);
     case EXPR_GUARD: return walk_guard(w, expr);
@@ -222,7 +240,8 @@ static const char *compute_expr(Walk *w, const Expr *expr) {
     if (expr->kind != EXPR_REQUIRE)
         return assign(w, expr, declare(w, expr), code);
     line(s, "if (!%s) {", args[0]);
-    line(s, "fail(error, launch, %d, %s, %s);", failure_number(s->arena, s->kernel, expr->message), args[1], args[2]);
+    line(s, "fail(error, launch, %d, %s, %s);", failure_number(&expr->module->arena, s->kernel, expr->message), args[1],
+         args[2]);
     line(s, "return {};");
     line(s, "}");
     return args[1];

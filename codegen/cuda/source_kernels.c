@@ -411,14 +411,16 @@ static void begin_kernel(Source *s) {
                               stored_type(dtype(result(s->op, 0))), s->op->operands.count);
     for (int i = 0; i < s->launch->symbols.count; i++)
         parameters = arena_printf(s->arena, "%s, i64 s%d", parameters, i);
+    for (int i = 0; i < s->kernel->scalars.count; i++)
+        parameters = arena_printf(s->arena, "%s, i64 c%d", parameters, i);
     for (int i = 0; i < MAX_AXES; i++)
         indices = text_append(s->arena, indices, ", ", arena_printf(s->arena, "x%d = 0", i));
     line(s, "(%s) {", parameters);
     line(s, "i64 %s;", indices);
 }
 
-const char *cuda_kernel_text(const Instr *launch, KernelInfo *kernel) {
-    Source s = {&launch->op->module->arena, launch, launch->op, .kernel = kernel};
+const char *cuda_kernel_text(Arena *arena, const Instr *launch, KernelInfo *kernel) {
+    Source s = {arena, launch, launch->op, .kernel = kernel};
     kernel->phases = 1;
     begin_kernel(&s);
     switch (s.op->kind) {

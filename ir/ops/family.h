@@ -15,6 +15,10 @@
 #include "ir/ops.def"
 #undef OP
 
+// The most tensors of a list that one map takes. A longer list is done in parts, which bounds the size of an
+// expression.
+enum { MAX_JOINED = 16 };
+
 void set_lowered(Builder *b, Op *op, int index, Value *value);
 
 // The loop indices over the op's first result.

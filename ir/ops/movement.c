@@ -132,14 +132,16 @@ Value *lower_transpose(Builder *b, Op *op) {
 // The shape that the items of a list share, apart from axis `except`.
 static bool common_shape(Op *op, Values items, int except, Shape *common) {
     *common = shape(items.items[0]);
+    const char *messages[MAX_RANK] = {0};
+    for (int i = 0; i < common->rank; i++)
+        messages[i] = arena_printf(&op->module->arena, "the operands differ on axis %d: {0} and {1}", i);
     FOR_EACH (item, items) {
         if (!require_same_dtype(op, items.items[0], *item))
             return false;
         if (rank(*item) != common->rank)
             return op_error(op, "the operands must have one rank, but have %d and %d", common->rank, rank(*item));
         for (int i = 0; i < common->rank; i++) {
-            const char *message = arena_printf(&op->module->arena, "the operands differ on axis %d: {0} and {1}", i);
-            if (i != except && !require_equal(op, common->dims[i], extent(*item, i), message))
+            if (i != except && !require_equal(op, common->dims[i], extent(*item, i), messages[i]))
                 return false;
             if (dim_is_constant(extent(*item, i)))
                 common->dims[i] = extent(*item, i);
@@ -172,7 +174,7 @@ bool infer_concat(Op *op) {
         return false;
     extents.dims[axis] = constant(op, 0);
     FOR_EACH (item, items)
-        extents.dims[axis] = dim_add(extents.dims[axis], extent(*item, axis));
+        extents.dims[axis] = dim_group(dim_add(extents.dims[axis], extent(*item, axis)));
     return set_joined(op, items, extents);
 }
 
@@ -186,13 +188,10 @@ bool infer_stack(Op *op) {
            set_joined(op, items, shape_insert(extents, axis, constant(op, items.count)));
 }
 
-// The most tensors that one kernel joins. A longer list is joined in parts, which bounds the size of an expression.
-enum { MAX_JOINED = 16 };
-
 // Where items end that are laid end to end along `axis` from `start`. An item of a stack lacks the axis, and takes one.
 static const Dim *end_of_items(Value **items, int count, int axis, int joined_rank, const Dim *start) {
     for (int i = 0; i < count; i++)
-        start = rank(items[i]) < joined_rank ? dim_plus(start, 1) : dim_add(start, extent(items[i], axis));
+        start = dim_group(rank(items[i]) < joined_rank ? dim_plus(start, 1) : dim_add(start, extent(items[i], axis)));
     return start;
 }
 

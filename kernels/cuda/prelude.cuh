@@ -152,6 +152,11 @@ inline i64 dim_div(i64 x, i64 y) { return y == 0 ? 0 : x / y - (x % y != 0 && (x
 inline i64 dim_natural_div(i64 x, i64 y) { return y == 0 ? 0 : i64(u64(x) / u64(y)); }
 inline i64 dim_min(i64 x, i64 y) { return op_min(x, y); }
 inline i64 dim_max(i64 x, i64 y) { return op_max(x, y); }
+// The same number, of which NVRTC's optimiser knows nothing.
+inline i64 dim_hidden(i64 x) {
+    asm("" : "+l"(x));
+    return x;
+}
 inline i64 dim_broadcast(i64 x, i64 y) { return x == 1 ? y : x; }
 inline i64 dim_scale(i64 x, i64 bits) { return i64(f64(x) * __longlong_as_double(bits)); }
 inline i64 dim_if_negative(i64 test, i64 x, i64 y) { return test < 0 ? x : y; }
