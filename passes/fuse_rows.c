@@ -84,7 +84,7 @@ static const Expr *expand(const Expr *expr, void *context) {
         return expr;
     const Expr *expanded = map_find_pointer(&group->expanded, expr);
     if (!expanded && defined_by(expr->tensor, OP_CORE_MAP)) {
-        const Expr *body = expr_inline(attr_expr(expr->tensor->op, "body"), expr);
+        const Expr *body = inlined_load(expr);
         expanded = body ? expr_rewrite(body, expand, group) : expr;
     } else if (!expanded) {
         expanded = expr->axes == group->row_axes && reads_row_totals(group, expr) ? make_stage(group, expr) : expr;

@@ -10,6 +10,9 @@ enum { MAX_FUSED_NODES = 128 };
 bool is_free_map(const Value *value);
 // A map that is cheaper to compute a few times over than to store and load again.
 bool is_light_map(const Value *value);
+// The body of the map that `load` reads, at the position that it reads. Null where expr_inline gives that, or where the
+// index arithmetic would grow too intricate.
+const Expr *inlined_load(const Expr *load);
 // Replaces the op's loads of `value`, a map, by its body. Returns whether it could.
 bool inline_map(Op *op, Value *value);
 // Inlines the free maps that the op loads. Returns false if that leaves a plain copy, which is then erased.
