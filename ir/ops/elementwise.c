@@ -341,22 +341,40 @@ bool infer_isclose(Op *op) { return require_one_element(op, 2) && require_one_el
 
 Value *lower_isclose(Builder *b, Op *op) { return map_result(b, op, are_close(op, shape(result(op, 0)))); }
 
+// As in Paddle, the shape comes from the first term that is neither a scalar nor empty. A scalar does not broadcast:
+// Paddle reads past its end.
 bool infer_add_n(Op *op) {
     Values terms = list_items(operand(op, 0));
     if (!terms.count)
         return op_error(op, "the list is empty");
-    const Value *first = terms.items[0];
-    FOR_EACH (term, terms)
-        if (!require_same_dtype(op, first, *term) || !require_shape_of(op, *term, shape(first), "a term"))
+    const Value *model = terms.items[0];
+    bool has_scalar = false;
+    FOR_EACH (term, terms) {
+        has_scalar |= !rank(*term);
+        if (!require_same_dtype(op, terms.items[0], *term))
             return false;
-    return set_result(op, 0, dtype(first), shape(first));
+        if (rank(*term) && (!rank(model) || dim_is(element_count(model), 0)))
+            model = *term;
+        if (rank(*term) && !require_shape_of(op, *term, shape(model), "a term"))
+            return false;
+    }
+    return (!has_scalar || require_at_most(op, element_count(model), constant(op, 1),
+                                           "a term beside a scalar must have one element, not {0}")) &&
+           set_result(op, 0, dtype(model), shape(model));
 }
 
+// A partial sum keeps the dtype that it is computed in, so the parts round as one sum would.
 Value *lower_add_n(Builder *b, Op *op) {
     Values terms = list_items(operand(op, 0));
+    const Value *out = result(op, 0);
     const Expr *sum = NULL;
-    FOR_EACH (item, terms) {
-        const Expr *term = expr_load(*item, result_indices(op));
+    for (int i = 0; i < terms.count; i++) {
+        Value *item = terms.items[i];
+        if (dim_is(element_count(item), 0) && !shape_equal(shape(item), shape(out)))
+            continue;
+        if (sum && i % MAX_JOINED == 0)
+            sum = load_element(build_map(b, shape(out), sum));
+        const Expr *term = expr_load(item, shape_range(result_indices(op), 0, rank(item)));
         sum = sum ? expr_add(sum, term) : term;
     }
     return map_result(b, op, sum);

@@ -78,8 +78,11 @@ Value *lower_multiplex(Builder *b, Op *op) {
     Shape at = result_indices(op);
     const Expr *index = natural_index(op, listed_index(operand(op, 1), at.dims[0]), constant(op, items.count));
     const Expr *picked = expr_constant(b->module, dtype(items.items[0]), (Scalar){0});
-    for (int i = 0; i < items.count; i++)
+    for (int i = 0; i < items.count; i++) {
+        if (i && i % MAX_JOINED == 0)
+            picked = load_element(map_result(b, op, picked));
         picked = expr_guard(expr_binary(EXPR_EQ, index, expr_like(index, i)), expr_load(items.items[i], at), picked);
+    }
     return map_result(b, op, picked);
 }
 
