@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_TRIES = 256 };
+enum { MOST_TRIES = 256, MOST_PROOFS = 8 };
 
 typedef struct {
     Buffer *buffer;
@@ -61,15 +61,17 @@ static Slot *new_slot(Plan *plan, const Buffer *buffer) {
     return slot;
 }
 
-static void add_size(Arena *arena, Slot *slot, const Dim *bytes) {
-    FOR_EACH (size, slot->sizes)
-        if (dim_proves_at_most(bytes, *size))
+// Only the first sizes, which are likely the largest, are tried. The run finds the greatest of those that are left.
+static void add_size(Slot *slot, const Dim *bytes) {
+    for (int i = 0; i < slot->sizes.count && i < MOST_PROOFS; i++)
+        if (dim_proves_at_most(bytes, slot->sizes.items[i]))
             return;
-    PUSH(arena, slot->sizes, bytes);
+    if (!slot->sizes.count || slot->sizes.items[slot->sizes.count - 1] != bytes)
+        PUSH(bytes->pool->arena, slot->sizes, bytes);
 }
 
 void assign_slots(Buffers *buffers, Plan *plan, Sharing sharing) {
-    Arena *arena = &plan->module->arena;
+    Arena *arena = &buffers->arena;
     VEC(Candidate) candidates = {0};
     FOR_EACH (buffer, buffers->all) {
         if (!is_writable((*buffer)->kind) || (*buffer)->is_exclusive)
@@ -82,7 +84,7 @@ void assign_slots(Buffers *buffers, Plan *plan, Sharing sharing) {
         qsort(candidates.items, (size_t)candidates.count, sizeof(Candidate), largest_first);
     FOR_EACH (slot, plan->slots)
         if ((*slot)->kind == SLOT_ARENA)
-            add_size(arena, *slot, byte_count((*slot)->value));
+            add_size(*slot, byte_count((*slot)->value));
     int first_shared = plan->slots.count;
     Tenants *tenants = NEW(arena, Tenants, first_shared + candidates.count);
     int latest = first_shared;
@@ -100,6 +102,6 @@ void assign_slots(Buffers *buffers, Plan *plan, Sharing sharing) {
             buffer->slot = new_slot(plan, buffer);
         add_tenant(arena, &tenants[buffer->slot->id], buffer);
         if (buffer->kind == SLOT_ARENA)
-            add_size(arena, buffer->slot, byte_count(buffer->value));
+            add_size(buffer->slot, byte_count(buffer->value));
     }
 }

@@ -20,6 +20,7 @@ typedef struct Buffer {
 
 typedef struct {
     Module *module;
+    Arena arena;       // holds the buffers, which the plan does not refer to
     VEC(Buffer *) all; // in the order of their definitions
     Map of_value;
     Map moves; // the operands, by their address in the op, that hand their memory over rather than being copied

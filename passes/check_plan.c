@@ -19,12 +19,14 @@ typedef struct {
 
 typedef struct {
     const Plan *plan;
+    Arena *scratch;
     int number;  // of the instruction being checked
     int segment; // the number of the instruction that started it; 0 between segments
     Times streams[MAX_STREAMS];
     Times *events;
     int *recorded_at;
     SlotState *slots;
+    Map rooms; // each Access that a slot's sizes or reservations name exactly, which needs no proof
 } Checker;
 
 static bool object(const Checker *c, const char *complaint) {
@@ -70,10 +72,14 @@ static bool check_event(Checker *c, const Instr *instr) {
            object(c, "waits for an event that its segment has not recorded");
 }
 
+static void note_room(Checker *c, Access room) { map_put(c->scratch, &c->rooms, &room, sizeof room, room.slot); }
+
 static bool has_room(const Checker *c, const Access *access) {
     const Slot *slot = access->slot;
     if (!is_writable(slot->kind))
         return false;
+    if (map_find(&c->rooms, access, sizeof *access))
+        return true;
     Dims sizes = slot->kind == SLOT_ARENA ? slot->sizes : c->slots[slot->id].reserved;
     FOR_EACH (size, sizes)
         if (dim_proves_at_most(access->bytes, *size))
@@ -83,8 +89,10 @@ static bool has_room(const Checker *c, const Access *access) {
 
 static bool check_memory(Checker *c, const Instr *instr) {
     const Access *write = instr->writes.items;
-    if (instr->kind == INSTR_RESERVE)
-        PUSH(&c->plan->module->arena, c->slots[write->slot->id].reserved, write->bytes);
+    if (instr->kind == INSTR_RESERVE && write->slot->kind == SLOT_GROWABLE) {
+        PUSH(c->scratch, c->slots[write->slot->id].reserved, write->bytes);
+        note_room(c, *write);
+    }
     if (instr->kind != INSTR_LAUNCH && instr->kind != INSTR_CALL && instr->kind != INSTR_COPY)
         return true;
     bool is_copy = instr->kind == INSTR_COPY, is_in_place = false;
@@ -112,15 +120,19 @@ static bool check_instr(Checker *c, const Instr *instr, bool is_jump_target) {
 }
 
 bool check_plan(const Plan *plan) {
-    Arena *arena = &plan->module->arena;
+    Arena scratch = {0};
     const bool *is_target = find_jump_targets(plan);
     int events = 1;
     FOR_EACH (instr, plan->instrs)
         events = instr->event >= events ? instr->event + 1 : events;
-    Checker c = {plan, .events = NEW(arena, Times, events), .recorded_at = NEW(arena, int, events),
-                 .slots = NEW(arena, SlotState, plan->slots.count)};
-    for (c.number = 1; c.number <= plan->instrs.count; c.number++)
-        if (!check_instr(&c, &plan->instrs.items[c.number - 1], is_target[c.number - 1]))
-            return false;
-    return !c.segment || object(&c, "is missing: the last segment does not end");
+    Checker c = {plan, &scratch, .events = NEW(&scratch, Times, events), .recorded_at = NEW(&scratch, int, events),
+                 .slots = NEW(&scratch, SlotState, plan->slots.count)};
+    FOR_EACH (slot, plan->slots)
+        for (int i = 0; (*slot)->kind == SLOT_ARENA && i < (*slot)->sizes.count; i++)
+            note_room(&c, (Access){*slot, (*slot)->sizes.items[i]});
+    bool ok = true;
+    for (c.number = 1; ok && c.number <= plan->instrs.count; c.number++)
+        ok = check_instr(&c, &plan->instrs.items[c.number - 1], is_target[c.number - 1]);
+    arena_free(&scratch);
+    return ok && (!c.segment || object(&c, "is missing: the last segment does not end"));
 }

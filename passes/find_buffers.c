@@ -8,6 +8,7 @@ typedef struct {
     Buffers buffers;
     int step;
     uint64_t ancestors; // of the op at that step
+    VEC(Buffer *) used; // once for each use so far
 } Finder;
 
 Buffer *buffer_of(const Buffers *buffers, const Value *value) {
@@ -38,13 +39,13 @@ bool dies_at(const Buffers *buffers, const Value *value, const Op *user) {
 }
 
 static void share(Finder *f, const Value *value, const Buffer *buffer) {
-    map_put_pointer(&f->buffers.module->arena, &f->buffers.of_value, value, buffer);
+    map_put_pointer(&f->buffers.arena, &f->buffers.of_value, value, buffer);
 }
 
 static Buffer *new_buffer(Finder *f, Value *value, SlotKind kind) {
-    Buffer *buffer = NEW(&f->buffers.module->arena, Buffer, 1);
+    Buffer *buffer = NEW(&f->buffers.arena, Buffer, 1);
     *buffer = (Buffer){value, kind, .first = f->step, .last = f->step, .ancestors = f->ancestors, .users = 1};
-    PUSH(&f->buffers.module->arena, f->buffers.all, buffer);
+    PUSH(&f->buffers.arena, f->buffers.all, buffer);
     return buffer;
 }
 
@@ -66,7 +67,8 @@ static void keep_until(Buffer *buffer, int step) {
 
 static Buffer *note_use(Finder *f, const Op *op, const Value *value) {
     Buffer *own = map_find_pointer(&f->buffers.of_value, value), *buffer = buffer_of(&f->buffers, value);
-    PUSH(&op->module->arena, own->uses, op);
+    PUSH(&f->buffers.arena, own->uses, op);
+    PUSH(&f->buffers.arena, f->used, buffer);
     keep_until(buffer, is_output(op) || is_store(op) ? INT_MAX : f->step);
     return buffer;
 }
@@ -92,7 +94,7 @@ static void find_in_block(Finder *f, Block *block);
 
 static void find_in_loop(Finder *f, Op *op) {
     Block *body = op->blocks.items[0];
-    int start = f->step, first_carried = f->buffers.all.count;
+    int start = f->step, first_carried = f->buffers.all.count, first_use = f->used.count;
     for (int i = 0; i < op->results.count; i++) {
         Buffer *carried = new_buffer(f, body->args.items[i], SLOT_GROWABLE),
                *last = new_buffer(f, result(op, i), SLOT_GROWABLE);
@@ -103,10 +105,12 @@ static void find_in_loop(Finder *f, Op *op) {
     }
     int first_inner = f->buffers.all.count;
     find_in_block(f, body);
+    for (int i = first_carried; i < first_inner; i++)
+        keep_until(f->buffers.all.items[i], f->step);
     // What the body reads from outside, it reads again on the next turn.
-    for (int i = 0; i < first_inner; i++)
-        if (i >= first_carried || f->buffers.all.items[i]->last > start)
-            keep_until(f->buffers.all.items[i], f->step);
+    for (int i = first_use; i < f->used.count; i++)
+        if (f->used.items[i]->first <= start)
+            keep_until(f->used.items[i], f->step);
 }
 
 static void find_in_block(Finder *f, Block *block) {

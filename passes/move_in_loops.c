@@ -33,7 +33,7 @@ static bool choose_moves(Op *op, void *context) {
             continue;
         make_movable(buffer_of(buffers, operand(op, first + i)));
         make_movable(buffer_of(buffers, receivers.items[i]));
-        map_put_pointer(&op->module->arena, &buffers->moves, &op->operands.items[first + i], op);
+        map_put_pointer(&buffers->arena, &buffers->moves, &op->operands.items[first + i], op);
     }
     return true;
 }

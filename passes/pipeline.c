@@ -162,6 +162,7 @@ Plan make_plan(Module *module, const Options *options) {
     assign_slots(&buffers, &plan, !options->optimize ? SHARE_NEVER : streams > 1 ? SHARE_IF_ORDERED : SHARE_IF_DEAD);
     list_boundaries(&buffers, &plan);
     lower_to_instructions(&buffers, &plan);
+    arena_free(&buffers.arena);
     if (options->for_gpu)
         form_segments(&plan, streams);
     return plan;
