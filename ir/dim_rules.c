@@ -298,4 +298,12 @@ static const char *spell_to_depth(const Atom *atom, void *context) {
 }
 
 // Shared parts are written out each time, so the depth is cut off before the text grows exponentially.
-const char *dim_text(const Dim *dim) { return dim_spell(dim, spell_to_depth, &(int){5}); }
+const char *dim_text(const Dim *dim) {
+    Arena drafts = {0}, *arena = dim->pool->arena;
+    dim->pool->arena = &drafts;
+    const char *text = dim_spell(dim, spell_to_depth, &(int){5});
+    dim->pool->arena = arena;
+    text = arena_copy_text(arena, text, strlen(text));
+    arena_free(&drafts);
+    return text;
+}

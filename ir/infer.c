@@ -105,9 +105,9 @@ bool set_result(Op *op, int index, DType dtype, Shape shape) {
 }
 
 const Dim *late_extent(Value *value, int axis) {
-    if (!value->symbols[axis])
-        value->symbols[axis] = dim_late_symbol(&module_of(value)->dims, 0);
-    return value->symbols[axis];
+    if (!bound_symbol(value, axis))
+        bind_symbol(value, axis, dim_late_symbol(&module_of(value)->dims, 0));
+    return bound_symbol(value, axis);
 }
 
 static const char *fill_in(Arena *arena, Check check) {

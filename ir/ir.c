@@ -82,6 +82,12 @@ bool type_equal(const Type *a, const Type *b) {
 
 Module *module_of(const Value *value) { return (value->op ? value->op : value->block->owner)->module; }
 
+void bind_symbol(Value *value, int axis, const Dim *symbol) {
+    if (!value->symbols)
+        value->symbols = NEW(&module_of(value)->arena, const Dim *, MAX_RANK);
+    value->symbols[axis] = symbol;
+}
+
 const Dim *element_count(const Value *value) { return shape_count(&module_of(value)->dims, shape(value)); }
 
 const Dim *byte_count(const Value *value) { return dim_times(element_count(value), dtype_size(dtype(value))); }

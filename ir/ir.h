@@ -61,9 +61,9 @@ struct irc_value {
 
     // The elements of a small integer tensor, where inference knows them; this is how shape arithmetic is followed.
     const Dim **contents;
-    bool is_read; // the contents are symbols, which the run reads from the tensor
-    Values items; // of a list that a split makes, its tensors, which are no op's results; see also array.h
-    const Dim *symbols[MAX_RANK]; // the extents that this value brings into the program
+    bool is_read;        // the contents are symbols, which the run reads from the tensor
+    Values items;        // of a list that a split makes, its tensors, which are no op's results; see also array.h
+    const Dim **symbols; // see bound_symbol
 };
 
 typedef enum {
@@ -212,6 +212,11 @@ static inline bool is_output(const Op *op) {
 // Whether the op keeps its first operand for the next run, as the value of its second.
 static inline bool is_store(const Op *op) { return op->kind == OP_SET_PARAMETER || op->kind == OP_CORE_STORE; }
 static inline bool defined_by(const Value *value, OpKind kind) { return value->op && value->op->kind == kind; }
+// The extent along `axis` if this value brings it into the program, and otherwise null.
+static inline const Dim *bound_symbol(const Value *value, int axis) {
+    return value->symbols ? value->symbols[axis] : NULL;
+}
+void bind_symbol(Value *value, int axis, const Dim *symbol);
 Module *module_of(const Value *value);
 const Dim *element_count(const Value *value);
 const Dim *byte_count(const Value *value);

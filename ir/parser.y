@@ -16,7 +16,7 @@
 #define YYLLOC_DEFAULT(place, parts, count) (place) = YYRHSLOC(parts, (count) ? 1 : 0)
 #define YYMAXDEPTH 2000
 #define TRY(action) if (!(action)) YYABORT
-#define APPEND(list, to, item) do { list = to; PUSH(&r->module->arena, list, item); } while (0)
+#define APPEND(list, to, item) do { list = to; PUSH(&r->scratch, list, item); } while (0)
 
 int pir_lex(PIR_STYPE *value, Location *location, void *scanner);
 
@@ -66,9 +66,9 @@ ops: %empty | ops op ;
 op: results op_name '(' values ')' { TRY(text_begin_op(r, $1, $2, $4)); } description
   | results op_name '(' COND value ',' INPUTS values ')' {
         Names operands = {0};
-        PUSH(&r->module->arena, operands, $5);
+        PUSH(&r->scratch, operands, $5);
         FOR_EACH (input, $8)
-            PUSH(&r->module->arena, operands, *input);
+            PUSH(&r->scratch, operands, *input);
         TRY(text_begin_op(r, $1, $2, operands));
     } description
   ;

@@ -161,7 +161,7 @@ static bool read_joined(Reading *reading, const Op *op, Values values) {
             return false;
         for (int i = 0; i < rank(value); i++)
             if (extent(value, i)->facts.late && binds(reading, extent(value, i)))
-                value->symbols[i] = extent(value, i);
+                bind_symbol(value, i, extent(value, i));
         Type *declared = NEW(&op->module->arena, Type, 1);
         *declared = value->type;
         value->declared = declared;

@@ -76,7 +76,9 @@ const Type *text_tensor_type(TextReader *r, const char *spelling) {
 
 const Type *text_list_type(TextReader *r, Types items) {
     Type *type = NEW(&r->module->arena, Type, 1);
-    *type = (Type){TYPE_LIST, .items = {items.items, items.count, items.capacity}};
+    type->kind = TYPE_LIST;
+    FOR_EACH (item, items)
+        PUSH(&r->module->arena, type->items, *item);
     return type;
 }
 
@@ -107,7 +109,7 @@ static bool define(TextReader *r, Name name, Value *value) {
         return error_at(r->module, name.location, "%%%s is defined twice, first on line %d", name.name,
                         (earlier->op ? earlier->op : earlier->block->owner)->location.line);
     value->name = name.name;
-    map_put(&r->module->arena, &r->values, name.name, strlen(name.name), value);
+    map_put(&r->scratch, &r->values, name.name, strlen(name.name), value);
     Attr number = text_number(name.name);
     if (number.kind == ATTR_INT && number.integer >= r->module->next_name && number.integer < INT64_MAX / 2)
         r->module->next_name = number.integer + 1;
@@ -229,8 +231,11 @@ bool read_text(Module *module, const char *text) {
     if (!extract.text)
         return error_at(module, (Location){0}, "the file holds no program: no line has an op, such as (%%1) = ...");
     module->source = extract.text;
-    TextReader r = {module, extract.text, 1, 1, .block = module->body, .formulas.module = module, .extract = extract};
-    if (!text_parse(&r) || !read_core_ops(&r.formulas, &r.core_attributes))
+    TextReader r = {
+        module, .next = extract.text, 1, 1, .block = module->body, .formulas.module = module, .extract = extract};
+    bool is_parsed = text_parse(&r);
+    arena_free(&r.scratch);
+    if (!is_parsed || !read_core_ops(&r.formulas, &r.core_attributes))
         return false;
     FOR_OPS (op, module->body) // an unused keyword argument has no type, and cannot be fed
         if (op->kind == OP_FEED && !op->location.op_name && !result(op, 0)->users.count)

@@ -15,6 +15,7 @@ typedef VEC(const Type *) Types;
 
 typedef struct {
     Module *module;
+    Arena scratch;    // for what only the parser needs
     const char *next; // the first character that the lexer has not matched
     int line, column;
     Block *block;

@@ -94,7 +94,11 @@ void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_
         return items;
     *capacity = count ? 2 * count : 2;
     void *grown = arena_allocate(arena, (size_t)*capacity * item_size);
-    return count ? memcpy(grown, items, (size_t)count * item_size) : grown;
+    if (count)
+        memcpy(grown, items, (size_t)count * item_size);
+    if (count)
+        release_table(arena, items, (size_t)count * item_size);
+    return grown;
 }
 
 // A key of 8 bytes, such as a pointer, is told by its hash alone, which is a bijection on those.
@@ -127,7 +131,7 @@ void *map_find(const Map *map, const void *key, size_t size) {
 }
 
 void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *value) {
-    if (2 * map->count >= map->capacity) {
+    if (4 * map->count >= 3 * map->capacity) {
         Map old = *map;
         map->capacity = old.capacity ? 2 * old.capacity : 16;
         map->entries = NEW(arena, struct MapEntry, map->capacity);
@@ -145,8 +149,9 @@ void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *v
     entry->value = value;
 }
 
-struct SetEntry {
-    uint64_t hash;
+// Sets hold a seventh of a large program's memory.
+struct __attribute__((packed)) SetEntry {
+    uint32_t hash;
     void *item;
 };
 
@@ -154,7 +159,7 @@ void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, 
                const void *wanted) {
     for (size_t i = hash; set->count; i++) {
         const struct SetEntry *entry = &set->entries[i & (set->capacity - 1)];
-        if (!entry->item || (entry->hash == hash && matches(entry->item, wanted)))
+        if (!entry->item || (entry->hash == (uint32_t)hash && matches(entry->item, wanted)))
             return entry->item;
     }
     return NULL;
@@ -177,7 +182,7 @@ void set_add(Arena *arena, Set *set, uint64_t hash, void *item) {
                 place_entry(set, old.entries[i]);
         release_table(arena, old.entries, old.capacity * sizeof *old.entries);
     }
-    place_entry(set, (struct SetEntry){hash, item});
+    place_entry(set, (struct SetEntry){(uint32_t)hash, item});
     set->count++;
 }
 

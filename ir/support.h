@@ -27,7 +27,7 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_vprintf(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 #define NEW(arena, type, count) ((type *)arena_allocate(arena, sizeof(type) * (size_t)(count)))
 
-// A growable array; all zeros is empty.
+// A growable array; all zeros is empty. A push may move the items, and free where they were.
 #define VEC(type)                                                                                                      \
     struct {                                                                                                           \
         type *items;                                                                                                   \

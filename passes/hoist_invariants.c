@@ -24,8 +24,8 @@ static Atoms symbols_bound_by(Arena *arena, Values values) {
     Atoms symbols = {0};
     FOR_EACH (value, values)
         for (int i = 0; i < MAX_RANK; i++)
-            if ((*value)->symbols[i])
-                PUSH(arena, symbols, dim_as_atom((*value)->symbols[i]));
+            if (bound_symbol(*value, i))
+                PUSH(arena, symbols, dim_as_atom(bound_symbol(*value, i)));
     return symbols;
 }
 

@@ -119,8 +119,8 @@ static void pass_extents(Lowering *l, Op *sender, Values receivers) {
     Instr set = {INSTR_SET, .op = sender};
     for (int i = 0; i < receivers.count; i++)
         for (int axis = 0; axis < rank(receivers.items[i]); axis++)
-            if (receivers.items[i]->symbols[axis]) {
-                PUSH(l->arena, set.symbols, dim_as_atom(receivers.items[i]->symbols[axis]));
+            if (bound_symbol(receivers.items[i], axis)) {
+                PUSH(l->arena, set.symbols, dim_as_atom(bound_symbol(receivers.items[i], axis)));
                 PUSH(l->arena, set.dims, extent(operand(sender, sender->operands.count - receivers.count + i), axis));
             }
     if (set.symbols.count)

@@ -37,7 +37,7 @@ static bool join(Op *yield, int index, const Value *first, const Value *second, 
         return join_arrays(yield, first->type, second->type, &joined->type);
     joined->type = first->type;
     for (int i = 0; i < rank(first); i++)
-        if (joined->symbols[i] || extent(first, i) != extent(second, i))
+        if (bound_symbol(joined, i) || extent(first, i) != extent(second, i))
             joined->type.shape.dims[i] = late_extent(joined, i);
     return true;
 }

@@ -163,11 +163,11 @@ static void read_length_of_range(Builder *b, Op *op) {
     const Expr *back = expr_div(expr_sub(bounds[0], bounds[1]), bounds[2]);
     const Expr *length = expr_binary(EXPR_MAX, times(expr_unary(EXPR_FLOOR, back), -1), expr_like(back, 0));
     length = expr_require(below(expr_unary(EXPR_ABS, back), 0x1p62), length, length, failure(op, endless_range));
-    build_binding(b, result(op, 0)->symbols[0], expr_cast(length, DT_I64));
+    build_binding(b, bound_symbol(result(op, 0), 0), expr_cast(length, DT_I64));
 }
 
 Value *lower_arange(Builder *b, Op *op) {
-    if (extent(result(op, 0), 0) == result(op, 0)->symbols[0])
+    if (extent(result(op, 0), 0) == bound_symbol(result(op, 0), 0))
         read_length_of_range(b, op);
     const Expr *start = range_bound(op, 0), *index = expr_dim(b->module, result_indices(op).dims[0]);
     return map_result(b, op, expr_add(start, expr_mul(expr_cast(index, start->dtype), range_bound(op, 2))));

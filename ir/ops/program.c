@@ -44,10 +44,10 @@ bool infer_input(Op *op) {
     if (!declared_input_type(op, &value->type))
         return false;
     for (int i = 0; i < rank(value); i++) {
-        if (dim_is(extent(value, i), -1) && !value->symbols[i])
-            value->symbols[i] = dim_input_symbol(&op->module->dims, attr_text(op, "name"), i);
-        if (value->symbols[i])
-            value->type.shape.dims[i] = value->symbols[i];
+        if (dim_is(extent(value, i), -1) && !bound_symbol(value, i))
+            bind_symbol(value, i, dim_input_symbol(&op->module->dims, attr_text(op, "name"), i));
+        if (bound_symbol(value, i))
+            value->type.shape.dims[i] = bound_symbol(value, i);
     }
     return true;
 }
