@@ -230,13 +230,18 @@ static bool has_own_statistics(const Op *op) {
     return !attr_bool(op, "use_global_stats") && (!attr_bool(op, "is_test") || attr_bool(op, "trainable_statistics"));
 }
 
+static bool only_updates(const Op *user, const Value *running) {
+    return user->kind == OP_BATCH_NORM && has_own_statistics(user) && operand(user, 0) != running &&
+           operand(user, 3) != running && operand(user, 4) != running;
+}
+
 // With its own statistics, Paddle also updates the running ones, which matters only if something reads them.
 bool infer_batch_norm(Op *op) {
     for (int i = 1; i <= 2 && has_own_statistics(op); i++)
         FOR_EACH (user, operand(op, i)->users)
-            if ((*user)->kind != OP_BATCH_NORM || !has_own_statistics(*user))
+            if (!only_updates(*user, operand(op, i)))
                 return op_error(op,
-                                "it would update %%%s as in training, and another op reads that; export the model "
+                                "it would update %%%s as in training, and the program reads that; export the model "
                                 "after calling eval()",
                                 value_name(operand(op, i)));
     return infer_channel_norm(op);
