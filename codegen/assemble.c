@@ -173,10 +173,10 @@ static uint32_t inputs_behind(Assembler *a, Atoms symbols) {
     return inputs;
 }
 
-static void trace_to_inputs(Assembler *a, const Atom *symbol) {
+static void trace_to_inputs(Assembler *a, Arena *scratch, const Atom *symbol) {
     Atoms parts = {0};
     for (int i = 0; i < 3 && symbol->args[i]; i++)
-        dim_collect_symbols(symbol->args[i], &parts);
+        dim_collect_symbols(scratch, symbol->args[i], &parts);
     uint32_t inputs = inputs_behind(a, parts);
     for (int i = 0; symbol->input && i < a->tables.inputs.count && i < 32; i++)
         inputs |= (uint32_t)(string(a, symbol->input) == a->tables.inputs.items[i].name) << i;
@@ -188,10 +188,13 @@ static void add_check(Assembler *a, const Op *op) {
                                      [CHECK_AT_MOST] = OPCODE_CHECK_AT_MOST,
                                      [CHECK_BROADCASTS] = OPCODE_CHECK_BROADCASTS};
     Check check = check_of(op);
-    Atoms symbols = op_symbols(op), untraced = unfold_symbols(a->arena, symbols, is_not_in_map, &a->inputs_behind);
+    Arena scratch = {0};
+    Atoms symbols = op_symbols(&scratch, op),
+          untraced = unfold_symbols(&scratch, symbols, is_not_in_map, &a->inputs_behind);
     FOR_EACH (symbol, untraced)
-        trace_to_inputs(a, *symbol);
+        trace_to_inputs(a, &scratch, *symbol);
     uint32_t inputs = inputs_behind(a, symbols), left = register_of(a, check.a), right = register_of(a, check.b);
+    arena_free(&scratch);
     add(a,
         (FileInstruction){opcodes[check.relation], string(a, runtime_message(op->module, op->location, check.message)),
                           left, right, .d = inputs});

@@ -228,24 +228,24 @@ Scalar combiner_identity(ExprKind combiner, DType dtype) {
     return (Scalar){combiner == EXPR_MIN ? highest : dtype_is_signed(dtype) ? -highest - 1 : 0};
 }
 
-static void collect_from_values(const Values *values, Atoms *symbols) {
+static void collect_from_values(Arena *arena, const Values *values, Atoms *symbols) {
     FOR_EACH (value, *values)
         for (int i = 0; i < rank(*value); i++)
-            dim_collect_symbols(extent(*value, i), symbols);
+            dim_collect_symbols(arena, extent(*value, i), symbols);
 }
 
-Atoms op_symbols(const Op *op) {
+Atoms op_symbols(Arena *arena, const Op *op) {
     Atoms symbols = {0};
-    collect_from_values(&op->results, &symbols);
-    collect_from_values(&op->operands, &symbols);
+    collect_from_values(arena, &op->results, &symbols);
+    collect_from_values(arena, &op->operands, &symbols);
     FOR_EACH (attr, op->attrs)
         for (int i = 0; attr->kind == ATTR_LIST && i < attr->list.count; i++)
             if (attr->list.items[i].kind == ATTR_DIM)
-                dim_collect_symbols(attr->list.items[i].dim, &symbols);
+                dim_collect_symbols(arena, attr->list.items[i].dim, &symbols);
     Exprs nodes = op_expr_nodes(op);
     FOR_EACH (node, nodes)
         if ((*node)->kind == EXPR_DIM)
-            dim_collect_symbols((*node)->dim, &symbols);
+            dim_collect_symbols(arena, (*node)->dim, &symbols);
     return symbols;
 }
 

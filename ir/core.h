@@ -85,7 +85,7 @@ static inline bool is_library_call(const Op *op) { return op->kind >= OP_CUDA_MA
 // Records why a kernel or a place was chosen, for --emit kernels.
 static inline void give_reason(Op *op, const char *text) { attr_set(op, (Attr){"reason", ATTR_STRING, .text = text}); }
 // The symbols that the op's extents and expressions use. An opaque atom stands for those within it.
-Atoms op_symbols(const Op *op);
+Atoms op_symbols(Arena *arena, const Op *op);
 
 // A reduce, matmul or conv as the plain loops that define it.
 typedef struct {

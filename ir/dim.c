@@ -413,7 +413,7 @@ static void collect(Collection *c, const Dim *dim) {
             collect_atom(c, term->atoms[i]);
 }
 
-void dim_collect_symbols(const Dim *dim, Atoms *symbols) {
+void dim_collect_symbols(Arena *arena, const Dim *dim, Atoms *symbols) {
     Collection c = {0};
     collect(&c, dim);
     FOR_EACH (leaf, c.leaves) {
@@ -421,7 +421,7 @@ void dim_collect_symbols(const Dim *dim, Atoms *symbols) {
         FOR_EACH (symbol, *symbols)
             is_new &= *symbol != *leaf;
         if (is_new)
-            PUSH(dim->pool->arena, *symbols, *leaf);
+            PUSH(arena, *symbols, *leaf);
     }
     arena_free(&c.scratch);
 }

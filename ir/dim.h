@@ -49,14 +49,14 @@ typedef struct {
 typedef struct Atom {
     AtomKind kind;
     int id, axis;
+    bool is_opaque;
     const Dim *args[3];
     const char *name;  // of a symbol
     const char *input; // the input that has this symbol as an extent
     Facts facts;
     const Dim *dim;          // that is just this atom
     const struct Atom *self; // the `atoms` of a term that has no other
-    bool is_opaque;
-    int size; // of its formula written out, in which an opaque atom counts as one
+    int size;                // of its formula written out, in which an opaque atom counts as one
     // These order opaque atoms. They follow from the formula alone, however the atom came to be made.
     int depth;
     const char *origin; // the name of a symbol within it
@@ -124,7 +124,7 @@ const Dim *dim_substitute(const Dim *dim, const Dim *const indices[MAX_AXES]);
 
 typedef VEC(const Atom *) Atoms;
 // Appends the symbols and opaque atoms of `dim` that `symbols` lacks.
-void dim_collect_symbols(const Dim *dim, Atoms *symbols);
+void dim_collect_symbols(Arena *arena, const Dim *dim, Atoms *symbols);
 // Those of `symbols` that are `wanted`, and those within them in turn, each once and after its parts. A null `wanted`
 // takes all.
 typedef bool AtomFilter(const Atom *atom, const void *context);

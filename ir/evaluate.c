@@ -343,7 +343,7 @@ bool can_evaluate(const Op *op) {
     FOR_EACH (value, op->operands)
         if (!is_constant(*value))
             return false;
-    return !op_symbols(op).count;
+    return !op_symbols(&op->module->arena, op).count;
 }
 
 const void *evaluate(const Op *op) {

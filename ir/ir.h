@@ -53,8 +53,8 @@ struct irc_value {
     const char *name;
     VEC(Op *) users;    // once for each use
     int latest_dropped; // an index into the users
-    Type type;          // inferred
     Place place;
+    Type type;            // inferred
     const Type *declared; // what the file says, if anything
     Doubt doubt;          // about the declared type, and those of all that is computed from this value
     uint32_t pinned_axes; // of an input: those that the file leaves open and --shape settles
@@ -115,12 +115,12 @@ struct irc_op {
     OpKind kind;
     const char *name;
     const PluginOp *plugin; // of OP_PLUGIN
-    bool writes_operand;    // the in-place form, such as `scale_`
     Location location;
     Values operands, results; // an absent operand is null
     Attrs attrs;
     VEC(Block *) blocks; // one for each region
     VEC(Check) checks;
+    bool writes_operand;     // the in-place form, such as `scale_`
     uint32_t doubted_axes;   // of the first result: those that Paddle is known to misdeclare
     uint32_t doubted_dtypes; // the results whose dtypes it is known to misdeclare
     uint32_t doubted_types;  // those whose declared types mean nothing at all

@@ -182,7 +182,7 @@ static bool bind_symbols(Reading *reading, const Op *op) {
             return op_error(op, "it binds %s, which is not a symbol such as s0", dim_text(dim));
         binds(reading, dim);
     }
-    Atoms used = unfold_symbols(&op->module->arena, op_symbols(op), is_not_in_map, &reading->bound);
+    Atoms used = unfold_symbols(&op->module->arena, op_symbols(&op->module->arena, op), is_not_in_map, &reading->bound);
     FOR_EACH (symbol, used) {
         if (!(*symbol)->is_opaque)
             return op_error(op, "it uses %s, which nothing has given a value", (*symbol)->name);

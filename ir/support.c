@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +11,10 @@
 
 struct ArenaChunk {
     struct ArenaChunk *previous;
-    alignas(max_align_t) char bytes[];
+    char bytes[];
 };
 
-enum { FIRST_CHUNK_BYTES = 1 << 12, CHUNK_BYTES = 1 << 16, OWN_CHUNK_BYTES = 1 << 14 };
+enum { ALIGNMENT = 8, FIRST_CHUNK_BYTES = 1 << 12, CHUNK_BYTES = 1 << 16, OWN_CHUNK_BYTES = 1 << 14 };
 
 void out_of_memory(void) {
     static const char message[] = ": error: out of memory\n";
@@ -37,7 +36,7 @@ static void *add_chunk(Arena *arena, size_t size) {
 void *arena_allocate(Arena *arena, size_t size) {
     if (size >= OWN_CHUNK_BYTES)
         return add_chunk(arena, size);
-    size = (size + !size + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+    size = (size + !size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (size > arena->left) {
         arena->left = arena->chunks || size > FIRST_CHUNK_BYTES ? CHUNK_BYTES : FIRST_CHUNK_BYTES;
         arena->next = add_chunk(arena, arena->left);
@@ -92,7 +91,7 @@ char *arena_printf(Arena *arena, const char *format, ...) {
 void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
     if (count < *capacity)
         return items;
-    *capacity = count ? 2 * count : 2;
+    *capacity = count ? 2 * count : 1;
     void *grown = arena_allocate(arena, (size_t)*capacity * item_size);
     if (count)
         memcpy(grown, items, (size_t)count * item_size);

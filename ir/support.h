@@ -19,7 +19,8 @@ typedef struct Arena {
     size_t left;
 } Arena;
 
-// Zeroed and never null. Tensor data, whose size an input file dictates, goes through module_allocate instead.
+// Zeroed, aligned for pointers and doubles, and never null. Tensor data, whose size an input file dictates, goes
+// through module_allocate instead.
 void *arena_allocate(Arena *arena, size_t size) __attribute__((returns_nonnull));
 void arena_free(Arena *arena);
 char *arena_copy_text(Arena *arena, const char *text, size_t length);

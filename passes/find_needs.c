@@ -60,7 +60,7 @@ static bool pass_needs_on(Op *op, void *context) {
         if (*value && (*value)->op && !(*value)->block->owner)
             (*value)->op->needed_by |= op->needed_by;
     Arena *arena = &f->scratch;
-    Atoms symbols = op->module->is_lowered ? unfold_symbols(arena, op_symbols(op), has_news, f) : (Atoms){0};
+    Atoms symbols = op->module->is_lowered ? unfold_symbols(arena, op_symbols(arena, op), has_news, f) : (Atoms){0};
     FOR_EACH (symbol, symbols) {
         if (!map_find_pointer(&f->passed, *symbol))
             map_put_pointer(arena, &f->passed, *symbol, NEW(arena, uint64_t, 1));

@@ -46,7 +46,7 @@ static bool hoist_from(irc_rewriter *r, Op *loop, void *context) {
     bool moved = false;
     add_symbols(&varying, loop, symbols_bound_by(arena, body->args));
     FOR_OPS (op, body) {
-        Atoms symbols = op_symbols(op);
+        Atoms symbols = op_symbols(arena, op);
         bool varies = has_any(&varying, unfold_symbols(arena, symbols, is_late, NULL));
         if (op->blocks.count)
             add_symbols(&varying, op, symbols_bound_by(arena, op->results));

@@ -82,7 +82,7 @@ static const Dim *flops_of(const Op *op) {
 }
 
 static void launch(Lowering *l, Op *op) {
-    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = op_symbols(op)};
+    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = op_symbols(l->arena, op)};
     FOR_EACH (value, op->operands)
         PUSH(l->arena, instr.reads, access_to(l, *value));
     PUSH(l->arena, instr.writes, access_to(l, result(op, 0)));
