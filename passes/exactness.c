@@ -48,11 +48,24 @@ static bool is_fixed(const Expr *expr) {
     return expr->kind == EXPR_LOAD ? is_constant(expr->tensor) : !expr->loads && !expr->uses_result;
 }
 
+static bool any_node(const Expr *expr, bool (*is_it)(const Expr *node, const void *wanted), const void *wanted) {
+    Exprs nodes = expr_nodes(expr);
+    FOR_EACH (node, nodes)
+        if (is_it(*node, wanted))
+            return true;
+    return false;
+}
+
+static bool is_same(const Expr *node, const void *other) { return node == other; }
+static bool is_load_of(const Expr *node, const void *tensor) {
+    return node->kind == EXPR_LOAD && node->tensor == tensor;
+}
+
 // As a softmax takes the peak from a row, and a norm the mean.
 static bool is_statistic_of(const Expr *statistic, const Expr *element) {
     statistic = uncast(statistic);
     return statistic->kind == EXPR_LOAD && defined_by(statistic->tensor, OP_CORE_REDUCE) &&
-           element->axes & ~statistic->axes;
+           element->axes & ~statistic->axes && any_node(element, is_load_of, operand(statistic->tensor->op, 0));
 }
 
 // The arguments whose last bit the node magnifies, one bit each.
@@ -83,13 +96,8 @@ static bool is_bend(const Expr *select) {
     const Expr *test = select->args[0], *x = select->args[1], *otherwise = select->args[2];
     if (test->kind == EXPR_NE)
         return test->args[0] == test->args[1];
-    if (test->kind != EXPR_LT || test->args[0]->kind != EXPR_CONSTANT || uncast(test->args[1]) != uncast(x))
-        return false;
-    Exprs nodes = expr_nodes(otherwise);
-    FOR_EACH (node, nodes)
-        if (*node == x)
-            return true;
-    return false;
+    return test->kind == EXPR_LT && test->args[0]->kind == EXPR_CONSTANT && uncast(test->args[1]) == uncast(x) &&
+           any_node(otherwise, is_same, x);
 }
 
 typedef struct {

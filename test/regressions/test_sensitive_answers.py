@@ -225,3 +225,15 @@ def test_roi_pool_passes_over_nan(work):
     model = work.compile(text + "(%y) = pd_op.roi_pool (%x, %box, %count)" + output("y"))
     feeds = {"x": np.float32([[[[1, 3], [np.nan, 2]]]]), "box": np.float32([[0, 0, 1, 1]]), "count": np.int32([1])}
     assert model.run(feeds)["y"].item() == 3
+
+
+def test_equal_pools_cancel_though_one_is_broadcast(work):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(1, 3, 9, 10)).astype(np.float32), rng.normal(size=(4, 3, 3, 3)).astype(np.float32)
+    text = data("a", "-1x3x-1x-1xf32") + data("b", "1x3x9x10xf32") + parameters(["w"])
+    for name in "ab":
+        text += f"""(%conv_{name}) = pd_op.conv2d (%{name}, %w)
+            (%scaled_{name}) = pd_op.scale (%conv_{name}) {{scale:0.3}}
+            (%pool_{name}) = pd_op.pool2d (%scaled_{name}) {{kernel_size:[3,3],paddings:[1,1],pooling_type:"max"}}\n"""
+    text += "(%y) = pd_op.subtract (%pool_a, %pool_b)" + output("y", "conv_b")
+    assert not work.compile(text, weights={"w": w}).run({"a": x, "b": x})["y"].any()
