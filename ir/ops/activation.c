@@ -63,7 +63,7 @@ UNARY(softplus, softplus(x, attr_real(op, "beta"), attr_real(op, "threshold")))
 UNARY(mish, expr_mul(x, expr_unary(EXPR_TANH, softplus(x, 1, f32_attr(op, "lambda")))))
 UNARY(softsign, expr_div(x, plus(expr_unary(EXPR_ABS, x), 1)))
 UNARY(hardsigmoid, clamp(plus(times(x, f32_attr(op, "slope")), f32_attr(op, "offset")), 0, 1))
-UNARY(hardswish, expr_mul(x, clamp(plus(times(x, 1.0 / 6), 0.5), 0, 1)))
+UNARY(hardswish, expr_mul(x, times(clamp(plus(x, 3), 0, 6), 1.0 / 6))) // x + 3 is exact where it cancels
 UNARY(hardtanh, clamp(x, f32_attr(op, "t_min"), f32_attr(op, "t_max")))
 UNARY(hardshrink, hardshrink(x, f32_attr(op, "threshold")))
 UNARY(softshrink, expr_sub(x, clamp(x, -f32_attr(op, "threshold"), f32_attr(op, "threshold"))))
