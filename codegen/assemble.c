@@ -1,6 +1,6 @@
 #include "codegen/assemble.h"
 
-#include "ir/core.h"
+#include "ir/core/core.h"
 #include "ir/print.h"
 
 #include <assert.h>

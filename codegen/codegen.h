@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ir/expr.h"
-#include "ir/plan.h"
-#include "ir/target.h"
+#include "passes/cpu/target.h"
+#include "passes/plan/plan.h"
 #include "runtime/format.h"
 
 #include <math.h>

@@ -14,20 +14,9 @@ llvm = declare_dependency(
   compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
   link_args: llvm_link_args, link_whole: llvm_support)
 
-codegen_sources = files(
-  'assemble.c',
-  'bind_template.c',
-  'emit_expr.c',
-  'emit_loops.c',
-  'emit_math.c',
-  'emit_support.c',
-  'host_code.c',
-  'link.c',
-  'loop_nest.c',
-  'write_model.c',
-)
+codegen_sources = files('assemble.c', 'loop_nest.c', 'write_model.c', 'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c', 'host/host_code.c', 'host/link.c')
 codegen_sources += with_cuda ? files('cuda/gpu_code.c', 'cuda/source_expr.c', 'cuda/source_kernels.c',
-  'cuda/source_tiles.c', 'cuda/warp_tiles.c') : files('no_cuda.c')
+  'cuda/source_tiles.c', 'cuda/warp_tiles.c') : files('cuda/no_cuda.c')
 codegen_library = static_library('codegen', codegen_sources, embedded_files, dependencies: [ir, llvm, cuda_headers],
   c_args: '-DCUDA_ROOT="@0@"'.format(get_option('toolkit_dir')))
 codegen = declare_dependency(link_with: codegen_library, dependencies: [ir, llvm, threads])

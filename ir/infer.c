@@ -2,7 +2,7 @@
 #include "ir/infer.h"
 
 #include "ir/limits.h"
-#include "ir/ops/family.h"
+#include "ir/paddle/family.h"
 #include "ir/print.h"
 #include "ir/signature.h"
 

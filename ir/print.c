@@ -1,7 +1,7 @@
 #include "ir/print.h"
 
 #include "ir/formula.h"
-#include "ir/lost_digits.h"
+#include "ir/paddle/lost_digits.h"
 #include "ir/signature.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "ir/verify.h"
 
 #include "ir/infer.h"
-#include "ir/respell.h"
+#include "ir/paddle/respell.h"
 #include "ir/rewriter.h"
 #include "ir/signature.h"
 

@@ -1,8 +1,8 @@
 // The part of irc_pass.h that builds, infers and replaces ops. It checks what the rewriter beneath it only asserts.
 #include "ir/infer.h"
 #include "ir/print.h"
-#include "ir/read_core.h"
 #include "ir/signature.h"
+#include "ir/text/read_core.h"
 #include "passes/patterns.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 // Finds the outputs that need each op of the outermost block, so that a run can leave out what its caller does not
 // want. An op inside a branch or a loop is needed by whatever needs that.
-#include "ir/core.h"
+#include "ir/core/core.h"
 #include "passes/passes.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Substituting a map into the ops that load it, which layout choice and fusion share.
 #pragma once
 
-#include "ir/core.h"
+#include "ir/core/core.h"
 
 // A fused expression is kept to about this many nodes, which bounds code size and compile time.
 enum { MAX_FUSED_NODES = 128 };

@@ -1,8 +1,8 @@
 // The built-in passes. pipeline.h runs them.
 #pragma once
 
-#include "ir/plan.h"
-#include "ir/target.h"
+#include "passes/cpu/target.h"
+#include "passes/plan/plan.h"
 
 typedef VEC(const char *) Names;
 

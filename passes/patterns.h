@@ -1,7 +1,7 @@
 // The public interface for passes, with what the built-in ones and the files that implement it know beyond it.
 #pragma once
 
-#include "ir/core.h"
+#include "ir/core/core.h"
 #include "passes/irc_pass.h"
 
 struct irc_rewriter {

@@ -1,8 +1,8 @@
 #include "passes/pipeline.h"
 
-#include "ir/lost_digits.h"
+#include "ir/paddle/lost_digits.h"
 #include "ir/verify.h"
-#include "passes/buffers.h"
+#include "passes/plan/buffers.h"
 
 #include <string.h>
 #include <time.h>

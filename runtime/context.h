@@ -1,7 +1,7 @@
 // One caller's memory, threads and GPU.
 #pragma once
 
-#include "kernels/cpu/abi.h"
+#include "kernels/abi.h"
 #include "runtime/gpu.h"
 #include "runtime/pool.h"
 

@@ -1,6 +1,6 @@
 # Static, so that irrun needs only the C library where it is deployed.
 zip = [dependency('minizip', static: true), dependency('zlib', static: true)]
-shared_sources = static_library('tools', 'cli.c', 'feeds.c', 'npy.c', 'npz.c', 'whole_file.c',
+shared_sources = static_library('tools', '../runtime/io/cli.c', '../runtime/io/feeds.c', '../runtime/io/npy.c', '../runtime/io/npz.c', '../runtime/io/whole_file.c',
   dependencies: [runtime, zip])
 
 placed = {'install': true}
@@ -12,16 +12,15 @@ endif
 
 irrun_libraries = {'link_with': shared_sources, 'dependencies': runtime}
 # It takes two files from ir/ that need nothing else, so that it builds without the compiler too.
-irrun = executable('irrun', 'irrun.c', 'elements.c', 'info.c', 'measure.c', 'summary.c', '../ir/dtype.c', '../ir/support.c',
+irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 'irrun/measure.c', 'irrun/summary.c', '../ir/dtype.c', '../ir/support.c',
   link_args: placed_link_args, kwargs: placed + irrun_libraries)
 if with_compiler
-  page = custom_target(input: 'view.html', output: 'page.c', capture: true,
+  page = custom_target(input: '../codegen/driver/view.html', output: 'page.c', capture: true,
     command: [find_program('../kernels/embed.sh'), '@INPUT@'])
   pages = static_library('pages', page, c_args: '-Dembedded_files=embedded_pages', include_directories: root)
   irc_libraries = {'link_with': [shared_sources, pages], 'dependencies': [passes, codegen, runtime, cc.find_library('dl')]}
   # The compile cache tells one irc from another by its build ID.
-  irc = executable('irc', 'irc.c', 'check_passes.c', 'command.c', 'compile.c', 'graph.c', 'load_model.c', 'plugins.c',
-    'reduce.c', 'targets.c', 'view.c', 'watch_passes.c',
+  irc = executable('irc', 'irc/main.c', '../passes/plugins.c', '../codegen/driver/check_passes.c', '../codegen/driver/command.c', '../codegen/driver/compile.c', '../codegen/driver/graph.c', '../codegen/driver/load_model.c', '../codegen/driver/reduce.c', '../codegen/driver/targets.c', '../codegen/driver/view.c', '../codegen/driver/watch_passes.c',
     c_args: '-DIRC_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
     link_args: ['-Wl,--export-dynamic-symbol=irc_*,--build-id', placed_link_args],
     kwargs: placed + irc_libraries)

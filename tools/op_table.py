@@ -49,7 +49,7 @@ def read_rows() -> list[Row]:
     as_tuple = "-DOP(id, name, operands, attributes, results, ...)=(__FILE__, name, operands, attributes, results),"
     text = subprocess.check_output(["cc", "-E", "-P", "-I.", as_tuple, "-xc", "ir/ops.def"], cwd=ROOT, text=True)
     rows = [Row(ROOT / file, *columns) for file, *columns in ast.literal_eval(f"[{text}]")]
-    return [row for row in rows if row.family.parent == ROOT / "ir/ops"]
+    return [row for row in rows if row.family.parent == ROOT / "ir/paddle"]
 
 
 def cell(fields: str) -> str:

@@ -7,7 +7,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/loop_nest.h"
-#include "ir/core.h"
+#include "ir/core/core.h"
 
 enum {
     WARP = 32,

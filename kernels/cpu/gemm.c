@@ -1,38 +1,70 @@
-// Matmul and dense conv, a tile at a time.
-#include "kernels/cpu/direct.h"
+// Picks the host kernel and its register tile for each matmul and conv. Packing the weights for it is an ordinary map,
+// so it happens at compile time where they are constant and at run time where they are not.
+#include "passes/cpu/tiles.h"
+#include "passes/passes.h"
+#include "passes/patterns.h"
 
-// A block of rows stays in cache while the panels go by, and a panel while the block's tiles do.
-enum { BLOCK_TILES = 8 };
+// The depthwise kernel unrolls a row of the window over a tile, and keeps the columns that exist in one word.
+enum { DEPTHWISE_PIXELS = 8, MAX_DEPTHWISE_WIDTH = 11, MAX_DEPTHWISE_SPAN = 63 };
 
-int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    (void)shown, (void)scratch;
-    Problem p;
-    describe(args, &p);
-    const float *input = args[0].pointer, *weights = args[1].pointer, *zeros = args[2].pointer;
-    const int64_t block_rows = BLOCK_TILES * p.tile_rows;
-    const int64_t blocks = ceil_over(p.rows, block_rows), group_panels = ceil_over(p.columns, p.tile_columns);
-    const int64_t panels = p.groups * group_panels;
-    const int64_t panel_size = p.window_height * p.window_width * p.depth * p.tile_columns;
+static const char dense[] = "register tiles over packed weights: dense f32";
 
-    FOR_TASKS (task, p.batches * blocks * panels) {
-        const int64_t index = modulo(task, panels), group = over(index, group_panels) * (p.groups > 1);
-        const int64_t batch = over(over(task, panels), blocks) * (p.batches > 1);
-        const int64_t first = (over(task, panels) - batch * blocks) * block_rows;
-        const int64_t last = batch * p.rows + least(first + block_rows, p.rows) - 1;
-        const int64_t column = (index - group * group_panels) * p.tile_columns;
-        const int64_t count = p.columns % p.tile_columns ? least(p.tile_columns, p.columns - column) : p.tile_columns;
-        const float *panel = weights + (batch * panels + index) * panel_size;
-        const float *ahead = panel + panel_size;
+// [..., K, N] becomes [..., panel, K, lane].
+static void select_matmul(Op *op, const CpuTarget *cpu) {
+    Value *x = operand(op, 0), *y = operand(op, 1);
+    int batch_rank = rank(y) - 2;
+    const Dim *columns = shape_last(shape(y));
+    Tile tile = choose_tile(cpu, shape_count(columns->pool, shape_range(shape(x), batch_rank, rank(x) - 1)), columns);
+    const Dim *width = dim_like(columns, tile.columns);
+    Shape packed = shape_join(shape_range(shape(y), 0, batch_rank),
+                              SHAPE(dim_ceil_div(columns, width), extent(y, batch_rank), width));
+    Shape at = shape_indices(packed, 0);
+    Shape source = shape_with(shape_drop(at, 1U << batch_rank), batch_rank + 1,
+                              panel_column(at.dims[batch_rank], shape_last(at), tile, columns));
+    Builder b = builder_before(op);
+    replace_by_template(op, OP_CPU_MATMUL, tile, build_map(&b, packed, expr_load(y, source)), NULL, dense);
+}
 
-        for (int64_t row = batch * p.rows + first; row <= last;
-             row += p.tile_rows, ahead += panel_size / p.tile_columns * p.prefetches * LINE) {
-            UNROLLED for (int r = 0; r < p.tile_rows; r++) foresee(args, row + r, group * p.columns + column);
-            _Alignas(64) Sums done;
-            WITH_ROWS(&p, last + 1 - row, shorter,
-                      sum_tile(&shorter, &done, input + group * p.depth, zeros, panel, row, last, ahead));
-            ROLLED for (int64_t r = 0; r < least(p.tile_rows, last + 1 - row); r++)
-                finish(args, row + r, group * p.columns + column, count, (const float *)done.at[r]);
-        }
+static bool suits_depthwise(const Op *op, const CpuTarget *cpu) {
+    const Value *filter = operand(op, 1);
+    int64_t groups = attr_int(op, "groups"), width = dim_value(extent(filter, 1));
+    return shape_is_constant(shape(filter)) && dim_is(extent(filter, 2), 1) && dim_is(extent(filter, 3), groups) &&
+           groups >= cpu->lanes && width <= MAX_DEPTHWISE_WIDTH &&
+           (DEPTHWISE_PIXELS - 1) * attr_item(op, "strides", 1)->integer +
+                   (width - 1) * attr_item(op, "dilations", 1)->integer <
+               MAX_DEPTHWISE_SPAN;
+}
+
+static void select_conv(Op *op, const CpuTarget *cpu) {
+    Value *filter = operand(op, 1);
+    if (suits_depthwise(op, cpu)) {
+        replace_by_template(op, OP_CPU_DEPTHWISE, (Tile){DEPTHWISE_PIXELS, cpu->lanes}, filter, NULL,
+                            "vectors across channels: each group is one channel");
+        return;
     }
-    return 0;
+    const Dim *columns = dim_over(extent(filter, 3), attr_int(op, "groups"));
+    Tile tile = choose_tile(cpu, shape_count(columns->pool, shape_range(shape(result(op, 0)), 0, 3)), columns);
+    Builder b = builder_before(op);
+    Value *panels = build_filter_panels(&b, op, tile);
+    replace_by_template(op, OP_CPU_CONV, tile, panels, build_zero_pixel(&b, extent(filter, 2)), dense);
+}
+
+static bool select_for(irc_rewriter *r, Op *op, void *cpu) {
+    bool is_f32 = dtype(operand(op, 0)) == DT_F32;
+    if (!is_f32 || (dim_is(shape_last(shape(result(op, 0))), 1) &&
+                    shape_last(shape(operand(op, 0)))->facts.low >= ((CpuTarget *)cpu)->lanes)) {
+        Value *loops = build_as_loops(&r->builder, op);
+        give_reason(loops->op, is_f32 ? "generated loops: one column would leave a tile empty"
+                                      : "generated loops: the tiled kernels are for f32");
+        replace_op(op, loops);
+    } else if (op->kind == OP_CORE_MATMUL) {
+        select_matmul(op, cpu);
+    } else {
+        select_conv(op, cpu);
+    }
+    return true;
+}
+
+bool select_cpu_kernels(Module *module, const Options *options) {
+    return irc_apply_once(module, "core.matmul core.conv", select_for, (void *)options->cpu);
 }

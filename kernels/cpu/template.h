@@ -2,8 +2,8 @@
 // inlines them and optimises the whole for the target, so loops over fields of the Problem get constant bounds.
 #pragma once
 
-#include "kernels/cpu/abi.h"
-#include "kernels/cpu/problem.h"
+#include "kernels/abi.h"
+#include "kernels/problem.h"
 
 #include <stdbool.h>
 

@@ -1,254 +1,226 @@
-// Dense conv with stride 1, by Winograd's minimal filtering (winograd.h). A block of patches is transformed into
-// scratch, multiplied there by the transformed weights at each point, and transformed back.
-//
-// A large window is cut into smaller ones, and the channels into chunks. A piece is one chunk of one such window, and
-// the products of all pieces are added up before the transform back. The result's channels are done a slice at a time.
-//
-// The transforms mix all the pixels of a patch, so each output bears the rounding of the loudest. A patch in which that
-// would show is summed directly instead.
+// Gives a dense conv with stride 1 and constant weights to the Winograd kernel, where a model of its cost says that it
+// is faster, and transforms the weights for it. kernels/cpu/winograd_template.c explains the words.
 #include "kernels/cpu/winograd.h"
+#include "passes/cpu/tiles.h"
+#include "passes/exactness.h"
+#include "passes/passes.h"
 
-#include "kernels/cpu/direct.h"
+#include <float.h>
+#include <math.h>
 
-// The polynomial in y whose roots are the squares of the points, but for the pair `left_out`, applied to every other
-// element of `x`.
-INLINE Vector apply_roots(const Vector *x, int64_t size, int64_t left_out) {
-    float factors[MAX_PAIRS + 1] = {1}; // the highest first
-    int degree = 0;
-    UNROLLED for (int pair = 0; pair < MAX_PAIRS; pair++) {
-        if (pair == left_out || pair >= size / 2 - 1)
-            continue;
-        degree++;
-        UNROLLED for (int k = MAX_PAIRS; k > 0; k--) factors[k] -=
-            factors[k - 1] * winograd_point(size, pair) * winograd_point(size, pair);
-    }
-    Vector sum = x[2L * degree];
-    UNROLLED for (int k = 1; k <= MAX_PAIRS; k++) if (k <= degree) sum += factors[k] * x[2L * (degree - k)];
-    return sum;
-}
-
-INLINE void to_points(const Vector *x, int64_t size, float *out, int64_t stride) {
-    *(Vector *)out = size == 1 ? x[0] : apply_roots(x, size, -1);
-    UNROLLED for (int64_t pair = 0; pair < size / 2 - 1; pair++) {
-        const Vector even = apply_roots(x + 2, size, pair), odd = apply_roots(x + 1, size, pair);
-        *(Vector *)(out + (2 * pair + 1) * stride) = even + winograd_point(size, pair) * odd;
-        *(Vector *)(out + (2 * pair + 2) * stride) = even - winograd_point(size, pair) * odd;
-    }
-    if (size > 1)
-        *(Vector *)(out + (size - 1) * stride) = apply_roots(x + 1, size, -1);
-}
-
-INLINE void from_points(const float *in, int64_t in_stride, int64_t size, int64_t step, float *out, int64_t stride) {
-    Vector y[MAX_PATCH];
-    y[0] = *(const Vector *)in;
-    UNROLLED for (int64_t pair = 0; pair < size / 2 - 1; pair++) {
-        const Vector a = *(const Vector *)(in + (2 * pair + 1) * in_stride),
-                     b = *(const Vector *)(in + (2 * pair + 2) * in_stride);
-        float power = 1;
-        UNROLLED for (int i = 0; i < step; i++, power *= winograd_point(size, pair)) {
-            const Vector term = i % 2 ? a - b : a + b;
-            y[i] = i && !pair ? power * term : y[i] + power * term;
-        }
-    }
-    if (size > 1)
-        y[step - 1] += *(const Vector *)(in + (size - 1) * in_stride);
-    UNROLLED for (int i = 0; i < step; i++) * (Vector *)(out + i * stride) = y[i];
-}
-
-// Where a patch's outputs start.
 typedef struct {
-    int64_t image, y, x;
-} Corner;
+    int64_t size, step;
+} Scheme;
 
-INLINE Corner corner_of(const Problem *p, int64_t patch) {
-    const int64_t across = ceil_over(p->out_width, p->step_x), down = ceil_over(p->out_height, p->step_y);
-    return (Corner){over(over(patch, across), down), modulo(over(patch, across), down) * p->step_y,
-                    modulo(patch, across) * p->step_x};
-}
+// Size 8 with fewer than five taps would save a little more, but round too badly.
+static const Scheme schemes[] = {{1, 1}, {4, 2}, {4, 3}, {6, 4}, {6, 3}, {6, 2}, {8, 4}, {8, 2}};
 
-INLINE Corner next_corner(const Problem *p, Corner at) {
-    if (at.x + p->step_x < p->out_width)
-        return (Corner){at.image, at.y, at.x + p->step_x};
-    return at.y + p->step_y < p->out_height ? (Corner){at.image, at.y + p->step_y, 0} : (Corner){at.image + 1, 0, 0};
-}
-
-INLINE void transform_patch(const Problem *p, const float *input, const float *zeros, Corner at, float *points) {
-    const int64_t stride = winograd_stride(p->block, p->chunk);
-    const float *pixels[MAX_PATCH][MAX_PATCH];
-    ROLLED for (int64_t i = 0; i < p->patch_height; i++) {
-        const float *line = input + ((at.image * p->in_height + at.y + i) * p->in_width + at.x) * p->depth;
-        const int64_t width = in_range(at.y + i, p->in_height) ? p->in_width : 0;
-        UNROLLED for (int64_t j = 0; j < p->patch_width; j++) pixels[i][j] =
-            in_range(at.x + j, width) ? line + j * p->depth : zeros;
-    }
-    ROLLED for (int64_t next = 0; next < p->chunk; next += LANES) {
-        const int64_t channel = p->chunk % LANES ? least(next, p->chunk - LANES) : next; // a short vector steps back
-        _Alignas(64) Vector half[MAX_PATCH][MAX_PATCH];
-        ROLLED for (int64_t i = 0; i < p->patch_height; i++) {
-            Vector line[MAX_PATCH];
-            UNROLLED for (int j = 0; j < p->patch_width; j++) line[j] = *(const Vector *)(pixels[i][j] + channel);
-            // The hardware does not foresee this pattern.
-            UNROLLED for (int j = 0; j < p->step_x; j++)
-                __builtin_prefetch(pixels[i][p->patch_width - 1 - j] + channel + p->step_x * p->depth);
-            to_points(line, p->patch_width, (float *)&half[0][i], (int64_t)MAX_PATCH * LANES);
-        }
-        ROLLED for (int64_t j = 0; j < p->patch_width; j++)
-            to_points(half[j], p->patch_height, points + j * stride + channel, p->patch_width * stride);
-    }
-}
-
-INLINE void finish_patch(const KernelArg *args, const Problem *p, Corner at, const float *products, int64_t column) {
-    const int64_t stride = winograd_stride(p->block, p->slice);
-    _Alignas(64) Vector half[MAX_PATCH][MAX_PATCH], done[MAX_PATCH][MAX_PATCH][MAX_VECTORS];
-    ROLLED for (int64_t v = 0; v < p->tile_columns / LANES; v++) {
-        ROLLED for (int64_t j = 0; j < p->patch_width; j++)
-            from_points(products + j * stride + v * LANES, p->patch_width * stride, p->patch_height, p->step_y,
-                        (float *)&half[0][j], (int64_t)MAX_PATCH * LANES);
-        ROLLED for (int64_t i = 0; i < p->step_y; i++)
-            from_points((const float *)half[i], LANES, p->patch_width, p->step_x, (float *)&done[i][0][v],
-                        (int64_t)MAX_VECTORS * LANES);
-    }
-    const int64_t count = p->columns % p->tile_columns ? least(p->tile_columns, p->columns - column) : p->tile_columns;
-    ROLLED for (int64_t i = 0; i < least(p->step_y, p->out_height - at.y); i++)
-        ROLLED for (int64_t j = 0; j < least(p->step_x, p->out_width - at.x); j++)
-            finish(args, (at.image * p->out_height + at.y + i) * p->out_width + at.x + j, column, count,
-                   (const float *)done[i][j]);
-}
-
-enum { FRACTION_BITS = 23, INFINITE_LEVEL = 0xff << FRACTION_BITS };
-
-INLINE int32_t louder(int32_t a, int32_t b) { return a > b ? a : b; }
-
-// Along one axis: how many pixels a patch reads, and the middle of its first output's window. The middle is narrower
-// than the step, so that no one pixel is in that of every output.
 typedef struct {
-    int64_t reach, middle_start, middle_size;
-} Span;
+    Scheme along[2];
+    int64_t window[2], depth, columns;
+    double extents[2]; // of the result, for a usual input
+    int64_t chunk, slice;
+    Tile tile;
+} Design;
 
-INLINE Span span_of(int64_t window, int64_t size, int64_t step) {
-    const int64_t taps = size - step + 1, middle = least(window, step > 1 ? step - 1 : 1);
-    return (Span){ceil_over(window, taps) * taps + step - 1, (window - middle) / 2, middle};
+enum { MAX_CHUNK = 128, MIN_CHUNK = 32, MAX_SLICE = 128, FEW_PATCHES = 16, MANY_PATCHES = 48, MAX_WINDOW = 32 };
+
+static int64_t ceil_over(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static int64_t taps_of(Scheme scheme) { return scheme.size - scheme.step + 1; }
+static int64_t windows_along(const Design *d, int axis) { return ceil_over(d->window[axis], taps_of(d->along[axis])); }
+static int64_t point_count(const Design *d) { return d->along[0].size * d->along[1].size; }
+
+// In vector multiply-adds. With size 1 along both axes, it is the cost of the direct conv.
+static double cost_of(const Design *d, const CpuTarget *cpu) {
+    enum { TRANSFORM = 5, PER_WEIGHT = 1 }; // of a vector at one point; and of a float that comes from memory
+    double patches = ceil(d->extents[0] / (double)d->along[0].step) * ceil(d->extents[1] / (double)d->along[1].step);
+    double points = (double)point_count(d), depth = (double)(windows_along(d, 0) * windows_along(d, 1) * d->depth);
+    double columns = (double)(ceil_over(d->columns, d->tile.columns) * d->tile.columns);
+    double transforms = points == 1 ? 0 : TRANSFORM * (depth * (double)ceil_over(d->columns, d->slice) + columns);
+    double arithmetic = patches * points * (depth * columns + transforms) / cpu->lanes,
+           reading = PER_WEIGHT * points * depth * columns;
+    return fmax(arithmetic, reading) + fmin(arithmetic, reading) / 2;
 }
 
-// Whether no pixel that the patch reads is far louder than the loudest in the middle of any output's window. Levels are
-// not negative, so their bits are in the same order, with NaN above all.
-INLINE bool is_even(const KernelArg *args, const Problem *p, Corner at) {
-    const Span down = span_of(p->window_height, p->patch_height, p->step_y),
-               across = span_of(p->window_width, p->patch_width, p->step_x);
-    const int64_t top = at.y - p->pad_top, left = at.x - p->pad_left;
-    const int32_t *levels = args[p->levels_argument].pointer;
-    int32_t loudest = 0, quietest = INT32_MAX, middles[MAX_PATCH][MAX_PATCH] = {0};
-    ROLLED for (int64_t y = 0; y < down.reach; y++) {
-        if (!in_range(top + y, p->in_height))
-            continue;
-        const int32_t *line = levels + (at.image * p->in_height + top + y) * p->in_width + left;
-        int32_t runs[MAX_PATCH] = {0};
-        UNROLLED for (int x = 0; x < across.reach; x++) {
-            const int32_t level = in_range(left + x, p->in_width) ? line[x] & INT32_MAX : 0;
-            loudest = louder(loudest, level);
-            UNROLLED for (int j = 0; j < p->step_x; j++) if (in_range(x - j - across.middle_start, across.middle_size))
-                runs[j] = louder(runs[j], level);
-        }
-        UNROLLED for (int i = 0; i < p->step_y; i++) if (in_range(y - i - down.middle_start, down.middle_size))
-            UNROLLED for (int j = 0; j < p->step_x; j++) middles[i][j] = louder(middles[i][j], runs[j]);
-    }
-    UNROLLED for (int i = 0; i < p->step_y; i++)
-        UNROLLED for (int j = 0; j < p->step_x; j++) if (at.y + i < p->out_height && at.x + j < p->out_width &&
-                                                         middles[i][j] < quietest) quietest = middles[i][j];
-    return loudest - quietest <= WIDEST_OCTAVES << FRACTION_BITS && loudest < INFINITE_LEVEL;
+static void choose_blocking(Design *d) {
+    d->chunk = d->depth;
+    for (int64_t chunk = MIN_CHUNK; d->depth > MAX_CHUNK && chunk <= MAX_CHUNK; chunk++)
+        d->chunk = d->depth % chunk ? d->chunk : chunk;
+    int64_t panels = ceil_over(d->columns, d->tile.columns);
+    d->slice = ceil_over(panels, ceil_over(panels, MAX_SLICE / d->tile.columns)) * d->tile.columns;
 }
 
-// A tile is one line of the patch's outputs.
-INLINE void sum_patch_directly(const KernelArg *args, const Problem *whole, Corner at, int64_t column) {
-    Problem p = *whole;
-    p.tile_rows = least(p.step_x, p.tile_rows);
-    p.prefetches = 0;
-    const float *panel =
-        (const float *)args[p.direct_argument].pointer + column * p.window_height * p.window_width * p.depth;
-    const int64_t count = least(p.tile_columns, p.columns - column), width = least(p.step_x, p.out_width - at.x);
-    ROLLED for (int64_t i = 0; i < least(p.step_y, p.out_height - at.y); i++) {
-        const int64_t first = (at.image * p.out_height + at.y + i) * p.out_width + at.x;
-        ROLLED for (int64_t row = first; row < first + width; row += p.tile_rows) {
-            _Alignas(64) Sums done;
-            sum_tile(&p, &done, args[0].pointer, args[2].pointer, panel, row, first + width - 1, panel);
-            ROLLED for (int64_t r = 0; r < least(p.tile_rows, first + width - row); r++)
-                finish(args, row + r, column, count, (const float *)done.at[r]);
+static bool choose_schemes(Design *d, const CpuTarget *cpu) {
+    Design trial = *d;
+    double least = 0;
+    for (int i = 0; i < COUNT(schemes) * COUNT(schemes); i++) {
+        trial.along[0] = schemes[i / COUNT(schemes)];
+        trial.along[1] = schemes[i % COUNT(schemes)];
+        // It has to win clearly, since it costs accuracy and room.
+        double cost = cost_of(&trial, cpu) * (i ? 1.15 : 1);
+        if (!i || cost < least) {
+            *d = trial;
+            least = cost;
         }
     }
+    return point_count(d) > 1;
 }
 
-INLINE void multiply_tile(const Problem *p, const float *points, const float *panel, const float *ahead,
-                          float *products, bool is_first) {
-    const float *inputs[MAX_ROWS];
-    Sums sums;
-    UNROLLED for (int r = 0; r < p->tile_rows; r++) inputs[r] = points + r * p->chunk;
-    FOR_TILE (p, r, v)
-        sums.at[r][v] = 0;
-    accumulate(p, &sums, inputs, panel, p->chunk, ahead);
-    if (!is_first)
-        FOR_TILE (p, r, v)
-            sums.at[r][v] += ((Vector *)(products + r * p->slice))[v];
-    FOR_TILE (p, r, v)
-        ((Vector *)(products + r * p->slice))[v] = sums.at[r][v];
+// What a tap contributes to the weight at a point.
+static double tap_factor(Scheme scheme, int64_t point, int64_t tap) {
+    if (point == scheme.size - 1)
+        return tap == taps_of(scheme) - 1;
+    double at[MAX_PATCH] = {0};
+    for (int64_t i = 1; i < scheme.size - 1; i++)
+        at[i] = (i % 2 ? 1.0 : -1.0) * winograd_point(scheme.size, (i - 1) / 2);
+    double factor = pow(at[point], (double)tap);
+    for (int64_t i = 0; i < scheme.size - 1; i++)
+        factor /= i == point ? 1 : at[point] - at[i];
+    return factor;
 }
 
-// At one point. The rows of the last tile that lie past `patches` hold leftovers, and nothing reads their sums.
-INLINE void multiply(const Problem *p, const float *points, const float *panel, float *products, int64_t patches,
-                     bool is_first) {
-    const float *ahead = panel + p->chunk * p->tile_columns;
-    for (int64_t row = 0; row < patches; row += p->tile_rows, ahead += p->chunk * p->prefetches * LINE)
-        WITH_ROWS(p, patches - row, shorter,
-                  multiply_tile(&shorter, points + row * p->chunk, panel, ahead, products + row * p->slice, is_first));
-}
-
-INLINE void run_block(const KernelArg *args, const Problem *p, int64_t slice, int64_t first, int64_t patches,
-                      float *scratch) {
-    const int64_t taps_y = p->patch_height - p->step_y + 1, taps_x = p->patch_width - p->step_x + 1;
-    const int64_t chunks = p->depth / p->chunk, across = ceil_over(p->window_width, taps_x);
-    const int64_t pieces = ceil_over(p->window_height, taps_y) * across * chunks,
-                  count = p->patch_height * p->patch_width;
-    const int64_t columns = least(p->slice, p->columns - slice * p->slice);
-    const float *weights = (const float *)args[1].pointer + slice * pieces * count * p->chunk * p->slice;
-    float *points = scratch, *products = scratch + count * winograd_stride(p->block, p->chunk);
-    const Corner start = corner_of(p, first);
-
-    ROLLED for (int64_t piece = 0; piece < pieces; piece++) {
-        const int64_t down = over(piece, chunks * across) * taps_y - p->pad_top;
-        const int64_t right = modulo(over(piece, chunks), across) * taps_x - p->pad_left;
-        Corner at = start;
-        for (int64_t i = 0; i < patches; i++, at = next_corner(p, at))
-            transform_patch(p, (const float *)args[0].pointer + modulo(piece, chunks) * p->chunk, args[2].pointer,
-                            (Corner){at.image, at.y + down, at.x + right}, points + i * p->chunk);
-        ROLLED for (int64_t point = 0; point < count; point++, weights += p->chunk * p->slice)
-            ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
-                multiply(p, points + point * winograd_stride(p->block, p->chunk), weights + column * p->chunk,
-                         products + point * winograd_stride(p->block, p->slice) + column, patches, piece == 0);
-    }
-    Corner at = start;
-    for (int64_t i = 0; i < patches; i++, at = next_corner(p, at)) {
-        if (__builtin_expect(is_even(args, p, at), 1))
-            ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
-                finish_patch(args, p, at, products + i * p->slice + column, slice * p->slice + column);
-        else
-            ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
-                sum_patch_directly(args, p, at, slice * p->slice + column);
+// Fills one point's [panel, channel, lane] from the window whose first tap is at `top` and `left`.
+static void transform_point(const Design *d, const float *filter, int64_t top, int64_t left, int64_t point,
+                            int64_t columns, float *out) {
+    struct {
+        const float *weights;
+        double factor;
+    } taps[MAX_PATCH * MAX_PATCH];
+    int count = 0;
+    for (int64_t i = 0; i < taps_of(d->along[0]) && top + i < d->window[0]; i++)
+        for (int64_t j = 0; j < taps_of(d->along[1]) && left + j < d->window[1]; j++) {
+            taps[count].weights = filter + ((top + i) * d->window[1] + left + j) * d->depth * d->columns;
+            taps[count].factor = tap_factor(d->along[0], point / d->along[1].size, i) *
+                                 tap_factor(d->along[1], point % d->along[1].size, j);
+            count += taps[count].factor != 0;
+        }
+    for (int64_t channel = 0; channel < d->chunk; channel++) {
+        double sums[MAX_SLICE] = {0};
+        for (int i = 0; i < count; i++)
+            for (int64_t column = 0; column < columns; column++)
+                sums[column] += taps[i].factor * taps[i].weights[channel * d->columns + column];
+        for (int64_t panel = 0; panel < d->slice; panel += d->tile.columns)
+            for (int64_t lane = 0; lane < d->tile.columns; lane++)
+                out[panel * d->chunk + channel * d->tile.columns + lane] = (float)sums[panel + lane];
     }
 }
 
-// A task is the patches of one tile, in one slice. A part cuts its tasks into blocks of about equal size.
-int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    (void)shown;
-    Problem p;
-    describe(args, &p);
-    const int64_t patches =
-        over(p.rows, p.out_height * p.out_width) * ceil_over(p.out_height, p.step_y) * ceil_over(p.out_width, p.step_x);
-    const int64_t tiles = ceil_over(patches, p.tile_rows), tasks = ceil_over(p.columns, p.slice) * tiles;
-    for (int64_t task = over(tasks * part, parts), end = over(tasks * (part + 1), parts), taken; task < end;
-         task += taken) {
-        const int64_t tile = modulo(task, tiles), left = least(end - task, tiles - tile);
-        taken = ceil_over(left, ceil_over(left, p.block / p.tile_rows));
-        run_block(args, &p, over(task, tiles), tile * p.tile_rows,
-                  least(taken * p.tile_rows, patches - tile * p.tile_rows), scratch);
+// [KH, KW, C, O] becomes [slice, piece, point, panel, channel, lane]; null if there is not the memory.
+static Value *transform_filter(Builder *b, const Design *d, const float *filter) {
+    int64_t chunks = d->depth / d->chunk, across = windows_along(d, 1);
+    int64_t extents[] = {ceil_over(d->columns, d->slice),
+                         windows_along(d, 0) * across * chunks,
+                         point_count(d),
+                         d->slice / d->tile.columns,
+                         d->chunk,
+                         d->tile.columns};
+    Shape packed = {0};
+    for (int i = 0; i < COUNT(extents); i++)
+        shape_append(&packed, dim_constant(&b->module->dims, extents[i]));
+    float *data = module_allocate(b->module, sizeof(float) * (size_t)dim_value(shape_count(&b->module->dims, packed))),
+          *out = data;
+    for (int64_t first = 0; data && first < d->columns; first += d->slice)
+        for (int64_t piece = 0; piece < extents[1]; piece++)
+            for (int64_t point = 0; point < extents[2]; point++, out += d->chunk * d->slice)
+                transform_point(d, filter + piece % chunks * d->chunk * d->columns + first,
+                                piece / chunks / across * taps_of(d->along[0]),
+                                piece / chunks % across * taps_of(d->along[1]), point,
+                                d->columns - first < d->slice ? d->columns - first : d->slice, out);
+    return data ? build_constant(b, tensor_type(DT_F32, packed), data) : NULL;
+}
+
+// A channel's gain goes by its greatest weight. Null if a weight is out of the kernel's
+// range, or there is not the memory.
+static Value *build_gains(Builder *b, const Design *d, const Value *filter) {
+    const float *weights = constant_data(filter), limit = ldexpf(1, GAIN_OCTAVES);
+    float *gains = module_allocate(b->module, sizeof(float) * (size_t)d->depth), greatest = FLT_MIN;
+    for (int64_t row = 0; gains && row < d->window[0] * d->window[1] * d->depth; row++) {
+        float *gain = &gains[row % d->depth];
+        for (int64_t column = 0; column < d->columns; column++, weights++) {
+            if (!(fabsf(*weights) <= limit))
+                return NULL;
+            *gain = fabsf(*weights) > *gain ? fabsf(*weights) : *gain;
+        }
+        greatest = fmaxf(greatest, *gain);
     }
-    return 0;
+    for (int64_t channel = 0; gains && channel < d->depth; channel++)
+        gains[channel] = fmaxf(gains[channel] / greatest * limit, 1);
+    return gains ? build_constant(b, tensor_type(DT_F32, SHAPE(extent(filter, 2))), gains) : NULL;
+}
+
+static Value *build_levels(Builder *b, Value *x, Value *gains) {
+    const Expr *weighed = expr_mul(load_element(x), expr_load(gains, shape_indices(shape(gains), 3)));
+    return build_reduce_axes(b, EXPR_ADD, shape(x), 1U << 3, expr_mul(weighed, weighed));
+}
+
+// Gives the kernel all of a further tensor to read.
+static void attach(Op *kernel, const char *space, const char *body, Value *tensor) {
+    attr_set(kernel, attr_of_dims(kernel->module, space, rank(tensor), shape(tensor).dims));
+    op_set_expr(kernel, body, expr_load(tensor, shape_indices(shape(tensor), rank(result(kernel, 0)))));
+}
+
+static bool is_candidate(const Op *op, const CpuTarget *cpu) {
+    const Value *filter = operand(op, 1);
+    if (!is_constant(filter) || dtype(filter) != DT_F32 || attr_int(op, "groups") != 1)
+        return false;
+    bool fits = dim_value(extent(filter, 2)) >= cpu->lanes && dim_value(extent(filter, 3)) > 0 &&
+                dim_is_constant(extent(operand(op, 0), 3));
+    for (int i = 0; i < 2; i++)
+        fits &= attr_item(op, "strides", i)->integer == 1 && attr_item(op, "dilations", i)->integer == 1 &&
+                dim_value(extent(filter, i)) <= MAX_WINDOW;
+    return fits;
+}
+
+typedef struct {
+    const CpuTarget *cpu;
+    Magnified magnified;
+} Setting;
+
+static bool consider(irc_rewriter *r, Op *op, void *context) {
+    const Setting *setting = context;
+    const CpuTarget *cpu = setting->cpu;
+    if (!is_candidate(op, cpu))
+        return irc_decline(r,
+                           "it needs constant f32 weights, one group, stride and dilation 1, and a vector of channels");
+    const Value *filter = operand(op, 1), *out = result(op, 0);
+    Design d = {.window = {dim_value(extent(filter, 0)), dim_value(extent(filter, 1))},
+                .depth = dim_value(extent(filter, 2)),
+                .columns = dim_value(extent(filter, 3)),
+                .extents = {typical_value(extent(out, 1)), typical_value(extent(out, 2))},
+                .tile = choose_tile(cpu, dim_like(extent(out, 0), MANY_PATCHES), extent(filter, 3))};
+    choose_blocking(&d);
+    if (d.chunk > 4L * MAX_CHUNK || !choose_schemes(&d, cpu))
+        return irc_decline(r, "the direct conv should be about as fast");
+    const char *objection = why_keep_terms(&setting->magnified, op);
+    if (objection)
+        return irc_decline(r, "%s", objection);
+    Builder b = builder_before(op);
+    Trial trial = begin_trial(&b);
+    Value *gains = build_gains(&b, &d, filter),
+          *weights = gains ? transform_filter(&b, &d, constant_data(filter)) : NULL;
+    if (!weights) {
+        abandon_trial(trial);
+        return irc_decline(r, "a weight is huge or not finite, or there is no memory to transform them");
+    }
+    Value *levels = build_levels(&b, operand(op, 0), gains), *direct = build_filter_panels(&b, op, d.tile);
+    give_reason(levels->op, "the level of each pixel, by which Winograd knows an outlier");
+    Op *kernel = replace_by_template(op, OP_CPU_WINOGRAD, d.tile, weights, build_zero_pixel(&b, extent(filter, 2)),
+                                     "Winograd: fewer multiplies for a dense window with stride 1");
+    attach(kernel, "level_space", "level_body", levels);
+    attach(kernel, "direct_space", "direct_body", direct);
+    attr_set(kernel, attr_of_ints(op->module, "window", 2, d.window));
+    attr_set(kernel, attr_of_ints(op->module, "patch", 2, (int64_t[]){d.along[0].size, d.along[1].size}));
+    attr_set(kernel, attr_of_ints(op->module, "step", 2, (int64_t[]){d.along[0].step, d.along[1].step}));
+    // Every block reads all the weights of its slice, so it is large unless those stay in the core's own cache.
+    bool stay = dim_value(byte_count(weights)) / dim_value(extent(weights, 0)) < PRIVATE_CACHE_BYTES;
+    attr_set(kernel, (Attr){"block", ATTR_INT,
+                            .integer = ceil_over(stay ? FEW_PATCHES : MANY_PATCHES, d.tile.rows) * d.tile.rows});
+    return true;
+}
+
+bool use_winograd(Module *module, const Options *options) {
+    Setting setting = {options->cpu, find_magnified(module)};
+    bool ok = irc_apply_once(module, "core.conv", consider, &setting);
+    arena_free(&setting.magnified.arena);
+    return ok;
 }

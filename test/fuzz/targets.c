@@ -1,13 +1,13 @@
 // What the fuzzers feed. IRC_FUZZ names one of the targets. A refusal is fine; a finding is a crash, a leak, a hang, a
 // failure with no message, or a message that admits a fault in irc.
 #include "codegen/codegen.h"
+#include "ir/paddle/reader.h"
 #include "ir/print.h"
-#include "ir/reader.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
+#include "runtime/io/npy.h"
 #include "runtime/irrun.h"
 #include "test/fuzz/fuzz.h"
-#include "tools/npy.h"
 
 #include <stdlib.h>
 #include <string.h>

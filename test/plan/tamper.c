@@ -6,7 +6,7 @@
 // a wait is taken out, or a kernel's result or a slot of the arena is made one element short. For each it prints a
 // number and whether the checker objects, and writes NUMBER.bin into FOLDER all the same.
 #include "codegen/codegen.h"
-#include "ir/reader.h"
+#include "ir/paddle/reader.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
 

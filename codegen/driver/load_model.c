@@ -1,0 +1,89 @@
+// Reads the model that a command line names, with its weights.
+#include "ir/paddle/reader.h"
+#include "ir/verify.h"
+#include "runtime/io/cli.h"
+#include "codegen/driver/command.h"
+#include "runtime/io/feeds.h"
+#include "runtime/io/npy.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static bool bind_by_name(Module *module, const char *path, const Arrays *arrays) {
+    Ops parameters = module_parameters(module);
+    FOR_EACH (parameter, parameters) {
+        const char *name = attr_text(*parameter, "parameter_name");
+        const irc_tensor *found = NULL;
+        FOR_EACH (array, *arrays)
+            found = array->name && text_equal(array->name, name) ? &array->tensor : found;
+        if (!found || found->rank > MAX_FILE_RANK)
+            return error_in_file(module, path, "it has no usable array named '%s', which the program needs", name);
+        Type stored = {TYPE_TENSOR, .dtype = dtype_from_name(irc_dtype_name(found->dtype))};
+        for (int i = 0; i < found->rank; i++)
+            shape_append(&stored.shape, dim_constant(&module->dims, found->shape[i]));
+        if (!bind_parameter(*parameter, path, &stored, found->data))
+            return false;
+    }
+    return true;
+}
+
+int stem_length(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strchr(dot, '/') ? (int)(dot - path) : (int)strlen(path);
+}
+
+static bool load_weights(Module *module, Command *command) {
+    int stem = stem_length(module->path);
+    const char *beside[] = {arena_printf(&command->arena, "%.*s.pdiparams", stem, module->path),
+                            arena_printf(&command->arena, "%.*s.npz", stem, module->path)};
+    bool is_needed = module_parameters(module).count > 0;
+    for (int i = 0; i < COUNT(beside) && is_needed && !command->params; i++)
+        command->params = access(beside[i], F_OK) == 0 ? beside[i] : NULL;
+    if (!command->params)
+        return !is_needed || command->stage == STAGE_IR ||
+               error_at(module, (Location){0},
+                        "the program has parameters, but %s does not exist; name the weights with --params", beside[0]);
+    if (!text_ends_with(command->params, ".npz"))
+        return read_pdiparams(module, command->params);
+    Arrays arrays = {0};
+    bool ok = read_arrays(command->params, &arrays) && bind_by_name(module, command->params, &arrays);
+    free_arrays(&arrays);
+    return ok;
+}
+
+// What the compiler printed may lack data, or be too far along to go through the pipeline again.
+static bool can_go_on(Module *module, const Command *command) {
+    if (command->stage == STAGE_IR && !command->passes.count)
+        return true;
+    if (module->lacks_data)
+        return error_at(module, (Location){0},
+                        "the data of a constant is left out; print the program with --print-data");
+    return is_iropt(command) || can_enter_pipeline(module);
+}
+
+static bool spares_inputs(const Module *module, const Command *command, const char *path, const char *option) {
+    if (!path)
+        return true;
+    bool is_read = is_same_file(path, module->path) || (command->params && is_same_file(path, command->params)) ||
+                   (command->script && is_same_file(path, command->script));
+    FOR_EACH (plugin, command->plugins)
+        is_read |= is_same_file(path, *plugin);
+    FOR_EACH (feed, command->check_feeds)
+        is_read |= is_same_file(path, path_of_feed(*feed));
+    return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
+}
+
+bool load_model(Module *module, Command *command) {
+    module->retype = command->retype;
+    module->plugin_ops = command->plugin_ops;
+    if (!read_program(module) || !verify_as_read(module) || !can_go_on(module, command) ||
+        !load_weights(module, command))
+        return false;
+    if (!spares_inputs(module, command, command->output, "-o") ||
+        !spares_inputs(module, command, command->view, "--view"))
+        return false;
+    FOR_EACH (pin, command->pins)
+        if (!pin_input_shape(module, pin->input, pin->rank, pin->extents))
+            return false;
+    return true;
+}

@@ -1,0 +1,104 @@
+#include "codegen/driver/targets.h"
+
+#include "runtime/gpu.h"
+#include "runtime/io/cli.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void add_gpu(Arena *arena, Targets *targets, int architecture) {
+    FOR_EACH (present, targets->gpus)
+        if (*present == architecture)
+            return;
+    PUSH(arena, targets->gpus, architecture);
+}
+
+static bool parse_target(Arena *arena, const char *text, Targets *targets) {
+    const char *number = text_starts_with(text, "cuda:sm_") ? text + strlen("cuda:sm_") : "";
+    size_t digits = strspn(number, "0123456789");
+    if (text_equal(text, "cpu"))
+        targets->cpu = true;
+    else if (text_equal(text, "cuda"))
+        targets->local_gpus = true;
+    else if ((digits == 2 || digits == 3) && !number[digits])
+        add_gpu(arena, targets, (int)strtol(number, NULL, 10));
+    else
+        return complain("irc", "--target takes cpu, cuda or cuda:sm_NN, joined by commas, not '%s'", text);
+    return true;
+}
+
+static bool parse_level(Arena *arena, const char *text, Targets *targets) {
+    (void)arena;
+    const CpuTarget *level = cpu_target_named(text);
+    if (!level)
+        return complain(
+            "irc", "--cpu takes native, x86-64, x86-64-v3, x86-64-v4 or aarch64, joined by commas, not '%s'", text);
+    for (int i = 0; level && i < COUNT(targets->levels) && targets->levels[i] != level; i++) {
+        const CpuTarget *other = targets->levels[i];
+        if (!other || other < level) {
+            targets->levels[i] = level;
+            level = other;
+        }
+    }
+    return true;
+}
+
+static bool parse_list(Arena *arena, const char *list, bool (*parse)(Arena *, const char *, Targets *),
+                       Targets *targets) {
+    for (;; list++) {
+        size_t length = strcspn(list, ",");
+        if (!parse(arena, arena_copy_text(arena, list, length), targets))
+            return false;
+        if (!*(list += length))
+            return true;
+    }
+}
+
+bool parse_targets(Arena *arena, const char *list, Targets *targets) {
+    targets->is_given = true;
+    return parse_list(arena, list, parse_target, targets);
+}
+
+bool parse_cpu_levels(Arena *arena, const char *list, Targets *targets) {
+    memset((void *)targets->levels, 0, sizeof targets->levels);
+    return parse_list(arena, list, parse_level, targets);
+}
+
+bool resolve_targets(Arena *arena, Targets *targets) {
+    targets->cpu |= !targets->is_given;
+    if (targets->is_given && !targets->local_gpus)
+        return true;
+    int architectures[MAX_GPUS], count = MAX_GPUS;
+    irc_error error;
+    GpuStatus status = irc_gpu_architectures(architectures, &count, &error);
+    const char *obstacle = status == GPU_READY ? why_no_gpu_code() : error.message;
+    for (int i = 0; !obstacle && i < count; i++)
+        add_gpu(arena, targets, architectures[i]);
+    if (obstacle && targets->is_given)
+        return complain("irc", "--target cuda: %s%s", obstacle,
+                        status == GPU_READY ? "" : "; to compile for another machine, name its GPU, as in cuda:sm_90");
+    if (obstacle && status != GPU_ABSENT)
+        fprintf(stderr, "irc: warning: compiling for the CPU alone: %s\n", obstacle);
+    return true;
+}
+
+bool check_precision(const Targets *targets, Precision precision) {
+    enum { FIRST_WITH_BF16 = 80 };
+    if (precision != PRECISION_F32 && !targets->gpus.count)
+        return complain("irc", "--precision is for GPUs, and no --target names one, as cuda:sm_90 does");
+    FOR_EACH (architecture, targets->gpus)
+        if (precision == PRECISION_BF16 && *architecture < FIRST_WITH_BF16)
+            return complain("irc",
+                            "--precision bf16 needs sm_%d or later, and the targets include sm_%d; use f16 there",
+                            FIRST_WITH_BF16, *architecture);
+    return true;
+}
+
+void print_targets(const Targets *targets) {
+    printf("--target %s", targets->cpu ? "cpu" : "");
+    for (int i = 0; i < targets->gpus.count; i++)
+        printf("%scuda:sm_%d", i || targets->cpu ? "," : "", targets->gpus.items[i]);
+    for (int i = 0; i < COUNT(targets->levels) && targets->levels[i]; i++)
+        printf("%s%s", i ? "," : " --cpu ", targets->levels[i]->name);
+    putchar('\n');
+}

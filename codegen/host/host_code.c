@@ -1,0 +1,213 @@
+// Compiles the plan's kernels for the host. Each is built as an LLVM module of its own; those that come out the same
+// are compiled once, and the distinct ones side by side.
+#include "codegen/host/emitter.h"
+#include "codegen/host/link.h"
+#include "kernels/abi.h"
+#include "kernels/embedded.h"
+
+#include <assert.h>
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <string.h>
+#include <xxhash.h>
+
+// The code is vectorised already. What remains is to fold the constants in, unroll the tiles and tidy the loops.
+#define TIDY "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg"
+static const char pipeline[] = "always-inline,globaldce,function(" TIDY ",loop-mssa(loop-rotate,licm),"
+                               "loop(indvars,loop-deletion,loop-unroll-full)," TIDY ",loop-mssa(licm),"
+                               "loop-unroll<O2;no-partial;no-runtime>," TIDY ",loop-mssa(licm),adce)";
+
+// Bitcode and objects are far larger than the code that they come to, so only one batch of them is held at a time.
+enum { MAX_COMPILER_THREADS = 16, BATCH_UNITS = 512 };
+
+typedef struct {
+    const Op *op; // the first that needs it
+    LLVMMemoryBufferRef bitcode, object;
+    char *error;
+    uint32_t entry;
+} Unit;
+
+typedef struct {
+    const CpuTarget *cpu;
+    VEC(Unit *) units;
+    Progress *progress;
+    pthread_mutex_t lock;
+    int started, done, linked; // numbers of units
+} Batch;
+
+static const char *triple_of(const CpuTarget *cpu) {
+    return cpu->architecture == ARCH_X86_64 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+}
+
+static void initialize_llvm(void) {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+}
+
+static LLVMModuleRef parse_bitcode(LLVMContextRef context, const void *bytes, size_t size) {
+    LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(bytes, size, "kernel", false);
+    LLVMModuleRef unit = NULL;
+    LLVMParseBitcodeInContext2(context, buffer, &unit);
+    LLVMDisposeMemoryBuffer(buffer);
+    return unit;
+}
+
+static LLVMModuleRef load_template(Emitter *e, const char *name) {
+    const Embedded *bitcode =
+        find_embedded(arena_printf(&e->module->arena, "%s.%s-%d", name,
+                                   e->cpu->architecture == ARCH_X86_64 ? "x86_64" : "aarch64", e->cpu->lanes));
+    return parse_bitcode(e->context, bitcode->bytes, bitcode->size);
+}
+
+// Clang leaves its own CPU on a template's functions, and that would silently overrule the target machine.
+static void aim_at_target(Emitter *e, LLVMValueRef function) {
+    const char *const settings[][2] = {{"target-cpu", e->cpu->llvm_cpu},
+                                       {"tune-cpu", e->cpu->llvm_tuning},
+                                       {"target-features", e->cpu->architecture == ARCH_AARCH64 ? "+neon" : ""},
+                                       {"min-legal-vector-width", "512"},
+                                       {"prefer-vector-width", "512"}};
+    for (int i = 0; i < COUNT(settings); i++)
+        LLVMAddTargetDependentFunctionAttr(function, settings[i][0], settings[i][1]);
+    add_attribute(e, function, LLVMAttributeFunctionIndex, "nounwind", 0);
+}
+
+static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const CpuTarget *cpu, KernelInfo *kernel) {
+    Emitter e = {launch->op->module, cpu, launch, launch->op, kernel, .context = LLVMContextCreate()};
+    e.builder = LLVMCreateBuilderInContext(e.context);
+    e.i64 = LLVMInt64TypeInContext(e.context);
+    e.pointer = LLVMPointerTypeInContext(e.context, 0);
+    const char *template = template_for(e.op);
+    e.unit = template ? load_template(&e, template) : LLVMModuleCreateWithNameInContext("kernel", e.context);
+    (template ? bind_template : emit_loop_kernel)(&e);
+    for (LLVMValueRef function = LLVMGetFirstFunction(e.unit); function; function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function))
+            aim_at_target(&e, function);
+    LLVMValueRef entry = LLVMGetNamedFunction(e.unit, "kernel");
+    add_attribute(&e, entry, 1, "noalias", 0);
+    add_attribute(&e, entry, 1, "align", sizeof(KernelArg));
+    add_attribute(&e, entry, 1, "dereferenceable",
+                  sizeof(KernelArg) *
+                      (size_t)(launch->reads.count + 1 + launch->symbols.count + kernel->scalars.count));
+    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
+    LLVMDisposeBuilder(e.builder);
+    LLVMContextDispose(e.context);
+    arena_free(&e.scratch);
+    return bitcode;
+}
+
+static void compile_unit(Unit *unit, LLVMTargetMachineRef machine, const CpuTarget *cpu) {
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = parse_bitcode(context, LLVMGetBufferStart(unit->bitcode), LLVMGetBufferSize(unit->bitcode));
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMSetTarget(module, triple_of(cpu));
+    LLVMSetModuleDataLayout(module, layout);
+    if (!LLVMVerifyModule(module, LLVMReturnStatusAction, &unit->error)) {
+        LLVMDisposeMessage(unit->error);
+        unit->error = NULL;
+        LLVMErrorRef failure = LLVMRunPasses(module, pipeline, machine, options);
+        assert(!failure && "the pipeline's text is wrong");
+        LLVMConsumeError(failure);
+        LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &unit->error, &unit->object);
+    }
+    LLVMDisposePassBuilderOptions(options);
+    LLVMDisposeTargetData(layout);
+    LLVMContextDispose(context);
+}
+
+static Unit *next_unit(Batch *batch, bool finished_one) {
+    pthread_mutex_lock(&batch->lock);
+    batch->done += finished_one;
+    if (batch->progress)
+        batch->progress("kernel", batch->done, batch->units.count);
+    Unit *unit = batch->started < batch->units.count ? batch->units.items[batch->started++] : NULL;
+    pthread_mutex_unlock(&batch->lock);
+    return unit;
+}
+
+static void *compile_units(void *context) {
+    Batch *batch = context;
+    LLVMTargetRef target = LLVMGetTargetFromName(batch->cpu->architecture == ARCH_X86_64 ? "x86-64" : "aarch64");
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(target, triple_of(batch->cpu), batch->cpu->llvm_cpu, "",
+                                                           LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    for (Unit *unit = next_unit(batch, false); unit; unit = next_unit(batch, true))
+        compile_unit(unit, machine, batch->cpu);
+    LLVMDisposeTargetMachine(machine);
+    return NULL;
+}
+
+static void compile_batch(Batch *batch, int threads) {
+    pthread_t helpers[MAX_COMPILER_THREADS];
+    int started = 0;
+    while (started + 1 < threads && started + 1 < batch->units.count - batch->linked &&
+           started < MAX_COMPILER_THREADS && pthread_create(&helpers[started], NULL, compile_units, batch) == 0)
+        started++;
+    compile_units(batch);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+}
+
+static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef bitcode) {
+    XXH128_hash_t digest = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
+    Unit *unit = map_find(seen, &digest, sizeof digest);
+    if (unit) {
+        LLVMDisposeMemoryBuffer(bitcode);
+        return unit;
+    }
+    Arena *arena = &op->module->arena;
+    unit = NEW(arena, Unit, 1);
+    *unit = (Unit){op, .bitcode = bitcode};
+    map_put(arena, seen, &digest, sizeof digest, unit);
+    PUSH(arena, batch->units, unit);
+    return unit;
+}
+
+// Compiles the units that have been added since the last call, and moves their code into the image.
+static bool finish_batch(Batch *batch, int threads, Module *module, Image *image) {
+    compile_batch(batch, threads);
+    bool ok =
+        !module->dims.overflowed || error_at(module, (Location){0}, "its sizes are too large: they overflow 64 bits");
+    for (; batch->linked < batch->units.count; batch->linked++) {
+        Unit *unit = batch->units.items[batch->linked];
+        if (ok && !unit->object)
+            ok = op_error(unit->op, "this is a fault in irc: LLVM rejects the kernel: %s", unit->error);
+        ok = ok && image_add(image, LLVMGetBufferStart(unit->object), &unit->entry);
+        LLVMDisposeMemoryBuffer(unit->bitcode);
+        LLVMDisposeMemoryBuffer(unit->object);
+        LLVMDisposeMessage(unit->error);
+    }
+    return ok;
+}
+
+bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Progress *progress, Code *code) {
+    Module *module = plan->module;
+    Batch batch = {.cpu = cpu, .progress = progress, .lock = PTHREAD_MUTEX_INITIALIZER};
+    KernelInfo *kernels = NEW(&module->arena, KernelInfo, plan->instrs.count);
+    Unit **units = NEW(&module->arena, Unit *, plan->instrs.count);
+    Map seen = {0};
+    Image image = image_create(module, cpu);
+    bool ok = true;
+    initialize_llvm();
+    for (int i = 0; ok && i < plan->instrs.count; i++) {
+        const Instr *instr = &plan->instrs.items[i];
+        if (instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr))
+            units[i] = unit_for(&batch, &seen, instr->op, build_bitcode(instr, cpu, &kernels[i]));
+        if (batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
+            ok = finish_batch(&batch, threads, module, &image);
+    }
+    for (int i = 0; i < plan->instrs.count; i++)
+        kernels[i].entry = units[i] ? units[i]->entry : 0;
+    *code = (Code){kernels, cpu, image.bytes.items, .image_size = (size_t)image.bytes.count};
+    return ok;
+}

@@ -1,0 +1,376 @@
+#include "ir/core/core.h"
+
+#include "ir/formula.h"
+#include "ir/paddle/family.h"
+
+#include <math.h>
+
+static const char *const relation_names[] = {
+    [CHECK_EQUAL] = "equal", [CHECK_AT_MOST] = "at_most", [CHECK_BROADCASTS] = "broadcasts"};
+
+static Op *build_with_result(Builder *b, OpKind kind, DType dtype, Shape extents) {
+    Op *op = build_op(b, kind);
+    op_add_result(op, tensor_type(dtype, extents));
+    return op;
+}
+
+Value *build_constant(Builder *b, Type type, const void *data) {
+    Op *op = build_with_result(b, OP_CORE_CONSTANT, type.dtype, type.shape);
+    attr_set(op, (Attr){"data", ATTR_DATA, .data = data});
+    return result(op, 0);
+}
+
+Value *build_view(Builder *b, Value *x, Shape extents) {
+    Op *op = build_with_result(b, OP_CORE_VIEW, dtype(x), extents);
+    op_add_operand(op, x);
+    return result(op, 0);
+}
+
+static Op *build_loops(Builder *b, OpKind kind, Shape extents, const Expr *body) {
+    Op *op = build_with_result(b, kind, body->dtype, extents);
+    op_set_expr(op, "body", body);
+    return op;
+}
+
+Value *build_map(Builder *b, Shape extents, const Expr *body) {
+    return result(build_loops(b, OP_CORE_MAP, extents, body), 0);
+}
+
+static Value *with_plain_epilogue(Op *op) {
+    op_set_expr(op, "epilogue", expr_result(op->module, dtype(result(op, 0))));
+    return result(op, 0);
+}
+
+Value *build_reduce(Builder *b, ExprKind combiner, Shape extents, Shape space, const Expr *body) {
+    Op *op = build_loops(b, OP_CORE_REDUCE, extents, expr_widen(body));
+    attr_set(op, (Attr){"combiner", ATTR_WORD, .text = expr_kind_name(combiner)});
+    attr_set(op, attr_of_dims(b->module, "space", space.rank, space.dims));
+    return with_plain_epilogue(op);
+}
+
+Value *build_scan(Builder *b, ExprKind combiner, Shape extents, const Expr *body) {
+    Op *op = build_loops(b, OP_CORE_SCAN, extents, expr_widen(body));
+    attr_set(op, (Attr){"combiner", ATTR_WORD, .text = expr_kind_name(combiner)});
+    return result(op, 0);
+}
+
+Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, int ordered, const Expr *target,
+                     const Expr *body) {
+    Op *op = build_loops(b, OP_CORE_SCATTER, extents, body);
+    attr_set(op, attr_of_dims(b->module, "space", space.rank, space.dims));
+    attr_set(op, (Attr){"ordered", ATTR_INT, .integer = ordered});
+    op_set_expr(op, "base", base);
+    op_set_expr(op, "target", target);
+    return result(op, 0);
+}
+
+Value *build_sieve(Builder *b, Shape extents, const Expr *candidate, const Expr *removes) {
+    Op *op = build_loops(b, OP_CORE_SIEVE, extents, removes);
+    attr_set(op, attr_of_dims(b->module, "space", 1, &extents.dims[extents.rank - 1]));
+    op_set_expr(op, "base", candidate);
+    return result(op, 0);
+}
+
+Value *build_sort(Builder *b, Value *keys) {
+    Op *op = build_with_result(b, OP_CORE_SORT, DT_I64, shape(keys));
+    op_add_operand(op, keys);
+    return result(op, 0);
+}
+
+Value *build_matmul(Builder *b, Value *x, Value *y) {
+    Op *op = build_with_result(b, OP_CORE_MATMUL, dtype(x), shape_with(shape(x), rank(x) - 1, shape_last(shape(y))));
+    op_add_operand(op, x);
+    op_add_operand(op, y);
+    return with_plain_epilogue(op);
+}
+
+Value *build_conv(Builder *b, Value *x, Value *filter, ConvGeometry geometry) {
+    Op *op = build_with_result(b, OP_CORE_CONV, dtype(x),
+                               SHAPE(extent(x, 0), geometry.output[0], geometry.output[1], extent(filter, 3)));
+    op_add_operand(op, x);
+    op_add_operand(op, filter);
+    attr_set(op, attr_of_ints(b->module, "strides", 2, geometry.strides));
+    attr_set(op, attr_of_ints(b->module, "dilations", 2, geometry.dilations));
+    attr_set(op, attr_of_dims(b->module, "pads", 2, geometry.pads));
+    attr_set(op, (Attr){"groups", ATTR_INT, .integer = geometry.groups});
+    return with_plain_epilogue(op);
+}
+
+static const char *const cell_names[] = {
+    [CELL_RELU] = "RNN_RELU", [CELL_TANH] = "RNN_TANH", [CELL_LSTM] = "LSTM", [CELL_GRU] = "GRU"};
+
+Op *build_rnn(Builder *b, Cell cell, Value *const operands[RNN_OPERANDS]) {
+    Shape rows = shape_drop(shape(operands[1]), 1);
+    Op *op = build_with_result(b, OP_CORE_RNN, dtype(operands[0]), shape_insert(rows, 0, extent(operands[0], 0)));
+    op_add_result(op, tensor_type(dtype(operands[0]), rows));
+    for (int i = 0; i < RNN_OPERANDS; i++)
+        op_add_operand(op, operands[i]);
+    attr_set(op, (Attr){"mode", ATTR_WORD, .text = cell_names[cell]});
+    return op;
+}
+
+Cell cell_of(const Op *op) {
+    Cell cell = CELL_RELU;
+    while (cell < CELL_GRU && !attr_is(op, "mode", cell_names[cell]))
+        cell++;
+    return cell;
+}
+
+void build_read(Builder *b, Value *x, int count, const Dim *const *symbols) {
+    Op *op = build_op(b, OP_CORE_READ);
+    op_add_operand(op, x);
+    attr_set(op, attr_of_dims(b->module, "symbols", count, symbols));
+}
+
+const Dim *build_draw(Builder *b) {
+    const Dim *bits = dim_late_symbol(&b->module->dims, INT64_MIN);
+    attr_set(build_op(b, OP_CORE_DRAW), attr_of_dims(b->module, "symbols", 1, &bits));
+    return bits;
+}
+
+void build_check(Builder *b, Check check) {
+    Op *op = build_op(b, OP_CORE_CHECK);
+    attr_set(op, (Attr){"relation", ATTR_WORD, .text = relation_names[check.relation]});
+    attr_set(op, attr_of_dims(b->module, "operands", 2, (const Dim *[]){check.a, check.b}));
+    attr_set(op, (Attr){"message", ATTR_STRING, .text = check.message});
+}
+
+Check check_of(const Op *op) {
+    Check check = {.a = attr_item(op, "operands", 0)->dim,
+                   .b = attr_item(op, "operands", 1)->dim,
+                   .message = attr_text(op, "message")};
+    while (check.relation < CHECK_BROADCASTS && !attr_is(op, "relation", relation_names[check.relation]))
+        check.relation++;
+    return check;
+}
+
+const Expr *load_element(Value *x) { return expr_load(x, shape_indices(shape(x), 0)); }
+
+Value *build_cast(Builder *b, Value *x, DType to) {
+    return dtype(x) == to ? x : build_map(b, shape(x), expr_cast(load_element(x), to));
+}
+
+Value *build_transpose(Builder *b, Value *x, const int *order) {
+    Shape extents = shape(x), position = shape(x);
+    bool moves = false;
+    for (int i = 0; i < extents.rank; i++) {
+        extents.dims[i] = extent(x, order[i]);
+        position.dims[order[i]] = dim_index(i, extents.dims[i]);
+        moves |= order[i] != i;
+    }
+    return moves ? build_map(b, extents, expr_load(x, position)) : x;
+}
+
+Value *build_reshape(Builder *b, Value *x, Shape extents) {
+    if (shape_equal(shape(x), extents))
+        return x;
+    Shape position = shape_position(shape(x), shape_offset(&b->module->dims, extents, shape_indices(extents, 0)));
+    for (int i = 0; i < position.rank; i++)
+        for (int axis = 0; axis < extents.rank; axis++)
+            if (!dim_stride(position.dims[i], axis))
+                return build_view(b, x, extents);
+    return build_map(b, extents, expr_load(x, position));
+}
+
+Value *build_reduce_axes(Builder *b, ExprKind combiner, Shape extents, uint32_t axes, const Expr *body) {
+    const Dim *indices[MAX_AXES] = {0};
+    Shape space = {0};
+    for (int i = 0; i < extents.rank; i++) {
+        if (axes >> i & 1) {
+            indices[i] = dim_index(extents.rank + space.rank, extents.dims[i]);
+            shape_append(&space, extents.dims[i]);
+            extents.dims[i] = dim_constant(&b->module->dims, 1);
+        }
+    }
+    return build_reduce(b, combiner, extents, space, expr_substitute(body, indices));
+}
+
+static Value *build_scalar(Builder *b, const Expr *value) { return build_map(b, (Shape){0}, value); }
+
+// The counter is the last of the values carried.
+Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial) {
+    const Dim *zero = dim_like(turns, 0);
+    Value *condition = build_scalar(b, expr_less(b->module, zero, turns)),
+          *first = build_scalar(b, expr_dim(b->module, zero));
+    Op *op = build_op(b, OP_WHILE);
+    Block *body = op_add_block(op);
+    op_add_operand(op, condition);
+    for (int i = 0; i <= count; i++) {
+        op_add_operand(op, i < count ? initial[i] : first);
+        block_add_arg(body)->type = op_add_result(op, operand(op, i + 1)->type)->type;
+    }
+    Turns loop = {{b->module, body, NULL, b->location}, dim_late_symbol(&b->module->dims, 0), turns, body->args.items};
+    build_read(&loop.body, body->args.items[count], 1, &loop.turn);
+    return loop;
+}
+
+void end_turns(Turns *loop, Value *const *next) {
+    Builder *b = &loop->body;
+    const Dim *done = dim_plus(loop->turn, 1);
+    Value *condition = build_scalar(b, expr_less(b->module, done, loop->turns)),
+          *counter = build_scalar(b, expr_dim(b->module, done));
+    Op *yield = build_op(b, OP_YIELD);
+    op_add_operand(yield, condition);
+    for (int i = 0; i < b->block->args.count - 1; i++)
+        op_add_operand(yield, next[i]);
+    op_add_operand(yield, counter);
+    loop->carried = b->block->owner->results.items;
+}
+
+ExprKind combiner_of(const Op *op) { return expr_kind_named(attr_text(op, "combiner")); }
+
+Scalar combiner_identity(ExprKind combiner, DType dtype) {
+    if (combiner == EXPR_ADD || combiner == EXPR_MUL)
+        return scalar_convert((Scalar){combiner == EXPR_MUL}, DT_I64, dtype);
+    if (dtype_is_float(dtype))
+        return (Scalar){.real = combiner == EXPR_MIN ? INFINITY : -INFINITY};
+    int64_t highest = dtype == DT_BOOL ? 1 : dtype == DT_U8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return (Scalar){combiner == EXPR_MIN ? highest : dtype_is_signed(dtype) ? -highest - 1 : 0};
+}
+
+static void collect_from_values(Arena *arena, const Values *values, Atoms *symbols) {
+    FOR_EACH (value, *values)
+        for (int i = 0; i < rank(*value); i++)
+            dim_collect_symbols(arena, extent(*value, i), symbols);
+}
+
+Atoms op_symbols(Arena *arena, const Op *op) {
+    Atoms symbols = {0};
+    collect_from_values(arena, &op->results, &symbols);
+    collect_from_values(arena, &op->operands, &symbols);
+    FOR_EACH (attr, op->attrs)
+        for (int i = 0; attr->kind == ATTR_LIST && i < attr->list.count; i++)
+            if (attr->list.items[i].kind == ATTR_DIM)
+                dim_collect_symbols(arena, attr->list.items[i].dim, &symbols);
+    Exprs nodes = op_expr_nodes(op);
+    FOR_EACH (node, nodes)
+        if ((*node)->kind == EXPR_DIM)
+            dim_collect_symbols(arena, (*node)->dim, &symbols);
+    return symbols;
+}
+
+static Reduction matmul_reduction(const Op *op) {
+    Value *x = operand(op, 0), *y = operand(op, 1);
+    int last = rank(x) - 1;
+    Shape at = shape_indices(shape(result(op, 0)), 0), space = SHAPE(extent(x, last));
+    const Dim *k = dim_index(at.rank, space.dims[0]);
+    Shape in_y = shape_join(shape_range(at, 0, rank(y) - 2), SHAPE(k, at.dims[last]));
+    return (Reduction){EXPR_ADD, space, expr_mul(expr_load(x, shape_with(at, last, k)), expr_load(y, in_y))};
+}
+
+static Reduction conv_reduction(const Op *op) {
+    Value *x = operand(op, 0), *filter = operand(op, 1);
+    Shape at = shape_indices(shape(result(op, 0)), 0), space = shape_range(shape(filter), 0, 3);
+    Shape tap = shape_indices(space, 4), source = at;
+    const Expr *inside = expr_constant(op->module, DT_BOOL, (Scalar){1});
+    for (int i = 0; i < 2; i++) {
+        source.dims[i + 1] = dim_sub(dim_add(dim_times(at.dims[i + 1], attr_item(op, "strides", i)->integer),
+                                             dim_times(tap.dims[i], attr_item(op, "dilations", i)->integer)),
+                                     attr_item(op, "pads", i)->dim);
+        inside = expr_and(inside, expr_in_range(expr_dim(op->module, source.dims[i + 1]), extent(x, i + 1)));
+    }
+    const Dim *group = dim_div(at.dims[3], dim_over(extent(filter, 3), attr_int(op, "groups")));
+    source.dims[3] = dim_add(dim_mul(group, space.dims[2]), tap.dims[2]);
+    const Expr *pixel = expr_load(x, source), *weight = expr_load(filter, shape_join(tap, SHAPE(at.dims[3])));
+    return (Reduction){EXPR_ADD, space, expr_mul(expr_guard(inside, pixel, expr_like(pixel, 0)), weight)};
+}
+
+Reduction reduction_of(const Op *op) {
+    if (op->kind == OP_CORE_REDUCE)
+        return (Reduction){combiner_of(op), attr_shape(op, "space"), attr_expr(op, "body")};
+    return op->kind == OP_CORE_MATMUL ? matmul_reduction(op) : conv_reduction(op);
+}
+
+Value *build_as_loops(Builder *b, const Op *op) {
+    Reduction r = reduction_of(op);
+    Value *loops = build_reduce(b, r.combiner, shape(result(op, 0)), r.space, r.body);
+    loops->type = result(op, 0)->type;
+    op_set_expr(loops->op, "epilogue", attr_expr(op, "epilogue"));
+    return loops;
+}
+
+static const char *stage_attr(const Op *op, int number, const char *part) {
+    return arena_printf(&op->module->arena, "total%d_%s", number, part);
+}
+
+int rows_stage_count(const Op *op) {
+    int count = 0;
+    while (attr_find(op, stage_attr(op, count, "body")))
+        count++;
+    return count;
+}
+
+void rows_add_stage(Op *op, Reduction stage) {
+    int number = rows_stage_count(op);
+    attr_set(op, (Attr){stage_attr(op, number, "combiner"), ATTR_WORD, .text = expr_kind_name(stage.combiner)});
+    attr_set(op, attr_of_dims(op->module, stage_attr(op, number, "space"), stage.space.rank, stage.space.dims));
+    op_set_expr(op, stage_attr(op, number, "body"), stage.body);
+}
+
+Reduction rows_stage(const Op *op, int number) {
+    return (Reduction){expr_kind_named(attr_text(op, stage_attr(op, number, "combiner"))),
+                       attr_shape(op, stage_attr(op, number, "space")), attr_expr(op, stage_attr(op, number, "body"))};
+}
+
+static bool verify_expr(const Op *op, const Attr *attr) {
+    const Value *out = result(op, 0);
+    bool is_epilogue = text_equal(attr->name, "epilogue"), is_outer = is_epilogue || text_equal(attr->name, "base");
+    const Attr *space = attr_find(op, space_attribute(&op->module->arena, attr->name));
+    int loops = rank(out) + (!is_outer && space ? space->list.count : 0);
+    if (op->kind != OP_CUDA_ROWS && attr->expr->axes >> loops)
+        return op_error(op, "its %s uses a loop that it does not have", attr->name);
+    bool has_result = is_epilogue || text_equal(attr->name, "score_body") ||
+                      (attr_find(op, "base") && text_equal(attr->name, "body"));
+    if ((is_epilogue && attr->expr->may_fail) || (!has_result && attr->expr->uses_result))
+        return op_error(op, "its %s holds a node that cannot stand there", attr->name);
+    if (is_epilogue && op->kind == OP_CORE_REDUCE) {
+        DType total = attr_expr(op, "body")->dtype;
+        Exprs nodes = expr_nodes(attr->expr);
+        FOR_EACH (node, nodes)
+            if ((*node)->kind == EXPR_RESULT && (*node)->dtype != total)
+                return op_error(op, "its epilogue reads a result of %s, but its body gives %s",
+                                dtype_name((*node)->dtype), dtype_name(total));
+    }
+    bool is_stored = is_outer || (text_equal(attr->name, "body") && !attr_find(op, "epilogue"));
+    if (is_stored && attr->expr->dtype != dtype(out))
+        return op_error(op, "its %s gives %s, but its result holds %s", attr->name, dtype_name(attr->expr->dtype),
+                        dtype_name(dtype(out)));
+    return true;
+}
+
+// Core ops carry their result types, so there is nothing to infer; a failure here is a pass's fault.
+bool verify_core(Op *op) {
+    FOR_EACH (attr, op->attrs)
+        if (attr->kind == ATTR_EXPR && !verify_expr(op, attr))
+            return false;
+    Exprs nodes = op_expr_nodes(op);
+    FOR_EACH (node, nodes) {
+        if ((*node)->kind != EXPR_LOAD)
+            continue;
+        bool listed = false;
+        FOR_EACH (value, op->operands)
+            listed |= *value == (*node)->tensor;
+        if (!listed || (*node)->count != rank((*node)->tensor) || (*node)->dtype != dtype((*node)->tensor))
+            return op_error(op, "its load of %%%s does not fit its operands", value_name((*node)->tensor));
+    }
+    return true;
+}
+
+static bool has_operand(const Op *op, const char *body, int loops) {
+    return attr_count(op, space_attribute(&op->module->arena, body)) == loops && attr_expr(op, body)->dtype == DT_F32;
+}
+
+bool verify_tiled_conv(Op *op) {
+    bool fits = rank(result(op, 0)) == 4 && has_operand(op, "source_body", 3) && has_operand(op, "weight_body", 3) &&
+                shape_is_constant(attr_shape(op, "weight_space")) && attr_count(op, "tile") == 3 &&
+                attr_count(op, "strides") == 2 && attr_count(op, "dilations") == 2 && attr_count(op, "pads") == 2;
+    return fits ? verify_core(op) : op_error(op, "its attributes do not describe a planar conv of f32");
+}
+
+bool verify_attention(Op *op) {
+    uint64_t queries = (uint64_t)attr_int(op, "query_axis"), columns = (uint64_t)attr_int(op, "column_axis"),
+             axes = (uint64_t)rank(result(op, 0));
+    bool fits = queries < axes && columns < axes && queries != columns && has_operand(op, "query_body", 1) &&
+                has_operand(op, "key_body", 2) && has_operand(op, "score_body", 1) && has_operand(op, "value_body", 1);
+    return fits ? verify_core(op) : op_error(op, "its attributes do not describe attention in f32");
+}

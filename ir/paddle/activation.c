@@ -1,0 +1,131 @@
+// Activation functions.
+#include "ir/paddle/norm.h"
+
+static const Expr *over_one_plus_exp_minus(const Expr *numerator, const Expr *x) {
+    return expr_div(numerator, plus(expr_unary(EXPR_EXP, times(x, -1)), 1));
+}
+
+// NaN gives 0, as in Paddle.
+const Expr *relu(const Expr *x) { return expr_binary(EXPR_MAX, x, expr_like(x, 0)); }
+
+const Expr *sigmoid(const Expr *x) { return over_one_plus_exp_minus(expr_like(x, 1), x); }
+
+const Expr *swish(const Expr *x) { return over_one_plus_exp_minus(x, x); }
+
+const Expr *gelu(const Expr *x, bool approximate) {
+    const Expr *cubic = expr_mul(x, plus(times(expr_mul(x, x), 0.044715), 1));
+    const Expr *step = approximate ? expr_unary(EXPR_TANH, times(cubic, M_2_SQRTPI * M_SQRT1_2))
+                                   : expr_unary(EXPR_ERF, times(x, M_SQRT1_2));
+    return expr_mul(times(x, 0.5), plus(step, 1));
+}
+
+static const Expr *unless_positive(const Expr *x, const Expr *otherwise) {
+    return expr_select(above(x, 0), x, otherwise);
+}
+
+static const Expr *elu(const Expr *x, const Expr *exponent, double alpha) {
+    return unless_positive(x, times(plus(expr_unary(EXPR_EXP, exponent), -1), alpha));
+}
+
+static const Expr *log_one_plus_exp(const Expr *x) { return expr_unary(EXPR_LOG1P, expr_unary(EXPR_EXP, x)); }
+
+static const Expr *softplus(const Expr *x, double beta, double threshold) {
+    const Expr *scaled = times(x, beta);
+    return expr_select(above(scaled, threshold), x, expr_div(log_one_plus_exp(scaled), expr_like(x, beta)));
+}
+
+// The exponent is never positive, so nothing overflows.
+const Expr *logsigmoid(const Expr *x) {
+    return expr_sub(expr_binary(EXPR_MIN, expr_like(x, 0), x), log_one_plus_exp(times(expr_unary(EXPR_ABS, x), -1)));
+}
+
+static const Expr *hardshrink(const Expr *x, double threshold) {
+    return expr_select(below(expr_unary(EXPR_ABS, x), threshold), expr_like(x, 0), x);
+}
+
+static const Expr *thresholded(const Expr *x, double threshold, double value) {
+    return expr_select(expr_binary(EXPR_LE, x, expr_like(x, threshold)), expr_like(x, value), x);
+}
+
+// clang-format off
+UNARY(relu, relu(x))
+UNARY(relu6, clamp(x, 0, 6))
+UNARY(leaky_relu, unless_positive(x, times(x, attr_real(op, "negative_slope"))))
+UNARY(thresholded_relu, thresholded(x, f32_attr(op, "threshold"), f32_attr(op, "value")))
+UNARY(elu, elu(x, x, f32_attr(op, "alpha")))
+UNARY(celu, elu(x, expr_div(x, expr_like(x, f32_attr(op, "alpha"))), f32_attr(op, "alpha")))
+UNARY(selu, times(elu(x, x, f32_attr(op, "alpha")), f32_attr(op, "scale")))
+UNARY(gelu, gelu(x, attr_bool(op, "approximate")))
+UNARY(sigmoid, sigmoid(x))
+UNARY(swish, swish(x))
+UNARY(logsigmoid, logsigmoid(x))
+UNARY(softplus, softplus(x, attr_real(op, "beta"), attr_real(op, "threshold")))
+UNARY(mish, expr_mul(x, expr_unary(EXPR_TANH, softplus(x, 1, f32_attr(op, "lambda")))))
+UNARY(softsign, expr_div(x, plus(expr_unary(EXPR_ABS, x), 1)))
+UNARY(hardsigmoid, clamp(plus(times(x, f32_attr(op, "slope")), f32_attr(op, "offset")), 0, 1))
+UNARY(hardswish, expr_mul(x, times(clamp(plus(x, 3), 0, 6), 1.0 / 6))) // x + 3 is exact where it cancels
+UNARY(hardtanh, clamp(x, f32_attr(op, "t_min"), f32_attr(op, "t_max")))
+UNARY(hardshrink, hardshrink(x, f32_attr(op, "threshold")))
+UNARY(softshrink, expr_sub(x, clamp(x, -f32_attr(op, "threshold"), f32_attr(op, "threshold"))))
+UNARY(tanh_shrink, expr_sub(x, expr_unary(EXPR_TANH, x)))
+UNARY(stanh, times(expr_unary(EXPR_TANH, times(x, f32_attr(op, "scale_a"))), f32_attr(op, "scale_b")))
+// clang-format on
+
+static uint32_t prelu_axes_of(const Op *op) {
+    if (attr_is(op, "mode", "channel"))
+        return 1U << (is_channels_last(op) ? rank(operand(op, 0)) - 1 : 1);
+    return attr_is(op, "mode", "all") ? 0 : ~1U;
+}
+
+bool infer_prelu(Op *op) {
+    const Value *x = operand(op, 0), *alpha = operand(op, 1);
+    if (!attr_is(op, "mode", "all") && !require_rank(op, 0, attr_is(op, "mode", "channel") ? 2 : 1, MAX_RANK - 1))
+        return false;
+    const Dim *count = shape_count(&op->module->dims, shape_drop(shape(x), ~prelu_axes_of(op)));
+    return require_same_dtype(op, x, alpha) && infer_real_function(op) &&
+           require_equal(op, element_count(alpha), count, "operand 'alpha' has {0} elements, but its mode needs {1}");
+}
+
+Value *lower_prelu(Builder *b, Op *op) {
+    uint32_t others = ~prelu_axes_of(op);
+    Value *slopes = build_reshape(b, operand(op, 1), shape_drop(shape(result(op, 0)), others));
+    const Expr *x = arg(op, 0), *slope = expr_load(slopes, shape_drop(result_indices(op), others));
+    return map_result(b, op, unless_positive(x, expr_mul(x, slope)));
+}
+
+// Without `y`, the gate is the first half of the last axis of x, and y the second.
+bool infer_swiglu(Op *op) {
+    const Value *x = operand(op, 0), *y = operand(op, 1);
+    if (y)
+        return require_same_dtype(op, x, y) && require_shape(op, 1, shape(x)) && infer_real_function(op);
+    if (!require_real(op, 0) || !require_rank(op, 0, 1, MAX_RANK - 1))
+        return false;
+    const Dim *width = shape_last(shape(x)), *half = dim_over(width, 2);
+    return require_equal(op, width, dim_times(half, 2), "the last extent is {0}, but must be even") &&
+           set_result(op, 0, dtype(x), shape_with(shape(x), rank(x) - 1, half));
+}
+
+Value *lower_swiglu(Builder *b, Op *op) {
+    Value *x = operand(op, 0), *y = operand(op, 1);
+    Shape at = result_indices(op);
+    const Expr *gated =
+        y ? expr_load(y, at)
+          : expr_load(x, shape_with(at, at.rank - 1, dim_add(shape_last(at), shape_last(shape(result(op, 0))))));
+    return map_result(b, op, expr_mul(swish(expr_load(x, at)), gated));
+}
+
+bool infer_maxout(Op *op) {
+    const Value *x = operand(op, 0);
+    int64_t groups = attr_int(op, "groups");
+    int axis;
+    return require_real(op, 0) && require_rank(op, 0, 4, 4) && resolve_axis(op, attr_int(op, "axis"), 4, &axis) &&
+           require_groups(op, extent(x, axis), groups) &&
+           set_result(op, 0, dtype(x), shape_with(shape(x), axis, dim_over(extent(x, axis), groups)));
+}
+
+Value *lower_maxout(Builder *b, Op *op) {
+    Shape at = result_indices(op), space = SHAPE(constant(op, attr_int(op, "groups")));
+    int axis = axis_in(op, attr_int(op, "axis"), at.rank);
+    at.dims[axis] = dim_add(dim_mul(at.dims[axis], space.dims[0]), dim_index(at.rank, space.dims[0]));
+    return build_reduce(b, EXPR_MAX, shape(result(op, 0)), space, expr_load(operand(op, 0), at));
+}

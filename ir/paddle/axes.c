@@ -1,0 +1,75 @@
+#include "ir/paddle/axes.h"
+
+bool named_axes_of(Op *op, uint32_t *axes) {
+    Shape given;
+    *axes = 0;
+    if (!operand_constants(op, 1, &given))
+        return false;
+    for (int i = 0, axis; i < given.rank; i++) {
+        if (!resolve_axis(op, dim_value(given.dims[i]), rank(operand(op, 0)), &axis))
+            return false;
+        *axes |= 1U << axis;
+    }
+    return true;
+}
+
+Shape reduced_shape(const Op *op, uint32_t axes, bool keep) {
+    Shape extents = shape(operand(op, 0));
+    for (int i = 0; i < extents.rank; i++)
+        if (axes >> i & 1)
+            extents.dims[i] = constant(op, 1);
+    return keep ? extents : shape_drop(extents, axes);
+}
+
+const Expr *count_along(const Value *x, uint32_t axes, DType dtype) {
+    Module *module = module_of(x);
+    return expr_cast(expr_dim(module, shape_count(&module->dims, shape_drop(shape(x), ~axes))), dtype);
+}
+
+Value *mean_along(Builder *b, const Value *x, uint32_t axes, const Expr *element) {
+    Value *sum = build_reduce_axes(b, EXPR_ADD, shape(x), axes, element);
+    return build_map(b, shape(sum), expr_div(load_element(sum), count_along(x, axes, dtype(sum))));
+}
+
+Value *centre_along(Builder *b, Value *x, uint32_t axes) {
+    return build_cast(b, mean_along(b, x, axes, expr_cast(load_element(x), DT_F64)), dtype_computed(dtype(x)));
+}
+
+Value *log_of_sum_of_exp(Builder *b, Shape extents, uint32_t axes, const Expr *exponent) {
+    Value *sum = build_reduce_axes(b, EXPR_ADD, extents, axes, expr_unary(EXPR_EXP, exponent));
+    return build_map(b, shape(sum), expr_unary(EXPR_LOG, load_element(sum)));
+}
+
+Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t axes, const Expr *element) {
+    element = expr_widen(element);
+    if (dtype_is_float(element->dtype))
+        element = expr_binary(combiner, element,
+                              expr_constant(b->module, element->dtype, combiner_identity(combiner, element->dtype)));
+    Value *extreme = build_reduce_axes(b, combiner, extents, axes, element);
+    Shape along = shape_drop(extents, ~axes);
+    const Dim *offset = shape_offset(&b->module->dims, along, shape_drop(shape_indices(extents, 0), ~axes));
+    const Expr *candidate =
+        expr_select(expr_binary(EXPR_EQ, element, load_broadcast(extreme, extents)), expr_dim(b->module, offset),
+                    expr_dim(b->module, shape_count(&b->module->dims, along)));
+    return build_reduce_axes(b, EXPR_MIN, extents, axes, candidate);
+}
+
+Value *swap_with_last(Builder *b, Value *x, int axis) {
+    if (!rank(x))
+        return build_reshape(b, x, SHAPE(element_count(x)));
+    int order[MAX_RANK] = {0};
+    for (int i = 0; i < rank(x); i++)
+        order[i] = i == axis ? rank(x) - 1 : i == rank(x) - 1 ? axis : i;
+    return build_transpose(b, x, order);
+}
+
+Value *reverse_last(Builder *b, Value *x) {
+    Shape at = shape_indices(shape(x), 0);
+    at.dims[at.rank - 1] = dim_sub(dim_plus(shape_last(shape(x)), -1), shape_last(at));
+    return build_map(b, shape(x), expr_load(x, at));
+}
+
+Value *build_part(Builder *b, Value *x, const Dim *index) {
+    Shape extents = shape_drop(shape(x), 1);
+    return build_map(b, extents, expr_load(x, shape_insert(shape_indices(extents, 0), 0, index)));
+}

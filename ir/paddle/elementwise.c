@@ -1,0 +1,441 @@
+// Arithmetic, comparisons and logic, element by element.
+#include "ir/paddle/elementwise.h"
+
+static bool like_operand(Op *op) { return set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0))); }
+
+static bool require_number(Op *op) { return require_dtype(op, 0, dtype(operand(op, 0)) != DT_BOOL, "numbers"); }
+
+bool infer_real_function(Op *op) { return require_real(op, 0) && like_operand(op); }
+
+bool infer_number_function(Op *op) { return require_number(op) && like_operand(op); }
+
+static bool infer_binary(Op *op, DType element) {
+    Shape both;
+    return require_same_dtype(op, operand(op, 0), operand(op, 1)) &&
+           broadcast_shapes(op, shape(operand(op, 0)), shape(operand(op, 1)), &both) &&
+           set_result(op, 0, element, both);
+}
+
+bool infer_comparison(Op *op) { return infer_binary(op, DT_BOOL); }
+
+// Shape arithmetic stays small. Anything else must wrap as a tensor does, so it is left to run as one.
+static bool has_modest_contents(const Value *value) {
+    bool modest = value->contents != NULL;
+    for (int i = 0; modest && i < content_count(value); i++) {
+        const Dim *dim = value->contents[i];
+        modest = dim->count <= 8;
+        for (int j = 0; j < dim->count; j++)
+            modest &= dim->terms[j].degree <= 4 && dim->terms[j].factor > -(1 << 28) && dim->terms[j].factor < 1 << 28;
+    }
+    return modest;
+}
+
+typedef const Dim *DimOperation(const Dim *, const Dim *);
+
+// The same operation on contents, or null where it has none or could fail.
+static DimOperation *dim_operation(const Op *op) {
+    const Value *y = operand(op, 1);
+    if (!has_modest_contents(operand(op, 0)) || !has_modest_contents(y))
+        return NULL;
+    bool can_divide = true;
+    for (int i = 0; i < content_count(y); i++)
+        can_divide &= y->contents[i]->facts.low > 0;
+    switch (op->kind) {
+    case OP_ADD: return dim_add;
+    case OP_SUBTRACT: return dim_sub;
+    case OP_MULTIPLY: return dim_mul;
+    case OP_MAXIMUM: return dim_max;
+    case OP_MINIMUM: return dim_min;
+    case OP_FLOOR_DIVIDE: return can_divide ? dim_div : NULL;
+    case OP_REMAINDER: return can_divide ? dim_mod : NULL;
+    default: return NULL;
+    }
+}
+
+bool infer_arithmetic(Op *op) {
+    const Value *x = operand(op, 0), *y = operand(op, 1);
+    bool has_logical_meaning =
+        op->kind == OP_ADD || op->kind == OP_MULTIPLY || op->kind == OP_DIVIDE || op->kind == OP_COPYSIGN;
+    if (!(has_logical_meaning || require_number(op)) || !infer_binary(op, dtype(x)))
+        return false;
+    DimOperation *apply = dim_operation(op);
+    const Dim **contents = apply ? new_contents(op) : NULL;
+    for (int i = 0; contents && i < content_count(result(op, 0)); i++)
+        contents[i] = apply(x->contents[i % content_count(x)], y->contents[i % content_count(y)]);
+    return true;
+}
+
+// Of i32 and i64 these give f32, though Paddle declares the operand's dtype.
+bool infer_exp_or_log(Op *op) {
+    op->doubted_dtypes = dtype_is_index(dtype(operand(op, 0)));
+    return op->doubted_dtypes ? set_result(op, 0, DT_F32, shape(operand(op, 0))) : infer_real_function(op);
+}
+
+bool infer_atan2(Op *op) {
+    DType element = dtype(operand(op, 0));
+    return dtype_is_index(element) ? infer_binary(op, DT_F64) : require_real(op, 0) && infer_binary(op, element);
+}
+
+bool infer_predicate(Op *op) { return set_result(op, 0, DT_BOOL, shape(operand(op, 0))); }
+
+bool infer_bitwise(Op *op) {
+    DType element = dtype(operand(op, 0));
+    return require_dtype(op, 0, !dtype_is_float(element), "integers or booleans") &&
+           (operand(op, 1) ? infer_binary(op, element) : like_operand(op));
+}
+
+bool infer_where(Op *op) {
+    const Value *condition = operand(op, 0), *x = operand(op, 1), *y = operand(op, 2);
+    Shape sides, all;
+    return require_dtype(op, 0, dtype(condition) == DT_BOOL, "booleans") && require_same_dtype(op, x, y) &&
+           broadcast_shapes(op, shape(x), shape(y), &sides) && broadcast_shapes(op, shape(condition), sides, &all) &&
+           set_result(op, 0, dtype(x), all);
+}
+
+bool infer_cast(Op *op) { return set_result_of_given_dtype(op, shape(operand(op, 0))) && copy_contents(op); }
+
+static bool is_real(const Expr *x) { return dtype_is_float(x->dtype); }
+
+static const Expr *as_result(const Op *op, const Expr *x) { return expr_cast(x, dtype(result(op, 0))); }
+
+static const Expr *truth(const Expr *x) { return expr_cast(x, DT_BOOL); }
+
+static const Expr *negation(const Expr *x) { return expr_binary(EXPR_EQ, x, expr_like(x, 0)); }
+
+static const Expr *compare_to_infinity(ExprKind kind, const Expr *x) {
+    const Expr *real = is_real(x) ? x : expr_cast(x, DT_F32);
+    return expr_binary(kind, expr_unary(EXPR_ABS, real), expr_like(real, INFINITY));
+}
+
+// A NaN on either side wins.
+static const Expr *extreme(ExprKind kind, const Expr *x, const Expr *y) {
+    return is_real(x) ? expr_select(is_nan(x), x, expr_binary(kind, x, y)) : expr_binary(kind, x, y);
+}
+
+static const Expr *divisor(const Op *op, const Expr *y) {
+    return is_real(y) ? y : expr_require(truth(y), y, y, failure(op, "an integer is divided by zero"));
+}
+
+// With the sign of x.
+static const Expr *truncated_remainder(const Expr *x, const Expr *y) {
+    return is_real(x) ? expr_binary(EXPR_FMOD, x, y) : expr_sub(x, expr_mul(expr_div(x, y), y));
+}
+
+// Whether truncating x / y rounded it up.
+static const Expr *rounds_up(const Expr *x, const Expr *y) {
+    const Expr *rest = truncated_remainder(x, y);
+    return expr_and(truth(rest), expr_binary(EXPR_NE, below(rest, 0), below(y, 0)));
+}
+
+// With the sign of y.
+static const Expr *floored_remainder(const Expr *x, const Expr *y) {
+    const Expr *rest = truncated_remainder(x, y);
+    return expr_select(rounds_up(x, y), expr_add(rest, y), rest);
+}
+
+// Floats go by the exact remainder, since x / y may round up to a whole number.
+static const Expr *floor_divide(const Expr *x, const Expr *y) {
+    const Expr *whole =
+        is_real(x) ? expr_unary(EXPR_RINT, expr_div(expr_sub(x, truncated_remainder(x, y)), y)) : expr_div(x, y);
+    const Expr *floored = expr_sub(whole, expr_cast(rounds_up(x, y), whole->dtype));
+    return is_real(x) ? expr_select(truth(y), floored, expr_div(x, y)) : floored;
+}
+
+// Integers go through f64, as in Paddle.
+static const Expr *power(const Expr *x, const Expr *y) {
+    if (y == expr_like(x, 2))
+        return expr_mul(x, x);
+    if (is_real(x))
+        return expr_binary(EXPR_POW, x, y);
+    return expr_unary(EXPR_RINT, expr_binary(EXPR_POW, expr_cast(x, DT_F64), expr_cast(y, DT_F64)));
+}
+
+static const Expr *round_down(const Expr *x) { return is_real(x) ? expr_unary(EXPR_FLOOR, x) : x; }
+
+static const Expr *round_up(const Expr *x) { return is_real(x) ? times(round_down(times(x, -1)), -1) : x; }
+
+// Halves go to the even neighbour.
+static const Expr *round_to(const Expr *x, int64_t decimals) {
+    const Expr *unit = expr_like(x, pow(10, fabs((double)decimals)));
+    if (!is_real(x))
+        return x;
+    return decimals < 0 ? expr_mul(expr_unary(EXPR_RINT, expr_div(x, unit)), unit)
+                        : expr_div(expr_unary(EXPR_RINT, expr_mul(x, unit)), unit);
+}
+
+static const Expr *sign(const Expr *x) {
+    return expr_select(above(x, 0), expr_like(x, 1), expr_select(below(x, 0), expr_like(x, -1), x));
+}
+
+static const Expr *round_to_zero(const Expr *x) { return expr_select(below(x, 0), round_up(x), round_down(x)); }
+
+// Doubling the fraction is exact, where adding a half to x is not.
+const Expr *round_half_away(const Expr *x) {
+    const Expr *whole = round_to_zero(x);
+    return expr_select(compare_to_infinity(EXPR_LT, x), expr_add(whole, round_to_zero(times(expr_sub(x, whole), 2))),
+                       x);
+}
+
+// A zero shows its sign in its reciprocal.
+static const Expr *copy_sign(const Expr *x, const Expr *y) {
+    const Expr *is_negative = is_real(y) ? expr_or(below(y, 0), below(expr_div(expr_like(y, 1), y), 0)) : below(y, 0);
+    return expr_select(is_negative, times(expr_unary(EXPR_ABS, x), -1), expr_unary(EXPR_ABS, x));
+}
+
+// A NaN loses to a number.
+static const Expr *extreme_number(ExprKind kind, const Expr *x, const Expr *y) {
+    return expr_select(is_nan(y), x, expr_binary(kind, x, y));
+}
+
+// A count that is negative, or the width or more, shifts every bit out.
+static const Expr *shift(ExprKind kind, const Expr *x, const Expr *count, bool is_arithmetic) {
+    int width = 8 * dtype_size(x->dtype);
+    const Expr *shifted = expr_binary(kind, x, count), *emptied = expr_like(x, 0);
+    if (kind == EXPR_SHIFT_RIGHT && is_arithmetic) {
+        emptied = expr_select(below(x, 0), expr_like(x, -1), emptied);
+    } else if (kind == EXPR_SHIFT_RIGHT) {
+        const Expr *top = expr_binary(EXPR_SHIFT_LEFT, expr_like(x, 2), expr_sub(expr_like(x, width - 1), count));
+        shifted = expr_binary(EXPR_BIT_AND, shifted, expr_sub(top, expr_like(x, 1)));
+    }
+    return expr_select(expr_in_range(expr_cast(count, DT_I64), dim_constant(&x->module->dims, width)), shifted,
+                       emptied);
+}
+
+// Half of e^|x|, as a product so that it overflows no earlier than the hyperbolic functions do.
+static const Expr *half_exp_of_size(const Expr *x) {
+    const Expr *root = expr_unary(EXPR_EXP, times(expr_unary(EXPR_ABS, x), 0.5));
+    return expr_mul(times(root, 0.5), root);
+}
+
+static const Expr *hyperbolic_cosine(const Expr *x) {
+    return expr_add(half_exp_of_size(x), expr_div(expr_like(x, 0.25), half_exp_of_size(x)));
+}
+
+// Past this, x * x swamps 1 in every dtype, and may overflow.
+static const double huge = 0x1p30;
+
+// log(1 + near), which is log(2 * size) for a huge size.
+static const Expr *inverse_hyperbolic(const Expr *size, const Expr *near) {
+    return expr_select(above(size, huge), plus(expr_unary(EXPR_LOG, size), M_LN2), expr_unary(EXPR_LOG1P, near));
+}
+
+static const Expr *inverse_sinh(const Expr *x) {
+    const Expr *size = expr_unary(EXPR_ABS, x), *square = expr_mul(x, x);
+    const Expr *near = expr_add(size, expr_div(square, plus(expr_unary(EXPR_SQRT, plus(square, 1)), 1)));
+    return copy_sign(inverse_hyperbolic(size, near), x);
+}
+
+static const Expr *inverse_cosh(const Expr *x) {
+    const Expr *excess = plus(x, -1);
+    return inverse_hyperbolic(
+        x, expr_add(excess, expr_mul(expr_unary(EXPR_SQRT, excess), expr_unary(EXPR_SQRT, plus(x, 1)))));
+}
+
+static const Expr *logit(const Expr *x, double margin) {
+    const Expr *p = margin != 0 ? clamp(x, margin, 1 - margin) : x;
+    return expr_unary(EXPR_LOG, expr_div(p, expr_sub(expr_like(p, 1), p)));
+}
+
+// Measured from the nearer end, so that both are exact.
+static const Expr *interpolate(const Expr *x, const Expr *y, const Expr *weight) {
+    const Expr *is_near = below(expr_unary(EXPR_ABS, weight), 0.5);
+    return expr_add(expr_select(is_near, x, y),
+                    expr_mul(expr_select(is_near, weight, plus(weight, -1)), expr_sub(y, x)));
+}
+
+// Paddle has a tolerance in f32 and f64, under which the floor of a softmax equals 0.
+const Expr *are_equal(const Expr *x, const Expr *y) {
+    const Expr *same = expr_binary(EXPR_EQ, x, y);
+    return is_real(x) && !dtype_is_half(x->dtype) ? expr_or(same, below(expr_unary(EXPR_ABS, expr_sub(x, y)), 1e-15))
+                                                  : same;
+}
+
+const Expr *are_close(const Op *op, Shape extents) {
+    const Expr *x = expr_cast(load_broadcast(operand(op, 0), extents), DT_F64),
+               *y = expr_cast(load_broadcast(operand(op, 1), extents), DT_F64);
+    const Expr *allowed = expr_add(expr_cast(load_scalar(operand(op, 3)), DT_F64),
+                                   expr_mul(expr_cast(load_scalar(operand(op, 2)), DT_F64), expr_unary(EXPR_ABS, y)));
+    const Expr *gap = expr_unary(EXPR_ABS, expr_sub(x, y));
+    const Expr *close =
+        expr_or(expr_binary(EXPR_EQ, x, y), expr_and(expr_binary(EXPR_LE, gap, allowed), below(gap, INFINITY)));
+    return attr_bool(op, "equal_nan") ? expr_or(close, expr_and(is_nan(x), is_nan(y))) : close;
+}
+
+// clang-format off
+BINARY(add, expr_add(x, y))
+BINARY(subtract, expr_sub(x, y))
+BINARY(multiply, expr_mul(x, y))
+BINARY(divide, (x->dtype == DT_BOOL ? expr_and : expr_div)(x, divisor(op, y)))
+BINARY(floor_divide, floor_divide(x, divisor(op, y)))
+BINARY(remainder, floored_remainder(x, divisor(op, y)))
+BINARY(maximum, extreme(EXPR_MAX, x, y))
+BINARY(minimum, extreme(EXPR_MIN, x, y))
+BINARY(elementwise_pow, power(x, y))
+BINARY(atan2, expr_binary(EXPR_ATAN2, as_result(op, x), as_result(op, y)))
+BINARY(trunc_divide, round_to_zero(expr_div(x, divisor(op, y))))
+BINARY(fmax, extreme_number(EXPR_MAX, x, y))
+BINARY(fmin, extreme_number(EXPR_MIN, x, y))
+BINARY(copysign, x->dtype == DT_BOOL ? x : copy_sign(x, y))
+BINARY(heaviside, expr_select(truth(x), expr_cast(above(x, 0), y->dtype), y))
+BINARY(lerp, interpolate(x, y, arg(op, 2)))
+
+BINARY(equal, are_equal(x, y))
+BINARY(not_equal, negation(are_equal(x, y)))
+BINARY(less_than, expr_binary(EXPR_LT, x, y))
+BINARY(less_equal, expr_binary(EXPR_LE, x, y))
+BINARY(greater_than, expr_binary(EXPR_LT, y, x))
+BINARY(greater_equal, expr_binary(EXPR_LE, y, x))
+UNARY(isnan, is_nan(x))
+UNARY(isinf, compare_to_infinity(EXPR_EQ, x))
+UNARY(isfinite, compare_to_infinity(EXPR_LT, x))
+
+BINARY(logical_and, expr_and(truth(x), truth(y)))
+BINARY(logical_or, expr_or(truth(x), truth(y)))
+BINARY(logical_xor, expr_binary(EXPR_NE, truth(x), truth(y)))
+UNARY(logical_not, negation(x))
+BINARY(bitwise_and, expr_binary(EXPR_BIT_AND, x, y))
+BINARY(bitwise_or, expr_binary(EXPR_BIT_OR, x, y))
+BINARY(bitwise_xor, expr_binary(EXPR_BIT_XOR, x, y))
+UNARY(bitwise_not, expr_binary(EXPR_BIT_XOR, x, expr_like(x, -1)))
+BINARY(bitwise_left_shift, shift(EXPR_SHIFT_LEFT, x, y, attr_bool(op, "is_arithmetic")))
+BINARY(bitwise_right_shift, shift(EXPR_SHIFT_RIGHT, x, y, attr_bool(op, "is_arithmetic")))
+UNARY(where, expr_select(x, arg(op, 1), arg(op, 2)))
+
+UNARY(cast, x)
+UNARY(increment, plus(x, f32_attr(op, "value")))
+UNARY(abs, expr_unary(EXPR_ABS, x))
+UNARY(sign, sign(x))
+UNARY(floor, round_down(x))
+UNARY(ceil, round_up(x))
+UNARY(trunc, round_to_zero(x))
+UNARY(rint, round_to(x, 0))
+UNARY(round, round_to(x, attr_int(op, "decimals")))
+UNARY(square, expr_mul(x, x))
+UNARY(pow, power(x, expr_like(x, attr_real(op, "y"))))
+UNARY(reciprocal, expr_div(expr_like(x, 1), x))
+UNARY(rsqrt, expr_div(expr_like(x, 1), expr_unary(EXPR_SQRT, x)))
+UNARY(sqrt, expr_unary(EXPR_SQRT, x))
+UNARY(exp, expr_unary(EXPR_EXP, as_result(op, x)))
+UNARY(expm1, expr_unary(EXPR_EXPM1, as_result(op, x)))
+UNARY(log, expr_unary(EXPR_LOG, as_result(op, x)))
+UNARY(log2, expr_unary(EXPR_LOG2, as_result(op, x)))
+UNARY(log10, expr_unary(EXPR_LOG10, as_result(op, x)))
+UNARY(log1p, expr_unary(EXPR_LOG1P, as_result(op, x)))
+UNARY(erf, expr_unary(EXPR_ERF, x))
+UNARY(sin, expr_unary(EXPR_SIN, x))
+UNARY(cos, expr_unary(EXPR_COS, x))
+UNARY(tan, expr_unary(EXPR_TAN, x))
+UNARY(asin, expr_unary(EXPR_ASIN, x))
+UNARY(acos, expr_unary(EXPR_ACOS, x))
+UNARY(atan, expr_unary(EXPR_ATAN, x))
+UNARY(tanh, expr_unary(EXPR_TANH, x))
+UNARY(sinh, expr_mul(expr_unary(EXPR_TANH, x), hyperbolic_cosine(x)))
+UNARY(cosh, hyperbolic_cosine(x))
+UNARY(asinh, inverse_sinh(x))
+UNARY(acosh, inverse_cosh(x))
+UNARY(atanh, times(expr_sub(expr_unary(EXPR_LOG1P, x), expr_unary(EXPR_LOG1P, times(x, -1))), 0.5))
+UNARY(logit, logit(x, attr_real(op, "eps")))
+// clang-format on
+
+bool infer_shift(Op *op) { return require_number(op) && infer_bitwise(op); }
+
+bool infer_lerp(Op *op) {
+    Shape all;
+    return require_real(op, 0) && infer_binary(op, dtype(operand(op, 0))) &&
+           require_same_dtype(op, operand(op, 0), operand(op, 2)) &&
+           broadcast_shapes(op, shape(result(op, 0)), shape(operand(op, 2)), &all) &&
+           set_result(op, 0, dtype(operand(op, 0)), all);
+}
+
+bool infer_isclose(Op *op) { return require_one_element(op, 2) && require_one_element(op, 3) && infer_comparison(op); }
+
+Value *lower_isclose(Builder *b, Op *op) { return map_result(b, op, are_close(op, shape(result(op, 0)))); }
+
+// As in Paddle, the shape comes from the first term that is neither a scalar nor empty. A scalar does not broadcast:
+// Paddle reads past its end.
+bool infer_add_n(Op *op) {
+    Values terms = list_items(operand(op, 0));
+    if (!terms.count)
+        return op_error(op, "the list is empty");
+    const Value *model = terms.items[0];
+    bool has_scalar = false;
+    FOR_EACH (term, terms) {
+        has_scalar |= !rank(*term);
+        if (!require_same_dtype(op, terms.items[0], *term))
+            return false;
+        if (rank(*term) && (!rank(model) || dim_is(element_count(model), 0)))
+            model = *term;
+        if (rank(*term) && !require_shape_of(op, *term, shape(model), "a term"))
+            return false;
+    }
+    return (!has_scalar || require_at_most(op, element_count(model), constant(op, 1),
+                                           "a term beside a scalar must have one element, not {0}")) &&
+           set_result(op, 0, dtype(model), shape(model));
+}
+
+// A partial sum keeps the dtype that it is computed in, so the parts round as one sum would.
+Value *lower_add_n(Builder *b, Op *op) {
+    Values terms = list_items(operand(op, 0));
+    const Value *out = result(op, 0);
+    const Expr *sum = NULL;
+    for (int i = 0; i < terms.count; i++) {
+        Value *item = terms.items[i];
+        if (dim_is(element_count(item), 0) && !shape_equal(shape(item), shape(out)))
+            continue;
+        if (sum && i % MAX_JOINED == 0)
+            sum = load_element(build_map(b, shape(out), sum));
+        const Expr *term = expr_load(item, shape_range(result_indices(op), 0, rank(item)));
+        sum = sum ? expr_add(sum, term) : term;
+    }
+    return map_result(b, op, sum);
+}
+
+static const Expr *scalar_like(const Expr *x, const Op *op, int index) {
+    return expr_cast(load_scalar(operand(op, index)), dtype_computed(x->dtype));
+}
+
+static bool is_modest(double number) { return number > -(1 << 28) && number < 1 << 28; }
+
+bool infer_scale(Op *op) {
+    const Value *x = operand(op, 0), *scale = operand(op, 1);
+    if (!require_one_element(op, 1) || !like_operand(op))
+        return false;
+    if (!has_modest_contents(x) || !defined_by(scale, OP_FULL) || !is_modest(attr_real(scale->op, "value")) ||
+        !is_modest(attr_real(op, "bias")))
+        return true;
+    // Both scalars are first converted to the dtype of x.
+    Scalar stored = attr_scalar(attr_find(scale->op, "value"), dtype(scale));
+    int64_t factor = scalar_convert(stored, dtype(scale), dtype(x)).integer;
+    int64_t bias = (int64_t)(float)attr_real(op, "bias") * (attr_bool(op, "bias_after_scale") ? 1 : factor);
+    const Dim **contents = new_contents(op);
+    for (int i = 0; contents && i < content_count(x); i++)
+        contents[i] = dim_plus(dim_times(x->contents[i], factor), bias);
+    return true;
+}
+
+// Both scalars are first converted to the dtype of x, so integers scaled by 0.5 give 0.
+Value *lower_scale(Builder *b, Op *op) {
+    const Expr *x = arg(op, 0), *factor = scalar_like(x, op, 1), *bias = expr_like(x, f32_attr(op, "bias"));
+    if (factor == expr_like(x, 1) && bias == expr_like(x, 0))
+        return operand(op, 0);
+    return map_result(b, op,
+                      attr_bool(op, "bias_after_scale") ? expr_add(expr_mul(x, factor), bias)
+                                                        : expr_mul(expr_add(x, bias), factor));
+}
+
+bool infer_clip(Op *op) {
+    return require_one_element(op, 1) && require_one_element(op, 2) && infer_number_function(op);
+}
+
+Value *lower_clip(Builder *b, Op *op) {
+    const Expr *x = arg(op, 0), *low = scalar_like(x, op, 1), *high = scalar_like(x, op, 2);
+    // The check is a map of its own, so that with constant bounds it folds away.
+    const Expr *checked =
+        expr_require(expr_binary(EXPR_LE, low, high), low, high, failure(op, "min is greater than max"));
+    return map_result(b, op, between(x, load_element(build_map(b, (Shape){0}, checked)), high));
+}
+
+const Expr *checked_probability(const Op *op, const Expr *p) {
+    const Expr *valid = expr_and(expr_binary(EXPR_LE, expr_like(p, 0), p), expr_binary(EXPR_LE, p, expr_like(p, 1)));
+    return expr_require(valid, p, p, failure(op, "a probability is not between 0 and 1"));
+}

@@ -1,0 +1,86 @@
+// Ops that add a border to a tensor.
+#include "ir/paddle/family.h"
+
+// For each axis, the elements added before and after it.
+typedef struct {
+    Shape before, after;
+} Border;
+
+static bool is_mode(const Op *op, const char *mode) {
+    return op->kind == OP_PAD ? text_equal(mode, "constant") : attr_is(op, "mode", mode);
+}
+
+static bool border_of_every_axis(Op *op, Border *border) {
+    int axes = rank(operand(op, 0));
+    if (!require_ints(op, "paddings", 2 * axes, 0) || !require_one_element(op, 1))
+        return false;
+    for (int i = 0; i < 2 * axes; i++)
+        shape_append(i % 2 ? &border->after : &border->before, constant(op, attr_item(op, "paddings", i)->integer));
+    return true;
+}
+
+// The pairs run from the last spatial axis to the first. A negative amount crops.
+static bool border_of_volume(Op *op, Border *border) {
+    Shape given;
+    if (!require_rank(op, 0, 5, 5) || !operand_integers(op, 1, &given))
+        return false;
+    if (given.rank != 6)
+        return op_error(op, "operand 'paddings' must have 6 elements, not %d", given.rank);
+    for (int axis = 0, pair = attr_is(op, "data_format", "NDHWC") ? 6 : 8; axis < 5; axis++, pair -= 2) {
+        bool is_spatial = pair >= 0 && pair < 6;
+        shape_append(&border->before, is_spatial ? given.dims[pair] : constant(op, 0));
+        shape_append(&border->after, is_spatial ? given.dims[pair + 1] : constant(op, 0));
+    }
+    return true;
+}
+
+static bool border_of(Op *op, Border *border) {
+    *border = (Border){0};
+    return op->kind == OP_PAD ? border_of_every_axis(op, border) : border_of_volume(op, border);
+}
+
+bool infer_pad(Op *op) {
+    Shape extents = shape(operand(op, 0));
+    Border border;
+    if (!border_of(op, &border))
+        return false;
+    for (int i = 0; i < extents.rank; i++) {
+        const Dim *size = extents.dims[i], *widest = dim_max(border.before.dims[i], border.after.dims[i]);
+        extents.dims[i] = dim_add(size, dim_add(border.before.dims[i], border.after.dims[i]));
+        if (is_mode(op, "constant") || dim_is(widest, 0))
+            continue;
+        const Dim *needed = is_mode(op, "reflect") ? dim_plus(widest, 1) : constant(op, 1);
+        if (!require_at_most(op, needed, size, "the border needs an axis of at least {0} elements, not {1}"))
+            return false;
+    }
+    return require_extents(op, extents) && set_result(op, 0, dtype(operand(op, 0)), extents);
+}
+
+// The element that stands for `index`, which may lie off the axis.
+static const Dim *folded_index(const Op *op, const Dim *index, const Dim *size) {
+    const Dim *last = dim_plus(size, -1);
+    if (is_mode(op, "circular"))
+        return dim_mod(index, size);
+    if (is_mode(op, "replicate"))
+        return dim_min(dim_max(index, constant(op, 0)), last);
+    return dim_min(dim_max(index, dim_times(index, -1)), dim_sub(dim_times(last, 2), index));
+}
+
+Value *lower_pad(Builder *b, Op *op) {
+    Value *x = operand(op, 0);
+    Border border;
+    border_of(op, &border);
+    Shape at = result_indices(op);
+    const Expr *inside = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    for (int i = 0; i < at.rank; i++) {
+        at.dims[i] = dim_sub(at.dims[i], border.before.dims[i]);
+        if (is_mode(op, "constant"))
+            inside = expr_and(inside, expr_in_range(expr_dim(b->module, at.dims[i]), extent(x, i)));
+        else if (!dim_is(dim_max(border.before.dims[i], border.after.dims[i]), 0))
+            at.dims[i] = folded_index(op, at.dims[i], extent(x, i));
+    }
+    const Expr *fill = op->kind == OP_PAD
+                           ? expr_cast(load_scalar(operand(op, 1)), dtype(x))
+                           : expr_constant(b->module, dtype(x), attr_scalar(attr_find(op, "pad_value"), dtype(x)));
+    return map_result(b, op, expr_guard(inside, expr_load(x, at), fill));
+}

@@ -1,0 +1,193 @@
+// Pooling, and its inverse.
+#include "ir/paddle/elementwise.h"
+#include "ir/paddle/indexing.h"
+#include "ir/paddle/window.h"
+
+#include <float.h>
+
+static bool pool_window(Op *op, Window *window) {
+    Shape sizes;
+    return spatial_operand(op, 1, spatial_count(op), &sizes) &&
+           window_of(op, spatial_of(op, shape(operand(op, 0))), sizes, window);
+}
+
+static bool require_image(Op *op) { return require_rank(op, 0, spatial_count(op) + 2, spatial_count(op) + 2); }
+
+// The second result, if there is one, holds offsets in a channel.
+static bool infer_offsets(Op *op) {
+    return set_result(op, 1, DT_I32, shape(result(op, 0))) &&
+           require_countable(op, 1, shape_count(&op->module->dims, spatial_of(op, shape(operand(op, 0)))));
+}
+
+bool infer_pool(Op *op) {
+    Window window;
+    if (op->kind == OP_LP_POOL2D && attr_real(op, "norm_type") == 0)
+        return op_error(op, "attribute 'norm_type' must not be 0");
+    return require_image(op) && require_real(op, 0) && pool_window(op, &window) &&
+           set_image(op, channel_of(op, shape(operand(op, 0))), window_outputs(&window)) && infer_offsets(op);
+}
+
+// Along one axis, the window of the output at `index`: it covers [start, start + steps), of which [start, end) counts.
+typedef struct {
+    const Dim *start, *end, *steps, *divisor;
+} PoolSpan;
+
+static PoolSpan pool_span(const Op *op, const struct WindowAxis *axis, const Dim *index) {
+    if (attr_bool(op, "global_pooling") || attr_bool(op, "adaptive")) {
+        const Dim *start = dim_div(dim_mul(index, axis->input), axis->output);
+        const Dim *end = dim_ceil_div(dim_mul(dim_plus(index, 1), axis->input), axis->output);
+        const Dim *even = dim_div(axis->input, axis->output);
+        return (PoolSpan){start, end, dim_mul(even, axis->output) == axis->input ? even : dim_plus(even, 2),
+                          dim_sub(end, start)};
+    }
+    const Dim *start = dim_sub(dim_times(index, axis->stride), axis->pad_before), *end = dim_add(start, axis->size);
+    // Paddle counts padding at the far end by the amount at the near end.
+    const Dim *divisor = !attr_find(op, "exclusive") || attr_bool(op, "exclusive")
+                             ? dim_sub(dim_min(end, axis->input), dim_max(start, constant(op, 0)))
+                             : dim_sub(dim_min(end, dim_add(axis->input, axis->pad_before)), start);
+    return (PoolSpan){start, axis->input, axis->size, divisor};
+}
+
+// The loops over the window of one output.
+typedef struct {
+    Shape space;
+    const Expr *pixel, *inside, *offset; // the last is the pixel's, in its channel
+    const Dim *divisor;
+} Pooling;
+
+static Pooling pooling_of(Op *op) {
+    Window window = {0};
+    pool_window(op, &window);
+    Shape source = result_indices(op);
+    Pooling p = {.inside = expr_constant(op->module, DT_BOOL, (Scalar){1}), .divisor = constant(op, 1)};
+    for (int i = 0; i < window.count; i++) {
+        const Dim **index = &source.dims[first_spatial_axis(op) + i];
+        PoolSpan span = pool_span(op, &window.axes[i], *index);
+        shape_append(&p.space, span.steps);
+        *index = dim_add(span.start, dim_index(source.rank + i, span.steps));
+        p.inside = expr_and(p.inside, expr_in_range(expr_dim(op->module, *index), span.end));
+        p.divisor = dim_mul(p.divisor, span.divisor);
+    }
+    p.pixel = expr_widen(expr_load(operand(op, 0), source));
+    p.offset = expr_dim(op->module,
+                        shape_offset(&op->module->dims, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
+    return p;
+}
+
+// Combines `body` over each window, with `outside` for the padding.
+static Value *pool(Builder *b, const Op *op, const Pooling *p, ExprKind combiner, const Expr *body, double outside) {
+    return build_reduce(b, combiner, shape(result(op, 0)), p->space,
+                        expr_guard(p->inside, body, expr_like(body, outside)));
+}
+
+Value *lower_pool(Builder *b, Op *op) {
+    Pooling p = pooling_of(op);
+    if (attr_is(op, "pooling_type", "max"))
+        return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
+    const Expr *sum = load_element(pool(b, op, &p, EXPR_ADD, p.pixel, 0));
+    return map_result(b, op, expr_div(sum, expr_cast(expr_dim(b->module, p.divisor), sum->dtype)));
+}
+
+Value *lower_lp_pool(Builder *b, Op *op) {
+    Pooling p = pooling_of(op);
+    double norm = f32_attr(op, "norm_type");
+    if (norm == INFINITY)
+        return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
+    const Expr *sum =
+        load_element(pool(b, op, &p, EXPR_ADD, expr_binary(EXPR_POW, p.pixel, expr_like(p.pixel, norm)), 0));
+    return map_result(b, op, expr_binary(EXPR_POW, sum, expr_like(sum, 1 / norm)));
+}
+
+// The index is the first greatest pixel's offset in its channel. NaN is passed over, and -1 says that nothing was
+// found.
+static Value *max_with_index(Builder *b, Op *op, Pooling p) {
+    const Expr *counts = above(p.pixel, -FLT_MAX);
+    Value *greatest = pool(b, op, &p, EXPR_MAX, expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
+    const Expr *offset = expr_cast(p.offset, DT_I32);
+    const Expr *is_greatest = expr_and(counts, expr_binary(EXPR_EQ, p.pixel, load_element(greatest)));
+    Value *first = pool(b, op, &p, EXPR_MIN, expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
+    offset = load_element(first);
+    set_lowered(b, op, 1,
+                build_map(b, shape(first), expr_select(below(offset, INT32_MAX), offset, expr_like(offset, -1))));
+    return greatest;
+}
+
+Value *lower_max_pool_with_index(Builder *b, Op *op) { return max_with_index(b, op, pooling_of(op)); }
+
+// A `random_u` of 0 asks for new windows on each run, as in training.
+bool infer_fractional_pool(Op *op) {
+    int count = spatial_count(op);
+    if (!(f32_attr(op, "random_u") > 0 && f32_attr(op, "random_u") < 1))
+        return op_error(op, "attribute 'random_u' is %g, but must lie between 0 and 1", attr_real(op, "random_u"));
+    if (!require_image(op) || !require_real(op, 0) || !require_ints(op, "output_size", count, 1) ||
+        !require_ints(op, "kernel_size", count, 0))
+        return false;
+    Shape outputs = attr_shape(op, "output_size"), sizes = attr_shape(op, "kernel_size");
+    for (int i = 0; i < count; i++)
+        if (!require_at_most(op, dim_add(outputs.dims[i], dim_max(dim_plus(sizes.dims[i], -1), constant(op, 0))),
+                             extent(operand(op, 0), 2 + i), "the windows need {0} pixels, but the image has {1}"))
+            return false;
+    return set_image(op, extent(operand(op, 0), 1), outputs) && infer_offsets(op);
+}
+
+static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(op->module, dim), DT_F32); }
+
+// Where window `index` starts along an axis, rounded in f32 as Paddle does. Windows without a `size` tile the axis.
+static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *output, const Dim *size,
+                                    const Dim *index) {
+    const Dim *gaps = dim_is(size, 0) ? output : dim_max(dim_plus(output, -1), constant(op, 1));
+    const Expr *stride = expr_div(as_f32(op, dim_sub(input, size)), as_f32(op, gaps));
+    const Expr *phase = expr_like(stride, f32_attr(op, "random_u"));
+    if (dim_is(size, 0)) { // neither the first window nor the last may outgrow the others
+        const Dim *even = dim_div(input, output);
+        const Expr *first = plus(expr_div(as_f32(op, dim_plus(even, 2)), stride), -1);
+        const Expr *last = expr_div(as_f32(op, dim_sub(dim_plus(input, 1), even)), stride);
+        phase = expr_mul(phase, expr_binary(EXPR_MIN, first, expr_sub(last, as_f32(op, dim_plus(output, -1)))));
+    }
+    const Expr *origin = expr_cast(expr_mul(phase, stride), DT_I64);
+    return expr_sub(expr_cast(expr_mul(expr_add(as_f32(op, index), phase), stride), DT_I64), origin);
+}
+
+Value *lower_fractional_pool(Builder *b, Op *op) {
+    Value *x = operand(op, 0);
+    Shape at = result_indices(op), sizes = attr_shape(op, "kernel_size");
+    Position source = position_of(b->module, at), in_channel = {0};
+    Pooling p = {.inside = expr_constant(b->module, DT_BOOL, (Scalar){1})};
+    for (int i = 0; i < sizes.rank; i++) {
+        const Dim *input = extent(x, 2 + i), *output = extent(result(op, 0), 2 + i), *size = sizes.dims[i];
+        shape_append(&p.space, dim_is(size, 0) ? dim_plus(dim_div(input, output), 2) : size);
+        const Expr *place = expr_add(fractional_start(op, input, output, size, at.dims[2 + i]),
+                                     expr_dim(b->module, dim_index(at.rank + i, shape_last(p.space))));
+        source.at[2 + i] = in_channel.at[i] = place;
+        p.inside = expr_and(p.inside, expr_in_range(place, input));
+        if (dim_is(size, 0))
+            p.inside =
+                expr_and(p.inside, expr_binary(EXPR_LT, place,
+                                               fractional_start(op, input, output, size, dim_plus(at.dims[2 + i], 1))));
+    }
+    p.pixel = expr_widen(load_from(x, source));
+    p.offset = offset_within(b->module, spatial_of(op, shape(x)), in_channel);
+    return max_with_index(b, op, p);
+}
+
+// The indices say where each element goes, so the window's attributes are not needed.
+bool infer_unpool(Op *op) {
+    const Value *x = operand(op, 0);
+    Shape sizes;
+    return require_image(op) && require_indices(op, 1) && require_shape(op, 1, shape(x)) &&
+           spatial_operand(op, 2, spatial_count(op), &sizes) && require_extents(op, sizes) &&
+           set_image(op, extent(x, 1), sizes);
+}
+
+Value *lower_unpool(Builder *b, Op *op) {
+    Value *x = operand(op, 0);
+    Shape extents = shape(result(op, 0)), space = shape_join(spatial_of(op, shape(x)), shape_range(extents, 0, 2));
+    int count = spatial_count(op);
+    Shape loops = shape_indices(space, extents.rank);
+    Shape at = shape_join(shape_range(loops, count, count + 2), shape_range(loops, 0, count));
+    const Dim *plane = shape_count(&b->module->dims, spatial_of(op, extents));
+    Position target = position_with(shape_range(at, 0, 3), 2, natural_index(op, expr_load(operand(op, 1), at), plane));
+    return build_scatter(b, extents, expr_constant(b->module, dtype(x), (Scalar){0}), space, count,
+                         offset_within(b->module, SHAPE(extents.dims[0], extents.dims[1], plane), target),
+                         expr_load(x, at));
+}

@@ -1,0 +1,126 @@
+// The program's boundary and structure: inputs, parameters, outputs, copies and lists.
+#include "ir/limits.h"
+#include "ir/paddle/family.h"
+#include "ir/print.h"
+
+bool infer_nothing(Op *op) { return op != NULL; }
+
+// Marks the ops that stay as they are.
+Value *lower_nothing(Builder *b, Op *op) {
+    (void)b;
+    return result(op, 0);
+}
+
+bool infer_identity(Op *op) {
+    return set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0))) && copy_contents(op);
+}
+
+Value *lower_identity(Builder *b, Op *op) {
+    (void)b;
+    return operand(op, 0);
+}
+
+static bool require_plain_tensor(Op *op, const Type *type, int64_t lowest) {
+    bool ok = type->kind == TYPE_TENSOR && type->dtype;
+    for (int i = 0; i < type->shape.rank; i++)
+        ok &= dim_value(type->shape.dims[i]) >= lowest;
+    return ok || op_error(op,
+                          "the type %s is not supported here; irc takes dense tensors of booleans, integers and reals "
+                          "with at most %d axes, and complex and sparse ones are out of its scope",
+                          type_text(op->module, type), MAX_FILE_RANK);
+}
+
+// In lowered dumps the attributes of `data` can be stale, so the result type overrules them.
+bool declared_input_type(Op *op, Type *type) {
+    const Type *declared = result(op, 0)->declared;
+    if (!declared && op->kind == OP_FEED)
+        return op_error(op, "its result type must be given");
+    *type = declared ? *declared : tensor_type(attr_dtype(op, "dtype"), (Shape){0});
+    return (declared || shape_attribute(op, -1, &type->shape)) && require_plain_tensor(op, type, -1);
+}
+
+bool infer_input(Op *op) {
+    Value *value = result(op, 0);
+    if (!declared_input_type(op, &value->type))
+        return false;
+    for (int i = 0; i < rank(value); i++) {
+        if (dim_is(extent(value, i), -1) && !bound_symbol(value, i))
+            bind_symbol(value, i, dim_input_symbol(&op->module->dims, attr_text(op, "name"), i));
+        if (bound_symbol(value, i))
+            value->type.shape.dims[i] = bound_symbol(value, i);
+    }
+    return true;
+}
+
+Value *lower_input(Builder *b, Op *op) {
+    Op *input = build_op(b, OP_CORE_INPUT);
+    attr_set(input, *attr_find(op, "name"));
+    return op_add_result(input, result(op, 0)->type);
+}
+
+static bool is_state(const Value *parameter) {
+    FOR_EACH (user, parameter->users)
+        if (is_store(*user) && operand(*user, 1) == parameter)
+            return true;
+    return false;
+}
+
+bool infer_parameter(Op *op) {
+    Value *value = result(op, 0);
+    if (!op->weights) {
+        if (!value->declared)
+            return op_error(op, "it needs a result type, or weights to take one from");
+        value->type = *value->declared;
+        return require_plain_tensor(op, &value->type, 0);
+    }
+    const Dim **contents = is_state(value) ? NULL : new_contents(op);
+    for (int i = 0; contents && i < content_count(value); i++)
+        contents[i] = constant(op, scalar_load(op->weights, i, dtype(value)).integer);
+    return true;
+}
+
+Value *lower_parameter(Builder *b, Op *op) {
+    if (!result(op, 0)->users.count) // such as the dropout state of an rnn, which no file holds
+        return result(op, 0);
+    if (!op->weights) {
+        op_error(op, "parameter '%s' has no weights", attr_text(op, "parameter_name"));
+        return NULL;
+    }
+    Value *weights = build_constant(b, result(op, 0)->type, op->weights);
+    if (!is_state(result(op, 0)))
+        return weights;
+    Op *state = build_op(b, OP_CORE_STATE);
+    op_add_operand(state, weights);
+    return op_add_result(state, weights->type);
+}
+
+bool infer_store(Op *op) {
+    const Value *x = operand(op, 0), *parameter = operand(op, 1);
+    const char *fault =
+        arena_printf(&op->module->arena, "parameter '%s' is %s, and must stay so to be kept between runs",
+                     attr_text(op, "parameter_name"), type_text(op->module, &parameter->type));
+    if (dtype(x) != dtype(parameter) || rank(x) != rank(parameter))
+        return op_error(op, "%s, but becomes %s", fault, type_text(op->module, &x->type));
+    fault = arena_printf(&op->module->arena, "%s, but an extent of {1} becomes {0}",
+                         message_literal(&op->module->arena, fault));
+    for (int i = 0; i < rank(x); i++)
+        if (!require_equal(op, extent(x, i), extent(parameter, i), fault))
+            return false;
+    return true;
+}
+
+Value *lower_store(Builder *b, Op *op) {
+    Value *x = build_view(b, operand(op, 0), shape(operand(op, 1)));
+    Op *store = build_op(b, OP_CORE_STORE);
+    op_add_operand(store, x);
+    op_add_operand(store, operand(op, 1));
+    return x;
+}
+
+bool infer_combine(Op *op) {
+    Type list = {.kind = TYPE_LIST};
+    FOR_EACH (item, op->operands)
+        PUSH(&op->module->arena, list.items, &(*item)->type);
+    result(op, 0)->type = list;
+    return true;
+}

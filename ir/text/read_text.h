@@ -1,0 +1,55 @@
+// What the lexer and the grammar share with read_text.c, which holds their actions.
+#pragma once
+
+#include "ir/formula.h"
+#include "ir/text/pasted_text.h"
+#include "ir/paddle/reader.h"
+
+typedef struct {
+    const char *name; // null for an absent operand
+    Location location;
+    const Type *type; // of a block's argument, where it is given
+} Name;
+typedef VEC(Name) Names;
+typedef VEC(const Type *) Types;
+
+typedef struct {
+    Module *module;
+    Arena scratch;    // for what only the parser needs
+    const char *next; // the first character that the lexer has not matched
+    int line, column;
+    Block *block;
+    Op *op;     // the one being read
+    Map values; // by name
+    FormulaReader formulas;
+    Map core_attributes; // op -> Source
+    bool expects_core_attributes;
+    Location token_start;
+    int depth, op_count;
+    Extract extract;
+    bool is_at_end, failed;
+} TextReader;
+
+// The place of a token of `length` characters, after which the reader's position then is.
+Location text_advance(TextReader *r, size_t length);
+// The closing quote of the string at `start`, or else the end of the text.
+const char *text_string_end(const char *start);
+// Reads the quoted string at `start`, and gives its length in the source; null if it does not end.
+const char *text_string(TextReader *r, const char *start, size_t *length);
+const Type *text_tensor_type(TextReader *r, const char *spelling);
+const Type *text_list_type(TextReader *r, Types items);
+Attr text_number(const char *spelling);
+
+// These return false after reporting an error.
+bool text_syntax_error(TextReader *r, Location location, const char *message);
+bool text_add_keyword(TextReader *r, Name name);
+bool text_begin_op(TextReader *r, Names results, Name name, Names operands);
+bool text_add_attr(TextReader *r, Name name, Attr attr);
+bool text_add_definition(TextReader *r, const char *line, Location location);
+void text_add_core_attrs(TextReader *r, const char *text, Location location);
+bool text_check_operand_types(TextReader *r, Types types);
+bool text_declare_results(TextReader *r, Types types);
+bool text_enter_block(TextReader *r, Names args);
+void text_leave_block(TextReader *r);
+
+bool text_parse(TextReader *r);

@@ -1,0 +1,165 @@
+// Decides which values live on the GPU, and adds the copies between it and the host.
+//
+// Everything goes to the GPU but the scalar work that steers the run: small integer tensors that lead to a condition or
+// an extent, and that can be computed without the GPU. Loop counters are the usual case.
+#include "ir/core/core.h"
+#include "passes/passes.h"
+
+enum { MAX_HOST_ELEMENTS = 64 };
+
+typedef struct {
+    Module *module;
+    Values values;
+    Map needs_gpu;
+    Map moved; // a value's one copy in the other place
+} Placer;
+
+static int index_in(Values values, const Value *value) {
+    int index = 0;
+    while (values.items[index] != value)
+        index++;
+    return index;
+}
+
+// The values that this one is computed from, or takes its content from.
+static Values sources_of(Arena *arena, const Value *value) {
+    const Op *op = value->op ? value->op : value->block->owner;
+    Values sources = {0};
+    if (!op->blocks.count)
+        return op->operands;
+    int index = index_in(value->op ? op->results : value->block->args, value);
+    if (op->kind == OP_IF) {
+        FOR_EACH (branch, op->blocks)
+            PUSH(arena, sources, operand((*branch)->last, index));
+    } else if (value->op) {
+        PUSH(arena, sources, op->blocks.items[0]->args.items[index]);
+    } else {
+        PUSH(arena, sources, operand(op, index + 1));
+        PUSH(arena, sources, operand(value->block->last, index + 1));
+    }
+    return sources;
+}
+
+static bool starts_on_host(const Value *value) { return is_constant(value) || defined_by(value, OP_CORE_INPUT); }
+
+static bool collect_values(Op *op, void *context) {
+    Placer *p = context;
+    FOR_EACH (block, op->blocks)
+        FOR_EACH (arg, (*block)->args)
+            PUSH(&p->module->arena, p->values, *arg);
+    FOR_EACH (value, op->results)
+        PUSH(&p->module->arena, p->values, *value);
+    return true;
+}
+
+// A loop's values depend on each other, so this goes round until nothing changes.
+static void find_gpu_work(Placer *p) {
+    for (bool changed = true; changed;) {
+        changed = false;
+        FOR_EACH (value, p->values) {
+            if (map_find_pointer(&p->needs_gpu, *value))
+                continue;
+            bool needs = defined_by(*value, OP_CUDA_ROWS) || defined_by(*value, OP_CORE_STATE) ||
+                         dtype_is_float(dtype(*value)) || element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
+            Values sources = sources_of(&p->module->arena, *value);
+            FOR_EACH (source, sources)
+                needs |= map_find_pointer(&p->needs_gpu, *source) != NULL;
+            if (needs)
+                map_put_pointer(&p->module->arena, &p->needs_gpu, *value, *value);
+            changed |= needs;
+        }
+    }
+}
+
+static void keep_on_host(Placer *p, Value *value) {
+    if (value->place == PLACE_HOST || map_find_pointer(&p->needs_gpu, value))
+        return;
+    value->place = PLACE_HOST;
+    Values sources = sources_of(&p->module->arena, value);
+    FOR_EACH (source, sources)
+        keep_on_host(p, *source);
+}
+
+static bool steers_the_run(const Op *op, int index) {
+    const Op *owner = op->kind == OP_YIELD ? op->block->owner : op;
+    return index == 0 && (op->kind == OP_CORE_READ || op->kind == OP_IF || owner->kind == OP_WHILE);
+}
+
+static bool keep_steering_on_host(Op *op, void *context) {
+    if (steers_the_run(op, 0))
+        keep_on_host(context, operand(op, 0));
+    return true;
+}
+
+static Place place_wanted(const Op *op, int index) {
+    if (steers_the_run(op, index) || is_output(op))
+        return PLACE_HOST;
+    if (is_store(op))
+        return PLACE_GPU;
+    if (op->kind != OP_YIELD && op->kind != OP_WHILE)
+        return result(op, 0)->place;
+    const Op *owner = op->kind == OP_YIELD ? op->block->owner : op;
+    return result(owner, index - (owner->kind == OP_WHILE))->place;
+}
+
+static Value *build_copy(Builder *b, Value *source, Place place) {
+    Op *copy = build_op(b, OP_CORE_COPY);
+    op_add_operand(copy, source);
+    op_add_result(copy, source->type)->place = place;
+    return result(copy, 0);
+}
+
+// Made right after the value, so that all its users can share it.
+static Value *copy_to_other_place(Module *module, Value *value) {
+    Builder b = value->op ? builder_after(value->op)
+                          : (Builder){module, value->block, value->block->first, value->block->owner->location};
+    if (value->place == PLACE_GPU)
+        return build_copy(&b, value, PLACE_HOST);
+    if (is_constant(value)) {
+        Value *uploaded = build_constant(&b, value->type, constant_data(value));
+        uploaded->place = PLACE_GPU;
+        return uploaded;
+    }
+    // Only pinned memory is copied without holding up the host, and the caller's is not pinned.
+    const Value *root = value;
+    while (defined_by(root, OP_CORE_VIEW))
+        root = operand(root->op, 0);
+    return build_copy(&b, starts_on_host(root) ? build_copy(&b, value, PLACE_HOST) : value, PLACE_GPU);
+}
+
+static Value *placed(Placer *p, Value *value, Place place) {
+    if (value->place == place)
+        return value;
+    if (!map_find_pointer(&p->moved, value))
+        map_put_pointer(&p->module->arena, &p->moved, value, copy_to_other_place(p->module, value));
+    return map_find_pointer(&p->moved, value);
+}
+
+static Value *on_host(Value *value, void *placer) { return placed(placer, value, PLACE_HOST); }
+
+static Value *on_gpu(Value *value, void *placer) { return placed(placer, value, PLACE_GPU); }
+
+static bool fetch_operands(Op *op, void *context) {
+    if (is_kernel(op))
+        replace_operands(op, result(op, 0)->place == PLACE_HOST ? on_host : on_gpu, context);
+    for (int i = 0; !is_kernel(op) && op->kind != OP_CORE_COPY && i < op->operands.count; i++)
+        op_set_operand(op, i, placed(context, operand(op, i), place_wanted(op, i)));
+    if (is_kernel(op) && !attr_find(op, "reason"))
+        give_reason(op, result(op, 0)->place == PLACE_HOST ? "on the host: scalar work that steers the run"
+                                                           : "generated: no library does this in one pass");
+    return true;
+}
+
+bool choose_places(Module *module, const Options *options) {
+    (void)options;
+    Placer p = {.module = module};
+    walk_ops(module->body, collect_values, &p);
+    find_gpu_work(&p);
+    FOR_EACH (value, p.values)
+        (*value)->place = starts_on_host(*value) ? PLACE_HOST : PLACE_GPU;
+    walk_ops(module->body, keep_steering_on_host, &p);
+    FOR_EACH (value, p.values) // a loop's result is the last value of its argument, in the same memory
+        if (defined_by(*value, OP_WHILE))
+            (*value)->place = sources_of(&module->arena, *value).items[0]->place;
+    return walk_ops(module->body, fetch_operands, &p);
+}

@@ -1,0 +1,85 @@
+// Lowers every pd_op. It goes from last op to first, so that a lowering still sees its operands as they were inferred.
+#include "ir/paddle/family.h"
+#include "passes/passes.h"
+#include "passes/patterns.h"
+
+static Value *(*const lowerings[])(Builder *, Op *) = {
+#define OP(id, name, operands, attributes, results, infer, lower) [OP_##id] = lower,
+#include "ir/ops.def"
+#undef OP
+};
+
+static void add_reads(Builder *b, const Values *values) {
+    FOR_EACH (value, *values)
+        if ((*value)->is_read && content_count(*value))
+            build_read(b, *value, content_count(*value), (*value)->contents);
+}
+
+static bool lower_block(Block *block);
+
+static bool lower_op(Op *op) {
+    Builder before = builder_before(op), after = builder_after(op);
+    FOR_EACH (check, op->checks)
+        build_check(check->after ? &after : &before, *check);
+    add_reads(&after, &op->results);
+    FOR_EACH (value, op->results)
+        add_reads(&after, &(*value)->items);
+    FOR_EACH (block, op->blocks)
+        if (!lower_block(*block))
+            return false;
+    if (lowerings[op->kind] == lower_nothing) {
+        // A list that stayed would be searched once for each of its items, as they are replaced.
+        if (op->kind == OP_COMBINE && !result(op, 0)->users.count)
+            op_erase(op);
+        return true;
+    }
+    bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read;
+    Value *lowered = (is_known ? lower_contents : lowerings[op->kind])(&before, op);
+    if (!lowered)
+        return false;
+    set_lowered(&before, op, 0, lowered);
+    op_erase(op);
+    return true;
+}
+
+static bool mark_check(Op *op, void *outputs) {
+    if (op->kind == OP_CORE_CHECK)
+        set_outputs_of_check(op, *(uint64_t *)outputs);
+    return true;
+}
+
+// Lowers an op of the outermost block, and marks the checks that it leaves with the outputs that need it.
+static bool lower_outermost(Op *op) {
+    Block *block = op->block;
+    Op *before = op->previous, *after = op->next;
+    uint64_t outputs = op->needed_by;
+    if (op->kind == OP_CORE_CHECK)
+        return true;
+    if (!lower_op(op))
+        return false;
+    for (Op *made = before ? before->next : block->first; made != after; made = made->next) {
+        mark_check(made, &outputs);
+        FOR_EACH (inner, made->blocks)
+            walk_ops(*inner, mark_check, &outputs);
+    }
+    return true;
+}
+
+static bool lower_block(Block *block) {
+    if (block->owner)
+        add_reads(&(Builder){block->owner->module, block, block->first, block->owner->location}, &block->args);
+    FOR_OPS_BACKWARDS (op, block)
+        if (!(block->owner ? lower_op : lower_outermost)(op))
+            return false;
+    return true;
+}
+
+bool lower_to_core(Module *module, const Options *options) {
+    (void)options;
+    if (!lower_plugin_ops(module))
+        return false;
+    find_needs(module);
+    module->is_lowered = true;
+    expand_arrays(module->body);
+    return lower_block(module->body);
+}

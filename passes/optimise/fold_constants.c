@@ -1,0 +1,121 @@
+// Computes at compile time what depends on constants alone.
+#include "ir/core/evaluate.h"
+#include "ir/limits.h"
+#include "passes/exactness.h"
+#include "passes/passes.h"
+
+// A result much larger than what it is made from, such as a big fill, is better computed than stored.
+// The allowance covers the padding of packed weights.
+enum { GROWTH_ALLOWED = 64, ALWAYS_SMALL = 4096 };
+
+static bool is_worth_storing(const Op *op) {
+    int64_t sources = 0;
+    FOR_EACH (value, op->operands)
+        sources += dim_value(element_count(*value));
+    return dim_value(element_count(result(op, 0))) <= GROWTH_ALLOWED * sources + ALWAYS_SMALL;
+}
+
+// The evaluator is far slower than a kernel, so a long reduction is left to the run.
+static bool is_quick(const Op *op) {
+    enum { MOST_STEPS = 1 << 25 };
+    if (!attr_find(op, "epilogue") && op->kind != OP_CORE_SIEVE)
+        return true;
+    const Dim *each =
+        shape_count(&op->module->dims, attr_find(op, "space") ? attr_shape(op, "space") : reduction_of(op).space);
+    return (double)dim_value(element_count(result(op, 0))) * (double)dim_value(each) <= MOST_STEPS;
+}
+
+typedef struct {
+    int64_t room;    // what the constants may yet grow by, in bytes
+    int64_t dropped; // by constants that are erased, and not yet freed
+    bool has_warned;
+} Budget;
+
+static bool add_room(Op *op, void *budget) {
+    if (op->kind == OP_CORE_CONSTANT)
+        ((Budget *)budget)->room += FOLDING_GROWTH * dim_value(byte_count(result(op, 0)));
+    return true;
+}
+
+static bool fits(Budget *budget, const Op *op) {
+    bool fits = dim_value(byte_count(result(op, 0))) <= budget->room;
+    if (!fits && !budget->has_warned)
+        op_warning(op,
+                   "folding has reached its limit of %ld MiB and %d times the constants; the rest is left to the run",
+                   FOLDING_BYTES >> 20, FOLDING_GROWTH);
+    budget->has_warned |= !fits;
+    return fits;
+}
+
+// Weights go through several folds in a row, and no more than two of their forms should be held at once.
+static void drop_unused(Budget *budget, Module *module, Values sources) {
+    enum { WORTH_FREEING = 32 << 20 };
+    FOR_EACH (source, sources) {
+        if ((*source)->users.count || !(*source)->op->block)
+            continue;
+        budget->room += dim_value(byte_count(*source));
+        budget->dropped += dim_value(byte_count(*source));
+        op_erase((*source)->op);
+    }
+    if (budget->dropped > WORTH_FREEING) {
+        module_release_unused_data(module);
+        budget->dropped = 0;
+    }
+}
+
+typedef struct {
+    Budget budget;
+    Magnified magnified;
+    Map fixed; // the values that follow from constants alone
+    // The functions that the run computes where the last bit is magnified. The evaluator rounds them in its own way,
+    // so folding them elsewhere could part terms that are equal, as in exp(x) - exp(c).
+    uint64_t left_to_run;
+} Folding;
+
+static bool note_functions(Op *op, void *context) {
+    Folding *f = context;
+    bool is_fixed = op->kind == OP_CORE_CONSTANT || op->kind == OP_CORE_VIEW || is_kernel(op);
+    FOR_EACH (value, op->operands)
+        is_fixed &= map_find_pointer(&f->fixed, *value) != NULL;
+    if (is_fixed)
+        map_put_pointer(&f->magnified.arena, &f->fixed, result(op, 0), op);
+    uint64_t kinds = is_fixed ? 0 : magnified_kinds(&f->magnified, op);
+    for (ExprKind kind = 0; kinds >> kind; kind++)
+        f->left_to_run |= kinds & (uint64_t)expr_is_transcendental(kind) << kind;
+    return true;
+}
+
+static bool fold(irc_rewriter *r, Op *op, void *context) {
+    Folding *f = context;
+    Budget *budget = &f->budget;
+    if (!can_evaluate(op))
+        return is_kernel(op) && irc_decline(r, "it is not computed from constants alone");
+    if (magnified_kinds(&f->magnified, op) & f->left_to_run)
+        return irc_decline(r, "the run computes the same function, and a later step would magnify a difference");
+    if (!is_worth_storing(op))
+        return irc_decline(r, "its result is far larger than what it is made from");
+    if (!is_quick(op))
+        return irc_decline(r, "it would take too long");
+    if (!fits(budget, op))
+        return irc_decline(r, "it would take too much memory");
+    const void *data = evaluate(op);
+    if (!data) // its branch may never run, and if it does the run reports it
+        return irc_decline(r, "it fails on its data");
+    Values sources = {0};
+    FOR_EACH (source, op->operands)
+        PUSH(&op->module->arena, sources, *source);
+    budget->room -= dim_value(byte_count(result(op, 0)));
+    bool ok = irc_replace_op(r, op, build_constant(&r->builder, result(op, 0)->type, data));
+    drop_unused(budget, op->module, sources);
+    return ok;
+}
+
+bool fold_constants(Module *module, const Options *options) {
+    (void)options;
+    Folding f = {.budget.room = FOLDING_BYTES, .magnified = find_magnified(module)};
+    walk_ops(module->body, add_room, &f.budget);
+    walk_ops(module->body, note_functions, &f);
+    bool ok = irc_apply_once(module, NULL, fold, &f);
+    arena_free(&f.magnified.arena);
+    return ok;
+}

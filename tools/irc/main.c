@@ -1,0 +1,162 @@
+// The compiler's driver. Called as iropt, it runs chosen passes and prints the program.
+#include "ir/print.h"
+#include "runtime/io/cli.h"
+#include "codegen/driver/command.h"
+#include "codegen/driver/picture.h"
+
+#include <stdlib.h>
+
+// A program that is not wanted has no module.
+typedef struct {
+    Command *command;
+    Compiled compiled[PROGRAM_COUNT];
+    int count;
+    View view;
+} Product;
+
+static bool draw_as_read(Module *module, const PassRun *run, void *view) {
+    if (run->number == 1)
+        ((View *)view)->as_read = graph_of(module);
+    return true;
+}
+
+static bool compile_for_device(Product *product, ProgramId id) {
+    Command *command = product->command;
+    Compiled *compiled = &product->compiled[id];
+    Module *module = compiled->plan.module;
+    Options options = options_for(command, id);
+    if (!load_model(module, command))
+        return false;
+    watch_passes(command, module, id, &options);
+    if (command->view) {
+        PUSH(&module->arena, options.hooks, (PassHook){draw_as_read, &product->view});
+        PUSH(&command->arena, product->view.plans, (NamedPlan){program_name(command, id), &compiled->plan});
+    }
+    if (is_iropt(command))
+        return run_passes(module, &options, command->passes);
+    if (command->stage != STAGE_PLAN)
+        return run_pipeline(module, &options, command->stage);
+    return plan_module(module, &options, &compiled->plan) &&
+           (command->emits || !command->output || generate_code(command, &options, compiled));
+}
+
+static bool write_product(FILE *file, void *context) {
+    const Product *product = context;
+    const Command *command = product->command;
+    if (!command->emits)
+        write_model(product->compiled, file);
+    for (ProgramId id = PROGRAM_CPU; command->emits && id < PROGRAM_COUNT; id++) {
+        const Plan *plan = &product->compiled[id].plan;
+        if (!plan->module)
+            continue;
+        if (product->count > 1)
+            fprintf(file, "%s// %s\n", id ? "\n" : "", program_name(command, id));
+        if (command->stage == STAGE_PLAN)
+            print_plan(plan, file);
+        else if (command->emits_dot)
+            print_dot(plan->module, file);
+        else
+            print_module(plan->module, command->prints_data, file);
+    }
+    return true;
+}
+
+static bool deliver(Product *product) {
+    Command *command = product->command;
+    if (command->script)
+        return reduce_module(command, product->compiled[PROGRAM_CPU].plan.module);
+    if (command->view && !write_whole_file(command->view, write_view, &product->view))
+        return false;
+    if (command->output)
+        return write_whole_file(command->output, write_product, product);
+    return !command->emits || (write_product(stdout, product) && flush_standard_output(command->program));
+}
+
+// The early stages are the same for all devices.
+static bool is_wanted(const Command *command, ProgramId id) {
+    const Targets *targets = &command->targets;
+    if (command->stage < STAGE_KERNELS)
+        return id == PROGRAM_CPU;
+    return id == PROGRAM_CUDA ? targets->gpus.count > 0 : targets->cpu && targets->levels[id];
+}
+
+// Passes change a module, so the model is read once for each device.
+static bool compile(Command *command) {
+    Product product = {.command = command, .view.model = command->model};
+    bool ok = true;
+    for (ProgramId id = PROGRAM_CPU; ok && id < PROGRAM_COUNT; id++) {
+        if (!is_wanted(command, id))
+            continue;
+        Module *module = product.compiled[id].plan.module = module_create(command->model, stderr);
+        module->warned_of_misdeclaration = product.count++;
+        ok = compile_for_device(&product, id) && (!command->check_feeds.count || check_passes(command, id));
+    }
+    ok = ok && deliver(&product);
+    for (int i = 0; i < PROGRAM_COUNT; i++)
+        if (product.compiled[i].plan.module)
+            module_destroy(product.compiled[i].plan.module);
+    return ok;
+}
+
+static bool is_pass(const Command *command, const char *name) {
+    return find_step(command->options.pipeline, name) ||
+           complain(command->program, "there is no pass named '%s'; see --list-passes", name);
+}
+
+static bool check_pass_names(const Command *command) {
+    FOR_EACH (name, command->passes)
+        if (!is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->options.explained)
+        if (!is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->print_after)
+        if (!text_equal(*name, "all") && !is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->options.disabled) {
+        if (!is_pass(command, *name))
+            return false;
+        if (find_step(command->options.pipeline, *name)->conditions & NEEDED)
+            return complain(command->program, "%s cannot be disabled: no program compiles without it", *name);
+    }
+    return true;
+}
+
+static int run(Command *command, int argc, char **argv) {
+    if (!parse_command(command, argc, argv))
+        return EXIT_BAD_USAGE;
+    if (!load_plugins(command))
+        return EXIT_BAD_INPUT;
+    if (!check_pass_names(command))
+        return EXIT_BAD_USAGE;
+    switch (command->action) {
+    case SHOW_HELP: print_usage(command); break;
+    case SHOW_VERSION: printf("%s " IRC_VERSION "\n", command->program); break;
+    case LIST_OPTIONS: list_shaping_options(); break;
+    case LIST_PASSES: list_passes(command->options.pipeline, stdout); break;
+    case SHOW_CFLAGS:
+        if (!print_cflags(command))
+            return EXIT_BAD_INPUT;
+        break;
+    case SHOW_TARGETS:
+        if (!resolve_targets(&command->arena, &command->targets))
+            return EXIT_BAD_INPUT;
+        print_targets(&command->targets);
+        break;
+    case COMPILE:
+        if (!is_iropt(command) && !resolve_targets(&command->arena, &command->targets))
+            return EXIT_BAD_INPUT;
+        if (!check_precision(&command->targets, command->options.precision))
+            return EXIT_BAD_USAGE;
+        return compile(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+    }
+    return flush_standard_output(command->program) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+}
+
+int main(int argc, char **argv) {
+    set_up_process();
+    Command command = {0};
+    int status = run(&command, argc, argv);
+    arena_free(&command.arena);
+    return status;
+}
