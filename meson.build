@@ -5,8 +5,8 @@ project('irc', 'c',
   default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'])
 
 cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', '-DXXH_INLINE_ALL', '-DIRC_VERSION="@0@"'.format(meson.project_version()),
-  '-Wshadow', '-Wstrict-prototypes', language: 'c')
+add_project_arguments('-D_GNU_SOURCE', '-DXXH_INLINE_ALL', '-DIRC_BUILT_IN', '-DIRC_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wno-unused-parameter', language: 'c')
 cc.has_header('xxhash.h', required: true)
 
 root = include_directories('.', 'tools/include')
@@ -27,9 +27,18 @@ for_wheel = get_option('wheel')
 package_dir = for_wheel ? import('python').find_installation(pure: false).get_install_dir() / 'irrun' : ''
 wheel_link_args = '-Wl,-s,-rpath=$ORIGIN/@0@/nvidia/cu13/lib:$ORIGIN/@0@/nvidia/cudnn/lib'
 
+# The compiler's own headers are installed too, for plugins.
+own_headers = run_command('sh', '-c', 'ls ir/*.h ir/*/*.h passes/*.h passes/*/*.h codegen/*.h codegen/cuda/*.h' +
+  ' | grep -v manager', env: {'LC_ALL': 'C'}, check: true).stdout().split()
+linked_headers = files(own_headers)
+own_headers += ['kernels/abi.h', 'kernels/embedded.h', 'kernels/problem.h', 'kernels/cpu/direct.h',
+  'kernels/cpu/template.h', 'kernels/cpu/tile.h', 'runtime/format.h']
+
 subdir('tools/include')
 subdir('runtime')
 if with_compiler
+  install_data(own_headers, preserve_path: true, install_dir: header_place['install_dir'] / 'irc',
+    install_tag: header_place['install_tag'])
   subdir('ir')
   subdir('passes')
   subdir('kernels')

@@ -1,6 +1,5 @@
 #include "codegen/assemble.h"
 
-#include "ir/core/core.h"
 #include "ir/print.h"
 
 #include <assert.h>
@@ -30,7 +29,7 @@ static void put_number(Assembler *a, Map *map, const void *key, size_t size, uin
 }
 
 static uint32_t string(Assembler *a, const char *text) {
-    const uint32_t *known = map_find(&a->strings, text, strlen(text));
+    const uint32_t *known = map_find_text(&a->strings, text);
     if (known)
         return *known;
     uint32_t offset = (uint32_t)a->tables.strings.count;
@@ -123,7 +122,7 @@ static FileTensor tensor_record(Assembler *a, const Boundary *boundary) {
                          .gpu_slot = slot_number(boundary->gpu_slot),
                          slot_number(boundary->pinned_slot),
                          boundary->is_overwritten,
-                         .unneeded_by = is_input(op) ? ~op->needed_by : 0};
+                         .unneeded_by = is_input(op) ? ~outputs_needing(&a->plan->needs, op) : 0};
     for (int i = 0; boundary->replaces && i < a->plan->inputs.count; i++)
         if (a->plan->inputs.items[i].op == boundary->replaces)
             record.replaces = (uint32_t)i + 1;
@@ -202,49 +201,10 @@ static void add_check(Assembler *a, const Op *op) {
 
 static void add_operand(Assembler *a, uint32_t number) { PUSH(a->arena, a->tables.operands, number); }
 
-static CallPrecision precision_of(const Op *call) {
-    DType stored = dtype(result(call, 0));
-    return stored == DT_F16 ? CALL_F16 : stored == DT_BF16 ? CALL_BF16 : attr_bool(call, "tf32") ? CALL_TF32 : CALL_F32;
-}
-
-// The integers of a library call, in the order that format.h gives.
-static Dims call_integers(Arena *arena, const Op *op) {
-    DimPool *pool = &op->module->dims;
-    Shape x = shape(operand(op, 0)), weights = shape(operand(op, 1)), out = shape(result(op, 0)), parts[5] = {0};
-    bool is_rnn = op->kind == OP_CUDA_RNN;
-    CallKind kind = is_rnn ? CALL_RNN : op->kind == OP_CUDA_CONV ? CALL_CONV : CALL_MATMUL;
-    bool has_residual = !is_rnn && attr_bool(op, "residual");
-    parts[0] = SHAPE(dim_constant(pool, kind), dim_constant(pool, precision_of(op)),
-                     dim_constant(pool, !is_rnn && op->operands.count > 2 + has_residual),
-                     dim_constant(pool, has_residual), dim_constant(pool, !is_rnn && attr_bool(op, "relu")));
-    if (is_rnn) {
-        parts[1] = SHAPE(dim_constant(pool, cell_of(op)), x.dims[0], x.dims[1], x.dims[2], out.dims[2]);
-    } else if (op->kind == OP_CUDA_CONV) {
-        parts[1] =
-            SHAPE(x.dims[0], x.dims[1], x.dims[2], out.dims[1], out.dims[2], dim_constant(pool, attr_int(op, "groups")),
-                  weights.dims[3], weights.dims[0], weights.dims[1], weights.dims[2]);
-        parts[2] = attr_shape(op, "strides");
-        parts[3] = attr_shape(op, "dilations");
-        parts[4] = attr_shape(op, "pads");
-    } else {
-        parts[1] =
-            SHAPE(shape_count(pool, shape_range(x, 0, weights.rank - 2)),
-                  shape_count(pool, shape_range(x, weights.rank - 2, x.rank - 1)), shape_last(x), shape_last(out));
-    }
-    Dims integers = {0};
-    for (int i = 0; i < COUNT(parts); i++)
-        for (int j = 0; j < parts[i].rank; j++)
-            PUSH(arena, integers, parts[i].dims[j]);
-    return integers;
-}
-
 static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo *kernel) {
-    Dims integers = {0};
-    if (instr->kind == INSTR_CALL)
-        integers = call_integers(a->arena, instr->op);
-    else
-        FOR_EACH (symbol, instr->symbols)
-            PUSH(a->arena, integers, (*symbol)->dim);
+    Dims integers = kernel->integers;
+    for (int i = 0; instr->kind != INSTR_CALL && i < instr->symbols.count; i++)
+        PUSH(a->arena, integers, instr->symbols.items[i]->dim);
     FOR_EACH (scalar, kernel->scalars) {
         uint32_t bits;
         scalar_store(&bits, 0, DT_F32, (*scalar)->constant);
@@ -310,7 +270,8 @@ static void add_instr(Assembler *a, const Instr *instr, const KernelInfo *kernel
     const Access *write = instr->writes.items;
     uint32_t from = instr->reads.count ? (uint32_t)instr->reads.items[0].slot->id : 0;
     uint32_t to = write ? (uint32_t)write->slot->id : 0, stream = (uint32_t)instr->stream;
-    a->unneeded_by = ~outputs_needing(instr);
+    a->unneeded_by =
+        instr->op ? ~outputs_needing(&a->plan->needs, instr->op) : 0; // an event has no op, and always counts
     a->has_branched |= is_jump(instr);
     switch (instr->kind) {
     case INSTR_CHECK: add_check(a, instr->op); break;

@@ -1,8 +1,6 @@
 // From plans to the bytes of model.bin.
 #pragma once
 
-#include "ir/expr.h"
-#include "passes/cpu/target.h"
 #include "passes/plan/plan.h"
 #include "runtime/format.h"
 
@@ -15,9 +13,10 @@ typedef struct {
     VEC(const Expr *) scalars;  // f32 constants that it takes after its symbols, so that more kernels are the same
     WorkSharing sharing;
     int64_t scratch_bytes;
-    const char *name; // on the GPU
+    const char *name, *label; // on the GPU; the label starts the name, where the op's own does not
     const Dim *blocks;
     int phases;
+    Dims integers; // of a library call, in the order that format.h gives
 } KernelInfo;
 
 // A compiler can do something with 0 and the powers of two, and little with any other f32.

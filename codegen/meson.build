@@ -14,9 +14,26 @@ llvm = declare_dependency(
   compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
   link_args: llvm_link_args, link_whole: llvm_support)
 
-codegen_sources = files('assemble.c', 'loop_nest.c', 'write_model.c', 'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c', 'host/host_code.c', 'host/link.c')
-codegen_sources += with_cuda ? files('cuda/gpu_code.c', 'cuda/source_expr.c', 'cuda/source_kernels.c',
-  'cuda/source_tiles.c', 'cuda/warp_tiles.c') : files('cuda/no_cuda.c')
-codegen_library = static_library('codegen', codegen_sources, embedded_files, dependencies: [ir, llvm, cuda_headers],
-  c_args: '-DCUDA_ROOT="@0@"'.format(get_option('toolkit_dir')))
-codegen = declare_dependency(link_with: codegen_library, dependencies: [ir, llvm, threads])
+codegen_sources = files(
+  'assemble.c', 'loop_nest.c', 'write_model.c',
+  'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c',
+  'host/host_code.c', 'host/link.c',
+  'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
+  'driver/check_passes.c', 'driver/command.c', 'driver/compile.c', 'driver/graph.c', 'driver/library.c',
+  'driver/load_model.c', 'driver/read_program.c', 'driver/reduce.c', 'driver/targets.c', 'driver/view.c',
+  'driver/watch_passes.c',
+)
+codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')
+codegen_sources += custom_target(input: 'driver/view.html', output: 'view_page.c', capture: true,
+  command: [embed, 'view_page', '@INPUT@'])
+
+# It is linked whole: ops and kernels register themselves, and only plugins call some functions.
+compiler_needs = [base, io, llvm, dependency('jansson'), cuda_headers]
+compiler = declare_dependency(dependencies: compiler_needs,
+  link_whole: static_library('compiler', ir_sources, parser, lexer, passes_sources, kernels_sources, codegen_sources,
+    dependencies: compiler_needs, c_args: '-DCUDA_ROOT="@0@"'.format(get_option('toolkit_dir'))))
+if not get_option('prefer_static')
+  libirc = shared_library('irc', dependencies: compiler, version: '1.0.0', install: true,
+    link_args: ['-Wl,--exclude-libs=libirrun.a,--version-script=' + meson.current_source_dir() / 'driver/exports.map'])
+  import('pkgconfig').generate(name: 'irc', description: 'Compiles models for irrun', libraries: ['-L${libdir}', '-lirc'])
+endif

@@ -1,18 +1,17 @@
 #include "ir/ir.h"
-
-#include <string.h>
+#include "ir/report.h"
 
 // Dumps have lines of many hundreds of characters; this much around the caret is shown.
 enum { EXCERPT_BEFORE = 100, EXCERPT_LENGTH = 240 };
 
 static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
-static void print_excerpt(const Module *module, Location location) {
-    const char *line = module->source;
+static const char *excerpt(Module *module, Location location) {
+    const char *line = location.line ? module->source : NULL;
     for (int number = 1; line && number < location.line; number++)
         line = (line = strchr(line, '\n')) ? line + 1 : NULL;
     if (!line)
-        return;
+        return "";
     int length = (int)strcspn(line, "\r\n"), caret = location.column - 1 < length ? location.column - 1 : length;
     int from = caret > EXCERPT_BEFORE ? caret - EXCERPT_BEFORE : 0;
     int to = length - from > EXCERPT_LENGTH ? from + EXCERPT_LENGTH : length;
@@ -20,15 +19,14 @@ static void print_excerpt(const Module *module, Location location) {
         from++;
     while (to < length && continues_character(line[to]))
         to++;
-    FILE *out = module->diagnostics;
-    fputs(from ? "..." : "", out);
-    for (int i = from; i < to; i++)
-        fputc((unsigned char)line[i] < ' ' && line[i] != '\t' ? '?' : line[i], out);
-    fprintf(out, "%s\n%s", to < length ? "..." : "", from ? "   " : "");
-    for (int i = from; i < caret; i++)
-        if (!continues_character(line[i]))
-            fputc(line[i] == '\t' ? '\t' : ' ', out);
-    fputs("^\n", out);
+    char shown[2 * EXCERPT_LENGTH] = "", indent[2 * EXCERPT_LENGTH] = "", *end = indent;
+    for (int i = from; i < to && i - from < COUNT(shown) - 1; i++) {
+        shown[i - from] = (char)((unsigned char)line[i] < ' ' && line[i] != '\t' ? '?' : line[i]);
+        if (i < caret && !continues_character(line[i]))
+            *end++ = line[i] == '\t' ? '\t' : ' ';
+    }
+    return arena_printf(&module->arena, "%s%s%s\n%s%s^\n", from ? "..." : "", shown, to < length ? "..." : "",
+                        from ? "   " : "", indent);
 }
 
 static const char *place_text(Module *module, const char *path, Location location) {
@@ -45,42 +43,37 @@ static const char *with_op_name(Module *module, Location location, const char *m
 }
 
 PRINTF_LIKE(5, 0)
-static void report(Module *module, const char *path, Location location, const char *severity, const char *format,
-                   va_list arguments) {
-    fprintf(module->diagnostics, "%s: %s: %s\n", place_text(module, path, location), severity,
-            with_op_name(module, location, arena_vprintf(&module->arena, format, arguments)));
-    module->errors += text_equal(severity, "error");
-    if (location.line)
-        print_excerpt(module, location);
+static void report_at(Module *module, const char *path, Location location, Severity severity, const char *format,
+                      va_list arguments) {
+    const char *message = with_op_name(module, location, arena_vprintf(&module->arena, format, arguments));
+    if (!module->is_quiet)
+        report((Report){severity, location.line, location.column, path, message,
+                        arena_printf(&module->arena, "%s: %s: %s\n%s", place_text(module, path, location),
+                                     severity_name(severity), message, excerpt(module, location))});
+    module->errors += severity == SEVERITY_ERROR;
 }
 
-#define REPORT(module, path, location, severity)                                                                       \
-    va_list arguments;                                                                                                 \
-    va_start(arguments, format);                                                                                       \
-    report(module, path, location, severity, format, arguments);                                                       \
-    va_end(arguments)
-
 bool error_at(Module *module, Location location, const char *format, ...) {
-    REPORT(module, module->path, location, "error");
+    WITH_ARGUMENTS(format, report_at(module, module->path, location, SEVERITY_ERROR, format, arguments));
     return false;
 }
 
 bool error_in_file(Module *module, const char *path, const char *format, ...) {
-    REPORT(module, path, (Location){0}, "error");
+    WITH_ARGUMENTS(format, report_at(module, path, (Location){0}, SEVERITY_ERROR, format, arguments));
     return false;
 }
 
 bool op_error(const Op *op, const char *format, ...) {
-    REPORT(op->module, op->module->path, op->location, "error");
+    WITH_ARGUMENTS(format, report_at(op->module, op->module->path, op->location, SEVERITY_ERROR, format, arguments));
     return false;
 }
 
 void op_warning(const Op *op, const char *format, ...) {
-    REPORT(op->module, op->module->path, op->location, "warning");
+    WITH_ARGUMENTS(format, report_at(op->module, op->module->path, op->location, SEVERITY_WARNING, format, arguments));
 }
 
 void note_at(Module *module, Location location, const char *format, ...) {
-    REPORT(module, module->path, location, "note");
+    WITH_ARGUMENTS(format, report_at(module, module->path, location, SEVERITY_NOTE, format, arguments));
 }
 
 const char *message_literal(Arena *arena, const char *text) {
@@ -107,34 +100,47 @@ const char *runtime_name(const Op *op) {
                         runtime_place(op->module, op->location));
 }
 
-static int number_of(const Location *location) { return location->line ? location->line : location->position; }
-
 void op_absorb_location(Op *op, Location other) {
     Location *pair = NEW(&op->module->arena, Location, 2);
-    bool is_earlier = number_of(&other) < number_of(&op->location);
+    bool is_earlier = location_number(&other) < location_number(&op->location);
     pair[!is_earlier] = other;
     pair[is_earlier] = op->location;
     op->location.merged = pair;
 }
 
-enum { MAX_SOURCES_VISITED = 64 };
-
-static void add_sources(Arena *arena, const Location *location, const char **text, int *visited) {
-    if (++*visited > MAX_SOURCES_VISITED)
+// A fused op's locations form a DAG. `budget` counts the nodes down.
+static void add_sources(Arena *arena, Map *seen, const Location *location, int *budget, Locations *sources) {
+    if (--*budget < 0 || map_find_pointer(seen, location->merged))
         return;
+    if (location->merged)
+        map_put_pointer(arena, seen, location->merged, location);
+    else if (location->op_name)
+        PUSH(arena, *sources, location);
     for (int i = 0; location->merged && i < 2; i++)
-        add_sources(arena, &location->merged[i], text, visited);
-    if (location->merged || !location->op_name)
-        return;
-    const char *dot = strchr(location->op_name, '.');
-    const char *source = arena_printf(arena, "%s:%d", dot ? dot + 1 : location->op_name, number_of(location));
-    if (!text_is_one_of(source, *text))
-        *text = text_append(arena, *text, " ", source);
+        add_sources(arena, seen, &location->merged[i], budget, sources);
+}
+
+Locations op_sources(Arena *arena, const Op *op) {
+    Locations sources = {0};
+    add_sources(arena, &(Map){0}, &op->location, &(int){INT32_MAX}, &sources);
+    return sources;
+}
+
+static const char *source_name(Arena *arena, const Location *source) {
+    const char *dot = strchr(source->op_name, '.');
+    return arena_printf(arena, "%s:%d", dot ? dot + 1 : source->op_name, location_number(source));
 }
 
 const char *sources_text(const Op *op) {
+    Arena scratch = {0};
+    Locations sources = {0};
+    int budget = 64;
+    add_sources(&scratch, &(Map){0}, &op->location, &budget, &sources);
     const char *text = "";
-    int visited = 0;
-    add_sources(&op->module->arena, &op->location, &text, &visited);
-    return visited > MAX_SOURCES_VISITED ? text_append(&op->module->arena, text, " ", "...") : text;
+    FOR_EACH (source, sources)
+        if (!text_is_one_of(source_name(&scratch, *source), text))
+            text = text_append(&scratch, text, " ", source_name(&scratch, *source));
+    text = arena_printf(&op->module->arena, "%s%s", text, budget >= 0 ? "" : *text ? " ..." : "...");
+    arena_free(&scratch);
+    return text;
 }

@@ -229,7 +229,7 @@ const Dim *dim_intern_atom(Atom model) {
 
 const Dim *dim_input_symbol(DimPool *pool, const char *input, int axis) {
     const char *name = arena_printf(pool->arena, "%s.%d", input, axis);
-    return new_atom(pool, (Atom){.name = name, .input = input, .facts.high = INT64_MAX})->dim;
+    return new_atom(pool, (Atom){.name = name, .input = input, .axis = axis, .facts.high = INT64_MAX})->dim;
 }
 
 const Dim *dim_late_symbol(DimPool *pool, int64_t low) {
@@ -459,9 +459,9 @@ static double guess(const Dim *dim, int depth) {
         double product = (double)term->factor;
         for (int i = 0; i < term->degree; i++) {
             const Atom *atom = term->atoms[i];
-            double first = atom->input && text_ends_with(atom->name, ".0") ? TYPICAL_BATCH
-                           : atom->kind == ATOM_SYMBOL || !depth           ? TYPICAL_EXTENT
-                                                                           : guess(atom->args[0], depth - 1);
+            double first = atom->input && atom->axis == 0        ? TYPICAL_BATCH
+                           : atom->kind == ATOM_SYMBOL || !depth ? TYPICAL_EXTENT
+                                                                 : guess(atom->args[0], depth - 1);
             bool divides = atom->kind == ATOM_DIV && dim_is_constant(atom->args[1]);
             product *= divides ? first / (double)dim_value(atom->args[1]) : first;
         }

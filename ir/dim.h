@@ -12,7 +12,7 @@
 #include "ir/support.h"
 
 enum {
-    MAX_RANK = 10, // Paddle's nine, and one for packed weights
+    MAX_RANK = 10, // a program's nine, and one for packed weights
     MAX_AXES = 2 * MAX_RANK,
     MAX_DEGREE = 14,
 };
@@ -52,7 +52,7 @@ typedef struct Atom {
     bool is_opaque;
     const Dim *args[3];
     const char *name;  // of a symbol
-    const char *input; // the input that has this symbol as an extent
+    const char *input; // the input that has this symbol as its extent along `axis`
     Facts facts;
     const Dim *dim;          // that is just this atom
     const struct Atom *self; // the `atoms` of a term that has no other

@@ -4,10 +4,9 @@
 #include <string.h>
 
 static const struct {
-    const char *name, *paddle_name;
+    const char *name, *long_name;
     int size;
-    uint64_t paddle_code;
-} table[] = {{"none", "", 0, UINT64_MAX},
+} table[] = {{"none", "", 0},
 #define X(id, ...) {__VA_ARGS__},
              DTYPES(X)
 #undef X
@@ -19,14 +18,7 @@ int dtype_size(DType dtype) { return table[dtype].size; }
 
 DType dtype_from_name(const char *name) {
     for (int i = 1; i < COUNT(table); i++)
-        if (text_equal(name, table[i].name) || text_equal(name, table[i].paddle_name))
-            return (DType)i;
-    return DT_NONE;
-}
-
-DType dtype_from_paddle_code(uint64_t code) {
-    for (int i = 1; i < COUNT(table); i++)
-        if (table[i].paddle_code == code)
+        if (text_equal(name, table[i].name) || text_equal(name, table[i].long_name))
             return (DType)i;
     return DT_NONE;
 }

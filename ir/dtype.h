@@ -3,18 +3,18 @@
 
 #include "ir/support.h"
 
-// identifier, short name, Paddle's name, bytes, code in a .pdiparams file
+// identifier, short name, long name, bytes
 #define DTYPES(X)                                                                                                      \
-    X(BOOL, "b", "bool", 1, 0)                                                                                         \
-    X(U8, "u8", "uint8", 1, 20)                                                                                        \
-    X(I8, "i8", "int8", 1, 21)                                                                                         \
-    X(I16, "i16", "int16", 2, 1)                                                                                       \
-    X(I32, "i32", "int32", 4, 2)                                                                                       \
-    X(I64, "i64", "int64", 8, 3)                                                                                       \
-    X(F16, "f16", "float16", 2, 4)                                                                                     \
-    X(BF16, "bf16", "bfloat16", 2, 22)                                                                                 \
-    X(F32, "f32", "float32", 4, 5)                                                                                     \
-    X(F64, "f64", "float64", 8, 6)
+    X(BOOL, "b", "bool", 1)                                                                                            \
+    X(U8, "u8", "uint8", 1)                                                                                            \
+    X(I8, "i8", "int8", 1)                                                                                             \
+    X(I16, "i16", "int16", 2)                                                                                          \
+    X(I32, "i32", "int32", 4)                                                                                          \
+    X(I64, "i64", "int64", 8)                                                                                          \
+    X(F16, "f16", "float16", 2)                                                                                        \
+    X(BF16, "bf16", "bfloat16", 2)                                                                                     \
+    X(F32, "f32", "float32", 4)                                                                                        \
+    X(F64, "f64", "float64", 8)
 
 typedef enum {
     DT_NONE,
@@ -27,7 +27,6 @@ const char *dtype_name(DType dtype);
 int dtype_size(DType dtype);
 // Either spelling, or DT_NONE.
 DType dtype_from_name(const char *name);
-DType dtype_from_paddle_code(uint64_t code);
 
 static inline bool dtype_is_float(DType dtype) { return dtype >= DT_F16; }
 static inline bool dtype_is_half(DType dtype) { return dtype == DT_F16 || dtype == DT_BF16; }

@@ -355,3 +355,24 @@ Exprs op_expr_nodes(const Op *op) {
     }
     return *nodes;
 }
+
+static void collect_from_values(Arena *arena, const Values *values, Atoms *symbols) {
+    FOR_EACH (value, *values)
+        for (int i = 0; i < rank(*value); i++)
+            dim_collect_symbols(arena, extent(*value, i), symbols);
+}
+
+Atoms op_symbols(Arena *arena, const Op *op) {
+    Atoms symbols = {0};
+    collect_from_values(arena, &op->results, &symbols);
+    collect_from_values(arena, &op->operands, &symbols);
+    FOR_EACH (attr, op->attrs)
+        for (int i = 0; attr->kind == ATTR_LIST && i < attr->list.count; i++)
+            if (attr->list.items[i].kind == ATTR_DIM)
+                dim_collect_symbols(arena, attr->list.items[i].dim, &symbols);
+    Exprs nodes = op_expr_nodes(op);
+    FOR_EACH (node, nodes)
+        if ((*node)->kind == EXPR_DIM)
+            dim_collect_symbols(arena, (*node)->dim, &symbols);
+    return symbols;
+}

@@ -10,7 +10,7 @@
     X(DIM, "dim")       /* an i64 made of symbols and loop indices */                                                  \
     X(LOAD, "load")     /* an element of `tensor`; the arguments are its position */                                   \
     X(RESULT, "result") /* what the op has computed so far */                                                          \
-    X(STAGE, "stage")   /* in cuda.rows, the total of the reduction numbered `constant` */                             \
+    X(STAGE, "stage")   /* the total of the op's reduction numbered `constant` */                                      \
     X(CAST, "cast")     /* as scalar_convert */                                                                        \
     X(ABS, "abs")                                                                                                      \
     X(SQRT, "sqrt")                                                                                                    \
@@ -143,3 +143,5 @@ Exprs op_expr_nodes(const Op *op);
 // The lists above are kept for the module's life. These two serve an expression that may soon be replaced.
 Exprs expr_nodes_in(Arena *scratch, const Expr *expr);
 int expr_node_count(const Expr *expr);
+// The symbols that the op's extents and expressions use. An opaque atom stands for those within it.
+Atoms op_symbols(Arena *arena, const Op *op);

@@ -2,26 +2,8 @@
 #include "ir/infer.h"
 
 #include "ir/limits.h"
-#include "ir/paddle/family.h"
 #include "ir/print.h"
 #include "ir/signature.h"
-
-#include <string.h>
-
-static bool (*const inference[])(Op *) = {
-#define OP(id, name, operands, attributes, results, infer, lower) [OP_##id] = infer,
-#include "ir/ops.def"
-#undef OP
-};
-
-static Doubt inherited_doubt(const Op *op) {
-    Doubt doubt = DOUBT_NONE;
-    FOR_EACH (value, op->operands)
-        doubt = greater_doubt(doubt, *value ? (*value)->doubt : DOUBT_NONE);
-    FOR_EACH (block, op->blocks)
-        doubt = greater_doubt(doubt, inherited_doubt((*block)->last));
-    return doubt;
-}
 
 // Contents are unbounded integers, and narrower tensors wrap.
 static bool keep_contents_in_range(Op *op, Value *value) {
@@ -43,14 +25,27 @@ static bool check_result(Op *op, int index) {
     Value *value = result(op, index);
     if (value->type.kind == TYPE_NONE)
         return !value->users.count || op_error(op, "result '%s' is used, but serves only training and is not computed",
-                                               signature_name(&op->module->arena, signature_of(op)->results, index));
+                                               signature_name(&op->module->arena, op->kind->results, index));
     const Dim *bytes = value->type.kind == TYPE_TENSOR ? byte_count(value) : NULL;
     if (op->module->dims.overflowed)
         return op_error(op, "the size of %%%s is too large: it overflows 64 bits", value_name(value));
     if (bytes && dim_is_constant(bytes) && dim_value(bytes) > MAX_TENSOR_BYTES)
         return op_error(op, "the size of %%%s is too large: %ld bytes exceed the limit of %ld TiB for a tensor",
                         value_name(value), dim_value(bytes), MAX_TENSOR_BYTES >> 40);
-    return keep_contents_in_range(op, value) && check_declared_type(op, value, inherited_doubt(op));
+    return keep_contents_in_range(op, value) && (is_core(op) || op->module->dialect->check_declared(op, value));
+}
+
+// That of a plugin may go on after an error, or fail without one.
+static bool run_inference(Op *op) {
+    int errors = op->module->errors;
+    const Op *outer = op->module->focus;
+    op->module->focus = op;
+    bool inferred = !op->kind->infer || op->kind->infer(op);
+    op->module->focus = outer;
+    FOR_EACH (value, op->results)
+        inferred &= !op->kind->expand || (*value)->type.kind == TYPE_TENSOR;
+    return op->module->errors == errors &&
+           (inferred || op_error(op, "its plugin infers no type for a result, and does not say why"));
 }
 
 bool infer_op(Op *op) {
@@ -58,7 +53,7 @@ bool infer_op(Op *op) {
     FOR_EACH (value, op->results)
         if (!(*value)->is_read)
             (*value)->contents = NULL;
-    if (!op_check_operand_kinds(op) || !inference[op->kind](op))
+    if (!op_check_operand_kinds(op) || !run_inference(op))
         return false;
     for (int i = 0; i < op->results.count; i++)
         if (!check_result(op, i))
@@ -81,19 +76,6 @@ bool infer_block(Block *block) {
         if (!infer_op(op))
             return false;
     return true;
-}
-
-bool infer_plugin_op(Op *op) {
-    int errors = op->module->errors;
-    const Op *outer = op->module->focus;
-    op->module->focus = op;
-    bool inferred = op->plugin->infer(op);
-    op->module->focus = outer;
-    if (op->module->errors > errors)
-        return false;
-    FOR_EACH (value, op->results)
-        inferred &= (*value)->type.kind == TYPE_TENSOR;
-    return inferred || op_error(op, "its plugin infers no type for a result, and does not say why");
 }
 
 bool set_result(Op *op, int index, DType dtype, Shape shape) {
@@ -175,11 +157,9 @@ bool broadcast_shapes(Op *op, Shape a, Shape b, Shape *both) {
     return true;
 }
 
-static const char *operand_name(Op *op, int index) {
-    return signature_name(&op->module->arena, signature_of(op)->operands, index);
-}
+const char *operand_name(Op *op, int index) { return signature_name(&op->module->arena, op->kind->operands, index); }
 
-static bool refuse_operand(Op *op, int index, const char *wanted) {
+bool refuse_operand(Op *op, int index, const char *wanted) {
     return op_error(op, "operand '%s' is %s, but must %s", operand_name(op, index),
                     type_text(op->module, &operand(op, index)->type), wanted);
 }
@@ -227,80 +207,7 @@ bool resolve_axis(Op *op, int64_t given, int rank, int *axis) {
     return true;
 }
 
-Values list_items(const Value *list) { return defined_by(list, OP_COMBINE) ? list->op->operands : list->items; }
-
-static bool append_integers(Op *op, int index, Value *value, bool may_read, int most, Dims *integers) {
-    const Dim *count = element_count(value);
-    if (!dtype_is_index(dtype(value)) || rank(value) > 1 || !dim_is_constant(count) ||
-        dim_value(count) > most - integers->count)
-        return refuse_operand(op, index,
-                              arena_printf(&op->module->arena, "hold a fixed number of i32 or i64, %d at most", most));
-    if (!value->contents && may_read) {
-        value->is_read = true;
-        value->contents = NEW(&op->module->arena, const Dim *, dim_value(count));
-        for (int i = 0; i < dim_value(count); i++)
-            value->contents[i] = dim_late_symbol(&op->module->dims, INT64_MIN);
-    }
-    for (int i = 0; i < dim_value(count); i++) {
-        if (!value->contents || !(may_read || dim_is_constant(value->contents[i])))
-            return op_error(op, "operand '%s' must be a constant", operand_name(op, index));
-        PUSH(&op->module->arena, *integers, value->contents[i]);
-    }
-    return true;
-}
-
-// In a list of integers each tensor holds one, even if only the run can show that, as of counts[i:i + 1].
-static bool settle_as_single(Op *combine, int index) {
-    Value *item = operand(combine, index);
-    if (dim_is_constant(element_count(item)))
-        return true;
-    Builder b = builder_before(combine);
-    Op *reshape = build_op(&b, OP_RESHAPE);
-    op_add_operand(reshape, item);
-    attr_set(reshape, attr_of_ints(b.module, "shape", 1, (int64_t[]){1}));
-    op_set_operand(combine, index, op_add_result(reshape, (Type){0}));
-    return infer_new_op(reshape);
-}
-
-static bool integers_of(Op *op, int index, bool may_read, int most, Dims *integers) {
-    Value *value = operand(op, index);
-    // The translator from Paddle 2 makes a column of a list of single integers.
-    if (defined_by(value, OP_STACK) && rank(value) == 2 && dim_is(extent(value, 1), 1) && !attr_int(value->op, "axis"))
-        value = operand(value->op, 0);
-    for (int i = 0; defined_by(value, OP_COMBINE) && i < value->op->operands.count; i++)
-        if (!settle_as_single(value->op, i))
-            return false;
-    Values parts = value->type.kind == TYPE_LIST ? list_items(value) : (Values){&value, 1, 1};
-    *integers = (Dims){0};
-    FOR_EACH (part, parts)
-        if (!append_integers(op, index, *part, may_read, most, integers))
-            return false;
-    return true;
-}
-
-static bool integers_as_shape(Op *op, int index, bool may_read, Shape *integers) {
-    Dims all;
-    bool ok = integers_of(op, index, may_read, MAX_RANK - 1, &all);
-    *integers = shape_of(all.count, all.items);
-    return ok;
-}
-
-bool operand_integer_list(Op *op, int index, Dims *integers) {
-    return integers_of(op, index, true, MAX_LISTED, integers);
-}
-
-bool operand_integers(Op *op, int index, Shape *integers) { return integers_as_shape(op, index, true, integers); }
-
-bool operand_constants(Op *op, int index, Shape *integers) { return integers_as_shape(op, index, false, integers); }
-
-bool operand_axis(Op *op, int index, int rank, int *axis) {
-    Shape given;
-    *axis = 0;
-    if (!operand_constants(op, index, &given))
-        return false;
-    return given.rank == 1 ? resolve_axis(op, dim_value(given.dims[0]), rank, axis)
-                           : refuse_operand(op, index, "have one element");
-}
+Values list_items(const Value *list) { return has_trait(list->op, IS_LIST) ? list->op->operands : list->items; }
 
 const Dim **new_contents(Op *op) {
     Value *value = result(op, 0);

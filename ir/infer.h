@@ -4,18 +4,9 @@
 #include "ir/ir.h"
 
 MUST_CHECK bool infer_op(Op *op);
-// For a pd_op that inference itself has built.
+// For an op that inference or a pattern has built.
 MUST_CHECK bool infer_new_op(Op *op);
 MUST_CHECK bool infer_block(Block *block);
-// Compares a value's declared type with its inferred one.
-MUST_CHECK bool check_declared_type(Op *op, Value *value, Doubt inherited);
-// Whether Paddle did not know one of the extents in [from, to), though inference or --shape may have settled it.
-bool is_open_in_file(const Value *value, int from, int to);
-// Whether an integer operand is computed, so that Paddle took each of its elements for -1 as it declared the result.
-static inline bool is_computed_in_file(const Value *value) {
-    return value && !defined_by(value, OP_FULL) && !defined_by(value, OP_FULL_INT_ARRAY);
-}
-MUST_CHECK bool declared_input_type(Op *op, Type *type);
 
 // Returns true. A result that the program leaves out is skipped.
 bool set_result(Op *op, int index, DType dtype, Shape shape);
@@ -31,6 +22,9 @@ MUST_CHECK bool require_at_most(Op *op, const Dim *a, const Dim *b, const char *
 MUST_CHECK bool require_extents(Op *op, Shape extents); // none is negative
 MUST_CHECK bool broadcast_shapes(Op *op, Shape a, Shape b, Shape *both);
 
+const char *operand_name(Op *op, int index);
+// Reports what the operand "must ...", and returns false.
+bool refuse_operand(Op *op, int index, const char *wanted);
 MUST_CHECK bool require_rank(Op *op, int index, int lowest, int highest);
 MUST_CHECK bool require_dtype(Op *op, int index, bool allowed, const char *wanted);
 MUST_CHECK bool require_real(Op *op, int index);
@@ -39,16 +33,8 @@ MUST_CHECK bool require_one_element(Op *op, int index);
 // `count` values, each at least `lowest`, and none so large that arithmetic on it could overflow.
 MUST_CHECK bool require_ints(Op *op, const char *attribute, int count, int64_t lowest);
 
-// A negative axis counts from the end. Rank 0 accepts 0 and -1, as in Paddle.
+// A negative axis counts from the end. Rank 0 accepts 0 and -1.
 MUST_CHECK bool resolve_axis(Op *op, int64_t given, int rank, int *axis);
-// The integers that an operand holds, as a tensor or a list. Those that inference does not know are read at run time.
-MUST_CHECK bool operand_integers(Op *op, int index, Shape *integers);
-// The same, where there may be more than a tensor has axes.
-enum { MAX_LISTED = 256 };
-MUST_CHECK bool operand_integer_list(Op *op, int index, Dims *integers);
-// As operand_integers, where they decide a rank or an axis and so must be known now.
-MUST_CHECK bool operand_constants(Op *op, int index, Shape *integers);
-MUST_CHECK bool operand_axis(Op *op, int index, int rank, int *axis);
 // The tensors of a list.
 Values list_items(const Value *list);
 

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-Module *module_create(const char *path, FILE *diagnostics) {
+Module *module_create(const char *path, const Dialect *dialect, const Map *op_kinds) {
     Arena arena = {0};
     Module *module = NEW(&arena, Module, 1);
     module->body = NEW(&arena, Block, 1);
     module->path = arena_copy_text(&arena, path, strlen(path));
-    module->diagnostics = diagnostics;
+    module->dialect = dialect;
+    module->op_kinds = op_kinds;
     module->arena = arena;
     module->dims.arena = &module->arena;
     return module;
@@ -17,6 +18,7 @@ Module *module_create(const char *path, FILE *diagnostics) {
 void module_destroy(Module *module) {
     FOR_EACH (allocation, module->allocations)
         free(*allocation);
+    arena_free(&module->scratch);
     Arena arena = module->arena;
     arena_free(&arena);
 }
@@ -28,31 +30,33 @@ void *module_allocate(Module *module, size_t size) {
     return data;
 }
 
-typedef struct {
-    Arena scratch;
-    Map data;
-} Used;
-
-static bool mark_data(Op *op, void *context) {
-    Used *used = context;
-    const void *data = op->kind == OP_CORE_CONSTANT ? attr_find(op, "data")->data : op->weights;
-    if (data)
-        map_put_pointer(&used->scratch, &used->data, data, op);
-    return true;
-}
-
 void module_release_unused_data(Module *module) {
-    Used used = {0};
-    walk_ops(module->body, mark_data, &used);
+    Arena scratch = {0};
+    Map used = {0};
+    Ops ops = list_ops(&scratch, module->body, 0);
+    FOR_EACH (op, ops) {
+        if ((*op)->weights)
+            map_put_pointer(&scratch, &used, (*op)->weights, *op);
+        FOR_EACH (attr, (*op)->attrs)
+            if (attr->kind == ATTR_DATA)
+                map_put_pointer(&scratch, &used, attr->data, *op);
+    }
     int kept = 0;
     FOR_EACH (allocation, module->allocations) {
-        if (map_find_pointer(&used.data, *allocation))
+        if (map_find_pointer(&used, *allocation))
             module->allocations.items[kept++] = *allocation;
         else
             free(*allocation);
     }
     module->allocations.count = kept;
-    arena_free(&used.scratch);
+    arena_free(&scratch);
+}
+
+void *find_table(Arena *arena, Map *tables, const char *name, size_t size) {
+    void *table = map_find_text(tables, name);
+    if (!table)
+        map_put_text(arena, tables, name, table = arena_allocate(arena, size));
+    return table;
 }
 
 bool walk_ops(Block *block, bool (*visit)(Op *op, void *context), void *context) {
@@ -64,6 +68,21 @@ bool walk_ops(Block *block, bool (*visit)(Op *op, void *context), void *context)
                 return false;
     }
     return true;
+}
+
+static void collect_ops(Arena *arena, Block *block, unsigned traits, Ops *ops) {
+    FOR_OPS (op, block) {
+        if (!traits || has_trait(op, traits))
+            PUSH(arena, *ops, op);
+        FOR_EACH (inner, op->blocks)
+            collect_ops(arena, *inner, traits, ops);
+    }
+}
+
+Ops list_ops(Arena *arena, Block *block, unsigned traits) {
+    Ops ops = {0};
+    collect_ops(arena, block, traits, &ops);
+    return ops;
 }
 
 bool block_encloses(const Block *outer, const Block *inner) {
@@ -104,6 +123,20 @@ Op *sole_user(const Value *value) {
         if (*user != value->users.items[0])
             return NULL;
     return value->users.count ? value->users.items[0] : NULL;
+}
+
+Value *used_result(const Op *op) {
+    FOR_EACH (value, op->results)
+        if ((*value)->users.count)
+            return *value;
+    return NULL;
+}
+
+bool is_state(const Value *value) {
+    FOR_EACH (user, value->users)
+        if (is_store(*user) && operand(*user, 1) == value)
+            return true;
+    return false;
 }
 
 Attr *attr_find(const Op *op, const char *name) {

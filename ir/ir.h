@@ -4,12 +4,9 @@
 #include "ir/dtype.h"
 #include "ir/shape.h"
 
-#include <stdio.h>
-
 typedef struct Block Block;
-typedef struct PluginOp PluginOp;
-typedef VEC(const PluginOp *) PluginOps;
-// Plugins hold these four as opaque types, by the names of their structs.
+// irc_pass.h has these five as opaque types, by the names of their structs.
+typedef struct irc_rewriter Builder;
 typedef struct irc_module Module;
 typedef struct irc_op Op;
 typedef struct irc_value Value;
@@ -21,6 +18,9 @@ typedef struct Location {
     const char *op_name, *struct_name; // of the op that the user wrote, however far it has been lowered
     const struct Location *merged;     // where ops were fused: the two locations, the earlier first
 } Location;
+static inline int location_number(const Location *location) {
+    return location->line ? location->line : location->position;
+}
 
 typedef enum { TYPE_NONE, TYPE_TENSOR, TYPE_LIST, TYPE_ARRAY, TYPE_UNSUPPORTED } TypeKind;
 
@@ -37,32 +37,24 @@ typedef struct Type {
 static inline Type tensor_type(DType dtype, Shape shape) { return (Type){TYPE_TENSOR, dtype, .shape = shape}; }
 bool type_equal(const Type *a, const Type *b);
 
-typedef enum { PLACE_HOST, PLACE_GPU } Place;
-
+typedef VEC(Op *) Ops;
 typedef VEC(Value *) Values;
 typedef VEC(const Dim *) Dims;
-
-// In rising order. Paddle declares the types in a loop by its first turn, so those that follow from a value that grows
-// have stale extents.
-typedef enum { DOUBT_NONE, DOUBT_STALE_EXTENTS, DOUBT_MISDECLARED } Doubt;
-static inline Doubt greater_doubt(Doubt a, Doubt b) { return a > b ? a : b; }
 
 struct irc_value {
     Op *op; // null for a block's argument
     Block *block;
     const char *name;
-    VEC(Op *) users;    // once for each use
-    int latest_dropped; // an index into the users
-    Place place;
+    VEC(Op *) users;      // once for each use
+    int latest_dropped;   // an index into the users
+    bool is_read;         // its contents are symbols, which the run reads from the tensor
     Type type;            // inferred
     const Type *declared; // what the file says, if anything
-    Doubt doubt;          // about the declared type, and those of all that is computed from this value
-    uint32_t pinned_axes; // of an input: those that the file leaves open and --shape settles
+    const char *memory;   // the memory that it lies in, if that is not the usual one; text has it before the type
 
     // The elements of a small integer tensor, where inference knows them; this is how shape arithmetic is followed.
     const Dim **contents;
-    bool is_read;        // the contents are symbols, which the run reads from the tensor
-    Values items;        // of a list that a split makes, its tensors, which are no op's results; see also array.h
+    Values items;        // of a list that a split makes, its tensors, which are no op's results; of an array, its parts
     const Dim **symbols; // see bound_symbol
 };
 
@@ -81,7 +73,7 @@ typedef enum {
 typedef struct Attr {
     const char *name;
     AttrKind kind;
-    bool is_rounded; // a real whose text may have lost digits; see lost_digits.h
+    bool is_rounded; // a real whose text may have lost digits; see may_have_lost_digits
     union {
         int64_t integer;
         double real;
@@ -94,12 +86,53 @@ typedef struct Attr {
 } Attr;
 typedef VEC(Attr) Attrs;
 
-typedef enum {
-    OP_UNKNOWN,
-#define OP(id, ...) OP_##id,
-#include "ir/ops.def"
-#undef OP
+// What code may ask about an op that it does not know.
+enum {
+    IS_INPUT = 1 << 0,     // with the attribute `name`
+    IS_OUTPUT = 1 << 1,    //
+    IS_PARAMETER = 1 << 2, // it has `weights`
+    IS_STORE = 1 << 3,     // it keeps its first operand for the next run, as the value of its second
+    IS_BRANCH = 1 << 4,    // it takes a condition, and has two blocks
+    IS_LOOP = 1 << 5,      // it takes a condition and the values that it carries, and its block yields the same
+    IS_YIELD = 1 << 6,     //
+    IS_LIST = 1 << 7,      // its result is the list of its operands
+    IS_FILL = 1 << 8,      // each element is its attribute `value`
+    HAS_EFFECT = 1 << 9,   // it stays though nothing uses it
+    IS_CORE = 1 << 10,     // it is lowered: it carries its types, and its expressions load its further operands
+    FIRST_CORE_TRAIT = 1 << 11,
+    IS_CONTROL_FLOW = IS_BRANCH | IS_LOOP | IS_YIELD,
+    IS_BOUNDARY = IS_INPUT | IS_OUTPUT | IS_STORE,
+    IS_STRUCTURE = IS_BOUNDARY | IS_CONTROL_FLOW | IS_PARAMETER | IS_LIST | HAS_EFFECT,
+};
+
+// Sets the types of an op's results, or checks those of a core op; see infer.h. Returns false after an error.
+typedef bool Inference(Op *op);
+// Builds core ops before the op and returns its first result, or null after an error.
+typedef Value *Lowering(Builder *b, Op *op);
+
+// The description of an op. signature.h explains the three lists, and has the macro that defines one.
+typedef struct {
+    const char *name, *operands, *attributes, *results;
+    Inference *infer; // null where there is nothing to do, as is the next
+    Lowering *lower;
+    unsigned traits;
+    bool (*expand)(Builder *b, Op *op, void *context); // in place of `lower`: a pattern that may build ops of any kind
+    Shape (*steps)(const Op *op); // of a kernel: the loops that each element of the result takes, if any
+    const char *source_name;      // of a core op that another dialect has as well: patterns match it by that name too
 } OpKind;
+
+// The habits of the files in which a program came.
+typedef struct {
+    // Gives a newly read op its kind, from a name in any spelling.
+    void (*identify)(Op *op, const char *name);
+    // An op that stands for the number or the list that a file gives as an attribute in place of an operand.
+    Value *(*build_literal)(Builder *b, Attr value);
+    // Compares a result's declared type with its inferred one.
+    bool (*check_declared)(Op *op, Value *value);
+    void (*note_replacement)(const Value *value, Value *replacement);
+    const char *inert_attributes; // that any op may have, and that have no bearing on its results
+    const char *array_type;       // as it is printed
+} Dialect;
 
 typedef enum { CHECK_EQUAL, CHECK_AT_MOST, CHECK_BROADCASTS } Relation;
 
@@ -112,20 +145,14 @@ typedef struct {
 } Check;
 
 struct irc_op {
-    OpKind kind;
+    const OpKind *kind;
     const char *name;
-    const PluginOp *plugin; // of OP_PLUGIN
     Location location;
     Values operands, results; // an absent operand is null
     Attrs attrs;
     VEC(Block *) blocks; // one for each region
     VEC(Check) checks;
-    bool writes_operand;     // the in-place form, such as `scale_`
-    uint32_t doubted_axes;   // of the first result: those that Paddle is known to misdeclare
-    uint32_t doubted_dtypes; // the results whose dtypes it is known to misdeclare
-    uint32_t doubted_types;  // those whose declared types mean nothing at all
-    uint64_t needed_by;      // a set of outputs; see find_needs
-    const void *weights;     // of a parameter
+    const void *weights; // of a parameter
     Module *module;
     Block *block; // null once erased
     Op *previous, *next;
@@ -146,26 +173,30 @@ struct irc_module {
     Block *body;
     VEC(void *) allocations;
     const char *path, *source; // the text is kept for diagnostics
-    FILE *diagnostics;
-    int errors;    // reported so far
-    int64_t edits; // grows with each change to the ops
-    PluginOps plugin_ops;
-    const char *pass; // the one that is running
-    bool explains;    // it is to say why each pattern declines
-    const Op *focus;  // the op that a plugin or a pattern is working on
+    const Dialect *dialect;
+    const Map *op_kinds; // by name
+    int errors;          // reported so far
+    bool is_quiet;       // they are only counted
+    int64_t edits;       // grows with each change to the ops
     int64_t next_name;
     bool is_lowered; // to core ops, whose extents may name symbols that no operand of theirs brings
-    bool lacks_data; // it was read from text that leaves out the data of a constant
-    bool retype;     // take inferred types over declared ones
-    bool warned_of_misdeclaration;
+    const Op *focus; // the op that an inference or a pattern is working on
+    Arena scratch;   // emptied after each pass
+    Map tables, pass_tables;
 };
 
-Module *module_create(const char *path, FILE *diagnostics);
+Module *module_create(const char *path, const Dialect *dialect, const Map *op_kinds);
 void module_destroy(Module *module);
 // Zeroed memory for tensor data, or null if there is not enough.
 void *module_allocate(Module *module, size_t size);
 // Frees the tensor data that no op refers to.
 void module_release_unused_data(Module *module);
+
+// What a dialect or a pass learns, it keeps in a struct of its own, which these give it, zeroed at first. The second
+// lasts until the pass ends.
+#define MODULE_TABLE(module, type) ((type *)find_table(&(module)->arena, &(module)->tables, #type, sizeof(type)))
+#define PASS_TABLE(module, type) ((type *)find_table(&(module)->scratch, &(module)->pass_tables, #type, sizeof(type)))
+void *find_table(Arena *arena, Map *tables, const char *name, size_t size);
 
 // Diagnostics. Those for errors return false, so that a caller can return them.
 bool error_at(Module *module, Location location, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -181,7 +212,10 @@ const char *message_literal(Arena *arena, const char *text);
 const char *runtime_name(const Op *op);
 // Records that `op` now also does the work of the op at `other`. Messages keep pointing where they did.
 void op_absorb_location(Op *op, Location other);
-// The ops that the user wrote and that this one came from, as "conv2d:12 relu:14", by line or position.
+// The ops that the user wrote and that this one came from.
+typedef VEC(const Location *) Locations;
+Locations op_sources(Arena *arena, const Op *op);
+// The first few of them, as "conv2d:12 relu:14".
 const char *sources_text(const Op *op);
 
 // The loop variable may be erased or moved in the body. Ops that the body inserts next to it are not visited.
@@ -191,6 +225,8 @@ const char *sources_text(const Op *op);
 
 // Calls `visit` on every op in program order, an op before those inside it, until it returns false.
 bool walk_ops(Block *block, bool (*visit)(Op *op, void *context), void *context);
+// The ops that have any of the traits, or all if that is 0, in the same order.
+Ops list_ops(Arena *arena, Block *block, unsigned traits);
 bool block_encloses(const Block *outer, const Block *inner);
 
 static inline Value *operand(const Op *op, int index) {
@@ -203,15 +239,21 @@ static inline Shape shape(const Value *value) { return value->type.shape; }
 static inline int rank(const Value *value) { return value->type.shape.rank; }
 static inline DType dtype(const Value *value) { return value->type.dtype; }
 static inline const Dim *extent(const Value *value, int axis) { return value->type.shape.dims[axis]; }
-static inline bool is_input(const Op *op) {
-    return op->kind == OP_DATA || op->kind == OP_FEED || op->kind == OP_CORE_INPUT;
+static inline bool has_trait(const Op *op, unsigned any) { return op && op->kind->traits & any; }
+static inline bool is_input(const Op *op) { return has_trait(op, IS_INPUT); }
+static inline bool is_output(const Op *op) { return has_trait(op, IS_OUTPUT); }
+static inline bool is_store(const Op *op) { return has_trait(op, IS_STORE); }
+static inline bool is_branch(const Op *op) { return has_trait(op, IS_BRANCH); }
+static inline bool is_loop(const Op *op) { return has_trait(op, IS_LOOP); }
+static inline bool is_yield(const Op *op) { return has_trait(op, IS_YIELD); }
+static inline bool is_core(const Op *op) { return has_trait(op, IS_CORE); }
+static inline bool is_any_of(const Op *op, const OpKind *const *kinds) {
+    while (*kinds && *kinds != op->kind)
+        kinds++;
+    return *kinds;
 }
-static inline bool is_output(const Op *op) {
-    return op->kind == OP_FETCH || op->kind == OP_SHADOW_OUTPUT || op->kind == OP_CORE_OUTPUT;
-}
-// Whether the op keeps its first operand for the next run, as the value of its second.
-static inline bool is_store(const Op *op) { return op->kind == OP_SET_PARAMETER || op->kind == OP_CORE_STORE; }
-static inline bool defined_by(const Value *value, OpKind kind) { return value->op && value->op->kind == kind; }
+#define IS_ANY_OF(op, ...) is_any_of(op, (const OpKind *[]){__VA_ARGS__, NULL})
+static inline bool defined_by(const Value *value, const OpKind *kind) { return value->op && value->op->kind == kind; }
 // The extent along `axis` if this value brings it into the program, and otherwise null.
 static inline const Dim *bound_symbol(const Value *value, int axis) {
     return value->symbols ? value->symbols[axis] : NULL;
@@ -224,8 +266,12 @@ const Dim *byte_count(const Value *value);
 const char *value_name(Value *value);
 // The op that is the value's only user, however often it uses it.
 Op *sole_user(const Value *value);
+// The first of the op's results that has a user, or null.
+Value *used_result(const Op *op);
+// Whether the value is a parameter that the program writes.
+bool is_state(const Value *value);
 
-// Attributes. The typed getters are for verified ops, which have every attribute of their table row.
+// Attributes. The typed getters are for verified ops, which have every attribute of their kind.
 Attr *attr_find(const Op *op, const char *name);
 void attr_set(Op *op, Attr attr);
 void attr_remove(Op *op, const char *name);
@@ -236,6 +282,11 @@ static inline const Expr *attr_expr(const Op *op, const char *name) { return att
 static inline int attr_count(const Op *op, const char *name) { return attr_find(op, name)->list.count; }
 static inline const Attr *attr_item(const Op *op, const char *name, int index) {
     return &attr_find(op, name)->list.items[index];
+}
+// A list's items, or else the attribute itself, if there is one.
+static inline Attrs attr_items(Attr *attr) {
+    return attr && attr->kind == ATTR_LIST ? (Attrs){attr->list.items, attr->list.count, 0}
+                                           : (Attrs){attr, attr != NULL, 0};
 }
 static inline double attr_number(const Attr *attr) {
     return attr->kind == ATTR_REAL ? attr->real : (double)attr->integer;

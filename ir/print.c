@@ -1,11 +1,10 @@
 #include "ir/print.h"
 
 #include "ir/formula.h"
-#include "ir/paddle/lost_digits.h"
 #include "ir/signature.h"
 
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 // The data of a larger constant is printed only on request.
 enum { MOST_ELEMENTS_SHOWN = 16 };
@@ -18,6 +17,23 @@ typedef struct {
     FormulaPrinter formulas;
 } Printer;
 
+bool may_have_lost_digits(const char *spelling) {
+    if (!strstr(spelling, "e+"))
+        return false;
+    char printed[32];
+    snprintf(printed, sizeof printed, "%g", strtod(spelling, NULL));
+    return text_equal(printed, spelling);
+}
+
+// The number as text that reads back exactly, and does not look rounded.
+static const char *exact_real_text(Arena *arena, double number) {
+    const char *text = real_text(arena, number), *plus = strchr(text, '+');
+    if (!may_have_lost_digits(text))
+        return text;
+    return fabs(number) < 1e15 ? arena_printf(arena, "%.1f", number)
+                               : arena_printf(arena, "%.*s%s", (int)(plus - text), text, plus + 1);
+}
+
 static const char *spell_dim(Printer *p, const Dim *dim) {
     return p->extents == EXACT_EXTENTS ? formula_of_dim(&p->formulas, dim) : dim_text(dim);
 }
@@ -28,7 +44,9 @@ static const char *spell_type(Printer *p, const Type *type) {
     switch (type->kind) {
     case TYPE_NONE: return "<<NULL TYPE>>";
     case TYPE_UNSUPPORTED: return type->spelling;
-    case TYPE_ARRAY: return arena_printf(arena, "pd_op.tensor_array<%s>", type->dtype ? dtype_name(type->dtype) : "");
+    case TYPE_ARRAY:
+        return arena_printf(arena, "%s<%s>", p->module->dialect->array_type,
+                            type->dtype ? dtype_name(type->dtype) : "");
     case TYPE_LIST:
         FOR_EACH (item, type->items)
             text = text_append(arena, text, ",", spell_type(p, *item));
@@ -71,15 +89,15 @@ static void print_data(Printer *p, const Value *value, const void *data) {
     fputc(']', p->out);
 }
 
-// Paddle escapes nothing but quotes.
-static void print_paddle_string(const char *text, FILE *out) {
+// Outside core ops, nothing is escaped but quotes.
+static void print_plain_string(const char *text, FILE *out) {
     fputc('"', out);
     for (; *text; text++)
         fprintf(out, "%s%c", *text == '"' ? "\\" : "", *text);
     fputc('"', out);
 }
 
-// `op` may be null for the kinds of attribute that pd_ops have.
+// `op` may be null for an attribute that is no expression or data.
 static void print_attr_value(Printer *p, const Op *op, const Attr *attr) {
     FILE *out = p->out;
     switch (attr->kind) {
@@ -94,7 +112,7 @@ static void print_attr_value(Printer *p, const Op *op, const Attr *attr) {
         if (op && is_core(op))
             fputs(quoted_text(&p->module->arena, attr->text), out);
         else
-            print_paddle_string(attr->text, out);
+            print_plain_string(attr->text, out);
         break;
     case ATTR_LIST:
         fputc('[', out);
@@ -125,7 +143,7 @@ static void print_values(Printer *p, const Values *values, int first) {
 }
 
 static void print_type_of(Printer *p, const Value *value) {
-    fprintf(p->out, "%s%s", value && value->place == PLACE_GPU ? "gpu_" : "",
+    fprintf(p->out, "%s%s%s", value && value->memory ? value->memory : "", value && value->memory ? "_" : "",
             spell_type(p, value ? &value->type : &(Type){0}));
 }
 
@@ -160,18 +178,18 @@ static void print_op(Printer *p, const Op *op, int depth) {
     fprintf(out, "%*s(", 4 * depth, "");
     print_values(p, &op->results, 0);
     fprintf(out, ") = \"%s\" (", op->name);
-    if (op->kind == OP_WHILE)
+    if (is_loop(op))
         fprintf(out, "cond=%%%s, inputs=", value_name(operand(op, 0)));
-    print_values(p, &op->operands, op->kind == OP_WHILE);
+    print_values(p, &op->operands, is_loop(op));
     fputc(')', out);
-    if (op->kind != OP_WHILE)
+    if (!is_loop(op))
         print_attrs(p, op);
     if (!op->blocks.count) {
         fputs(" : (", out);
         print_types(p, &op->operands);
         fputc(')', out);
     }
-    if (op->kind != OP_WHILE) {
+    if (!is_loop(op)) {
         fputs(op->results.count ? " -> " : " ->", out);
         print_types(p, &op->results);
     }
@@ -207,9 +225,9 @@ static void print_block(Printer *p, const Block *block, int depth) {
 static void name_apart(Map *taken, Values values) {
     FOR_EACH (each, values) {
         Value *value = *each;
-        if (value->name && map_find(taken, value->name, strlen(value->name)))
+        if (value->name && map_find_text(taken, value->name))
             value->name = NULL;
-        map_put(&module_of(value)->arena, taken, value_name(value), strlen(value_name(value)), value);
+        map_put_text(&module_of(value)->arena, taken, value_name(value), value);
     }
 }
 

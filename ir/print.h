@@ -1,7 +1,9 @@
-// The text form, which reads back as the same module. A pd_op module prints as Paddle 3 does, but with exact floats.
+// The text form, which reads back as the same module. Floats are exact.
 #pragma once
 
 #include "ir/ir.h"
+
+#include <stdio.h>
 
 // Without `shows_all_data`, a large constant prints as `<data>`.
 void print_module(Module *module, bool shows_all_data, FILE *out);
@@ -11,4 +13,6 @@ void name_values(Module *module);
 const char *type_text(Module *module, const Type *type);
 // With -1 for each of them.
 const char *open_type_text(Module *module, const Type *type);
+// Whether the number is spelled as %g spells one of a million or more, which is to six digits.
+bool may_have_lost_digits(const char *spelling);
 const char *attr_value_text(Module *module, const Attr *attr);

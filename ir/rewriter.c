@@ -23,11 +23,16 @@ static void unlink_op(Op *op) {
     op->module->edits++;
 }
 
-Op *build_op(Builder *builder, OpKind kind) {
+Op *build_op(Builder *builder, const OpKind *kind) {
     Op *op = NEW(&builder->module->arena, Op, 1);
-    *op = (Op){kind, op_signature(kind)->name, .location = builder->location, .module = builder->module};
+    *op = (Op){kind, kind->name, .location = builder->location, .module = builder->module};
     link_op(op, builder->block, builder->before);
     return op;
+}
+
+void op_set_kind(Op *op, const OpKind *kind) {
+    op->kind = kind;
+    op->name = kind->name;
 }
 
 Value *op_add_result(Op *op, Type type) {
@@ -80,10 +85,9 @@ static void drop_operand(Op *op, int index) {
 }
 
 void op_drop_result(Op *op, int index) {
-    bool is_loop = op->kind == OP_WHILE;
     FOR_EACH (block, op->blocks)
-        drop_operand((*block)->last, index + is_loop);
-    if (is_loop) {
+        drop_operand((*block)->last, index + is_loop(op));
+    if (is_loop(op)) {
         drop_operand(op, index + 1);
         drop_value(&op->blocks.items[0]->args, index);
     }
@@ -120,7 +124,7 @@ static void add_loaded_operands(Op *op, int named, const Expr *expr) {
 
 void op_set_expr(Op *op, const char *name, const Expr *expr) {
     attr_set(op, (Attr){name, ATTR_EXPR, .expr = expr});
-    int named = named_operand_count(op->kind);
+    int named = named_operand_count(op);
     op_truncate_operands(op, named);
     FOR_EACH (attr, op->attrs)
         if (attr->kind == ATTR_EXPR && attr->expr->loads)
@@ -137,35 +141,6 @@ void abandon_trial(Trial trial) {
     while (last_built(&trial.builder) != trial.previous)
         op_erase(last_built(&trial.builder));
     trial.builder.module->edits = trial.edits;
-}
-
-static void note_copy(Arena *arena, Map *copies, const Value *value, Value *copy) {
-    copy->name = value->name;
-    copy->type = value->type; // a parameter's comes from its weights
-    copy->declared = value->declared;
-    copy->doubt = value->doubt;
-    map_put_pointer(arena, copies, value, copy);
-}
-
-void copy_ops(const Block *from, Block *to, Arena *arena, Map *copies) {
-    FOR_OPS (op, from) {
-        Op *copy = build_op(&(Builder){op->module, to, NULL, op->location}, op->kind);
-        copy->name = op->name;
-        copy->plugin = op->plugin;
-        copy->weights = op->weights;
-        FOR_EACH (attr, op->attrs)
-            attr_set(copy, *attr);
-        FOR_EACH (value, op->operands)
-            op_add_operand(copy, map_find_pointer(copies, *value) ? map_find_pointer(copies, *value) : *value);
-        FOR_EACH (block, op->blocks) {
-            Block *inner = op_add_block(copy);
-            FOR_EACH (arg, (*block)->args)
-                note_copy(arena, copies, *arg, block_add_arg(inner));
-            copy_ops(*block, inner, arena, copies);
-        }
-        FOR_EACH (value, op->results)
-            note_copy(arena, copies, *value, op_add_result(copy, (Type){0}));
-    }
 }
 
 void op_move_before(Op *op, Op *place) {
@@ -222,9 +197,4 @@ void replace_uses(Value *value, Value *replacement) {
         replacement->name = value->name;
     while (value != replacement && value->users.count)
         replace_use(value->users.items[value->users.count - 1], value, replacement);
-}
-
-void replace_op(Op *op, Value *replacement) {
-    replace_uses(result(op, 0), replacement);
-    op_erase(op);
 }

@@ -1,20 +1,22 @@
-// The only way to edit the IR. It keeps the use lists true.
+// The only way to edit the IR. It keeps the use lists true. A Builder is the irc_rewriter of irc_pass.h, whose
+// functions add the checks that make a pattern's mistakes errors.
 #pragma once
 
 #include "ir/ir.h"
 
 // Where new ops go, and whose location they take.
-typedef struct {
+struct irc_rewriter {
     Module *module;
     Block *block;
     Op *before; // null for the end of the block
     Location location;
-} Builder;
+};
 
 static inline Builder builder_before(Op *op) { return (Builder){op->module, op->block, op, op->location}; }
 static inline Builder builder_after(Op *op) { return (Builder){op->module, op->block, op->next, op->location}; }
 
-Op *build_op(Builder *builder, OpKind kind);
+Op *build_op(Builder *builder, const OpKind *kind);
+void op_set_kind(Op *op, const OpKind *kind);
 Value *op_add_result(Op *op, Type type);
 void op_add_operand(Op *op, Value *value);
 void op_set_operand(Op *op, int index, Value *value);
@@ -37,10 +39,6 @@ typedef struct {
 Trial begin_trial(const Builder *builder);
 void abandon_trial(Trial trial);
 
-// Appends to `to` a copy of each pd_op of `from`, as it was before inference. `copies` maps a value to the one that the
-// copies use in its place, and gains those that they define.
-void copy_ops(const Block *from, Block *to, Arena *arena, Map *copies);
-
 void op_move_before(Op *op, Op *place);
 // The op's results must be unused.
 void op_erase(Op *op);
@@ -51,5 +49,3 @@ typedef Value *OperandChoice(Value *value, void *context);
 void replace_operands(Op *user, OperandChoice *choose, void *context);
 // `replacement` also takes over the name, unless it has one.
 void replace_uses(Value *value, Value *replacement);
-// Replaces the op's one result and erases it.
-void replace_op(Op *op, Value *replacement);

@@ -7,21 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Signature table[] = {
-    {"", "...", "", "..."},
-#define OP(id, name, operands, attributes, results, ...) {name, operands, attributes, results},
-#include "ir/ops.def"
-#undef OP
-};
+const OpKind OP_UNKNOWN[1] = {{"", "...", "", .results = "..."}};
 
-// Attributes that Paddle hangs on any op and that have no bearing on its results.
-static const char inert_attributes[] =
-    "stop_gradient persistable is_persistable is_persisable trainable is_distributed is_parameter need_clip "
-    "struct_name place op_name kernel_name kernel_key is_inplace origin_id op_role op_role_var op_device op_namescope "
-    "op_callstack op_dist_attr chunk_id sym_shape_str use_cudnn use_mkldnn use_onednn with_quant_attr "
-    "__force_backend__ no_skip_inplace fake_false_branch";
-
-const Signature *op_signature(OpKind kind) { return &table[kind]; }
+const OpKind *op_kind_named(const Module *module, const char *name) {
+    const OpKind *kind = map_find_text(module->op_kinds, name);
+    return kind ? kind : OP_UNKNOWN;
+}
 
 // Steps `cursor` over one blank-separated field of a signature; the length is 0 at the end.
 typedef struct {
@@ -48,86 +39,36 @@ int signature_count(const char *names) {
     return count;
 }
 
-int named_operand_count(OpKind kind) { return signature_count(table[kind].operands); }
-
 const char *signature_name(Arena *arena, const char *names, int index) {
     while (index-- > 0)
         next_field(&names);
     return field_name(arena, next_field(&names));
 }
 
-int written_operand(const Op *op, int result_index) {
-    const Signature *signature = op_signature(op->kind);
-    if (!op->writes_operand || !strchr(signature->results, '='))
-        return op->writes_operand && result_index == 0 ? 0 : -1;
+Value *written_operand(const Op *op, int result_index) {
+    const OpKind *signature = op->kind;
+    if (!strchr(signature->results, '='))
+        return result_index == 0 ? operand(op, 0) : NULL;
     Arena *arena = &op->module->arena;
     const char *cursor = signature->results;
     Field field = next_field(&cursor);
     while (result_index-- > 0)
         field = next_field(&cursor);
-    for (int i = 0; has_mark(field, '=') && i < named_operand_count(op->kind); i++)
+    for (int i = 0; has_mark(field, '=') && i < named_operand_count(op); i++)
         if (text_equal(signature_name(arena, strchr(field.start, '=') + 1, 0),
                        signature_name(arena, signature->operands, i)))
-            return operand(op, i) ? i : -1;
-    return -1;
+            return operand(op, i);
+    return NULL;
 }
 
 const char *attribute_kind(const Op *op, const char *name) {
-    const char *cursor = signature_of(op)->attributes;
+    const char *cursor = op->kind->attributes;
     size_t length = strlen(name);
     for (Field field; (field = next_field(&cursor)).length;)
         if (text_starts_with(field.start, name) && field.start[length] == ':')
             return arena_copy_text(&op->module->arena, field.start + length + 1,
                                    strcspn(field.start + length + 1, " ="));
     return "";
-}
-
-OpKind op_kind_named(const char *name) {
-    static Arena arena;
-    static Map rows;
-    for (int kind = rows.count ? 0 : COUNT(table) - 1; kind > 0; kind--)
-        map_put(&arena, &rows, table[kind].name, strlen(table[kind].name), &table[kind]);
-    const __typeof__(*table) *row = *name ? map_find(&rows, name, strlen(name)) : NULL;
-    return row ? (OpKind)(row - table) : OP_UNKNOWN;
-}
-
-const PluginOp *plugin_op_named(PluginOps ops, const char *name) {
-    FOR_EACH (op, ops)
-        if (text_equal(name, (*op)->signature.name))
-            return *op;
-    return NULL;
-}
-
-static OpKind find_kind(const char *name) {
-    OpKind kind = op_kind_named(name);
-    return kind < OP_CORE_INPUT ? kind : OP_UNKNOWN;
-}
-
-void op_identify(Op *op, const char *name) {
-    static const char *const synonyms[][2] = {{"builtin.get_parameter", "builtin.parameter"},
-                                              {"pd_op.batch_norm", "pd_op.batch_norm_"},
-                                              {"pd_op.sync_batch_norm_", "pd_op.batch_norm_"},
-                                              {"pd_op.full_", "pd_op.refill_"},
-                                              {"pd_op.array_pop", "pd_op.array_remove_"}};
-    Arena *arena = &op->module->arena;
-    if (text_ends_with(name, "_kernel)")) // as lowered: "add(phi_kernel)"
-        name = arena_printf(arena, "%s%.*s", strchr(name, '.') ? "" : "pd_op.", (int)strcspn(name, "("), name);
-    op->name = op->location.op_name = name;
-    for (int i = 0; i < COUNT(synonyms); i++)
-        if (text_equal(name, synonyms[i][0]))
-            name = synonyms[i][1];
-    op->plugin = plugin_op_named(op->module->plugin_ops, name);
-    op->kind = op->plugin ? OP_PLUGIN : find_kind(name);
-    // In place, these write only what training keeps, and never their first operand.
-    static const char trains_in_place[] = "pd_op.rnn_ pd_op.quantize_linear_ pd_op.dequantize_linear_ "
-                                          "pd_op.fake_quantize_dequantize_moving_average_abs_max_";
-    if (!op->kind && text_is_one_of(name, trains_in_place))
-        op->kind = find_kind(arena_copy_text(arena, name, strlen(name) - 1));
-    if (!op->kind && text_ends_with(name, "_")) {
-        OpKind plain = find_kind(arena_copy_text(arena, name, strlen(name) - 1));
-        op->writes_operand = plain >= OP_ASSIGN && named_operand_count(plain);
-        op->kind = op->writes_operand ? plain : OP_UNKNOWN;
-    }
 }
 
 static Attr parse_default(Arena *arena, const char *kind, const char *text) {
@@ -209,7 +150,7 @@ static bool conform_attribute(Op *op, Field field) {
 
 static bool conform_attributes(Op *op) {
     Arena *arena = &op->module->arena;
-    const char *cursor = signature_of(op)->attributes;
+    const char *cursor = op->kind->attributes;
     char known[strlen(cursor) + 1], *end = known;
     *end = 0;
     for (Field field; (field = next_field(&cursor)).length;) {
@@ -218,7 +159,8 @@ static bool conform_attributes(Op *op) {
         end = stpcpy(stpcpy(end, *known ? " " : ""), field_name(arena, field));
     }
     FOR_EACH (attr, op->attrs) // passes hang further attributes on core ops
-        if (!is_core(op) && !text_is_one_of(attr->name, known) && !text_is_one_of(attr->name, inert_attributes))
+        if (!is_core(op) && !text_is_one_of(attr->name, known) &&
+            !text_is_one_of(attr->name, op->module->dialect->inert_attributes))
             return op_error(op, "attribute '%s' is unknown; it takes %s", attr->name, *known ? known : "none");
     return true;
 }
@@ -231,19 +173,13 @@ static bool materialise(Op *op, const char *name, bool integers) {
         return op_error(op, "attribute '%s' is %s, but must be %s", name, attr_value_text(op->module, &value),
                         integers ? "an integer or a list of them" : "a number");
     attr_remove(op, name);
-    Builder builder = builder_before(op);
-    Op *constant = build_op(&builder, list ? OP_FULL_INT_ARRAY : OP_FULL);
-    value.name = "value";
-    attr_set(constant, value);
-    attr_set(constant, (Attr){"dtype", ATTR_WORD, .text = value.kind == ATTR_REAL ? "float64" : "int64"});
-    if (!list)
-        attr_set(constant, attr_of_ints(op->module, "shape", 1, (int64_t[]){1}));
-    op_add_operand(op, op_add_result(constant, (Type){0}));
+    Builder b = builder_before(op);
+    op_add_operand(op, op->module->dialect->build_literal(&b, value));
     return true;
 }
 
 static bool conform_operands(Op *op) {
-    const char *cursor = signature_of(op)->operands;
+    const char *cursor = op->kind->operands;
     int index = 0;
     for (Field field; (field = next_field(&cursor)).length; index++) {
         if (field.start[0] == '.') {
@@ -264,7 +200,7 @@ static bool conform_operands(Op *op) {
 }
 
 static bool conform_results(Op *op) {
-    const char *results = signature_of(op)->results;
+    const char *results = op->kind->results;
     int most = signature_count(results), least = strchr(results, '=') ? most : most > 0;
     while (op->results.count < least)
         op_add_result(op, (Type){0});
@@ -272,26 +208,18 @@ static bool conform_results(Op *op) {
            op_error(op, "it has %d results, not %d", most, op->results.count);
 }
 
-bool op_conform(Op *op) {
-    // The name that batch_norm's layout has in Paddle 2.6.
-    if (op->kind == OP_BATCH_NORM && attr_find(op, "data_layout") && !attr_find(op, "data_format"))
-        attr_find(op, "data_layout")->name = "data_format";
-    // Before Paddle 3.3, the fused form was the only one, and had the plain name.
-    if (op->kind == OP_RMS_NORM && attr_find(op, "begin_norm_axis"))
-        op->kind = OP_FUSED_RMS_NORM;
-    return conform_operands(op) && conform_attributes(op) && conform_results(op);
-}
+bool op_conform(Op *op) { return conform_operands(op) && conform_attributes(op) && conform_results(op); }
 
 bool op_check_operand_kinds(const Op *op) {
-    const char *cursor = signature_of(op)->operands;
+    const char *cursor = op->kind->operands;
     Field field = {"", 0};
     FOR_EACH (value, op->operands) {
         if (*cursor)
             field = next_field(&cursor);
         TypeKind wanted = has_mark(field, '[') ? TYPE_LIST : has_mark(field, '@') ? TYPE_ARRAY : TYPE_TENSOR;
-        TypeKind also = has_mark(field, '#')                                                      ? TYPE_LIST
-                        : field.start[0] == '.' && (op->kind == OP_YIELD || op->kind == OP_WHILE) ? TYPE_ARRAY
-                                                                                                  : wanted;
+        TypeKind also = has_mark(field, '#')                                         ? TYPE_LIST
+                        : field.start[0] == '.' && has_trait(op, IS_YIELD | IS_LOOP) ? TYPE_ARRAY
+                                                                                     : wanted;
         if (*value && (*value)->type.kind != wanted && (*value)->type.kind != also)
             return op_error(op, "operand %%%s is %s, but must be %s", value_name(*value),
                             type_text(op->module, &(*value)->type),

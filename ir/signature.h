@@ -1,39 +1,35 @@
-// Reading the op table, and holding ops to it.
+// Describing ops, and holding ops to their descriptions.
+//
+// Operands are names: `x?` may be absent, `x[]` is a list of tensors, `x#` holds integers as a tensor or a list,
+// `x@` is a tensor array, and `...` stands for any number more. An operand that a program leaves out may be given as an
+// attribute of that name.
+// Attributes are `name:kind`, or `name:kind=default`. A kind is bool, int, real, number (any of those), string, dtype,
+// ints, reals, numbers, or a choice of strings such as `max|avg`. Core ops also have expr, dims and data.
+// A program may leave out all results but the first. Where a dialect has an op in place, a result `name=operand` is
+// written to that operand, and if no result has that mark, the first is written to the first.
 #pragma once
 
 #include "ir/ir.h"
 
-typedef struct {
-    const char *name, *operands, *attributes, *results;
-} Signature;
+// Defines the OpKind OP_<id>; the fields from `infer` on follow the three lists. The linker gathers all that a program
+// or a plugin defines so, and they are registered when it starts.
+#define OP(id, name, operands, attributes, results, ...)                                                               \
+    const OpKind OP_##id[1] = {{name, operands, attributes, results, .infer = __VA_ARGS__}};                           \
+    GATHERED(const OpKind *, irc_ops, op_##id) = OP_##id;
 
-struct irc_rewriter;
-struct PluginOp {
-    Signature signature;
-    bool (*infer)(Op *op);
-    bool (*lower)(struct irc_rewriter *rewriter, Op *op, void *context);
-};
-
-const Signature *op_signature(OpKind kind);
-static inline const Signature *signature_of(const Op *op) {
-    return op->plugin ? &op->plugin->signature : op_signature(op->kind);
-}
-// The kind that the op's row gives an attribute, such as "dims"; empty where the row does not list it.
+// That of an op whose name is not registered.
+extern const OpKind OP_UNKNOWN[1];
+const OpKind *op_kind_named(const Module *module, const char *name);
+// The kind that the op's description gives an attribute, such as "dims"; empty where it does not list it.
 const char *attribute_kind(const Op *op, const char *name);
 int signature_count(const char *names);
-// Among all rows, the compiler's own included.
-OpKind op_kind_named(const char *name);
-const PluginOp *plugin_op_named(PluginOps ops, const char *name);
-static inline bool is_core(const Op *op) { return op->kind >= OP_CORE_INPUT; }
-int named_operand_count(OpKind kind);
-// The name at `index` in a signature's operands or results, without its marks.
+static inline int named_operand_count(const Op *op) { return signature_count(op->kind->operands); }
+// The name at `index` in a list of operands or results, without its marks.
 const char *signature_name(Arena *arena, const char *names, int index);
-// The operand that an in-place op writes this result to, or -1.
-int written_operand(const Op *op, int result_index);
+// The operand that this result is written to when the op works in place, or null.
+Value *written_operand(const Op *op, int result_index);
 
-// Gives a newly read op its kind from the name in the file, in any release's spelling.
-void op_identify(Op *op, const char *name);
-// Brings a newly read op to the form of its table row, with every operand and attribute, or says what it lacks.
+// Brings a newly read op to the form of its kind, with every operand and attribute, or says what it lacks.
 MUST_CHECK bool op_conform(Op *op);
-// Checks that the operands are tensors or lists as the table row says.
+// Checks that the operands are tensors or lists as the kind says.
 MUST_CHECK bool op_check_operand_kinds(const Op *op);

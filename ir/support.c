@@ -1,12 +1,11 @@
 #include "ir/support.h"
 
-#include <errno.h>
+#include "ir/report.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 struct ArenaChunk {
@@ -15,14 +14,6 @@ struct ArenaChunk {
 };
 
 enum { ALIGNMENT = 8, FIRST_CHUNK_BYTES = 1 << 12, CHUNK_BYTES = 1 << 16, OWN_CHUNK_BYTES = 1 << 14 };
-
-void out_of_memory(void) {
-    static const char message[] = ": error: out of memory\n";
-    const struct iovec parts[] = {{program_invocation_short_name, strlen(program_invocation_short_name)},
-                                  {(char *)message, sizeof message - 1}};
-    (void)!writev(STDERR_FILENO, parts, COUNT(parts));
-    _exit(EXIT_FAILURE);
-}
 
 static void *add_chunk(Arena *arena, size_t size) {
     struct ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
@@ -81,10 +72,7 @@ char *arena_vprintf(Arena *arena, const char *format, va_list arguments) {
 }
 
 char *arena_printf(Arena *arena, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = arena_vprintf(arena, format, arguments);
-    va_end(arguments);
+    WITH_ARGUMENTS(format, char *text = arena_vprintf(arena, format, arguments));
     return text;
 }
 
@@ -95,8 +83,7 @@ void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_
     void *grown = arena_allocate(arena, (size_t)*capacity * item_size);
     if (count)
         memcpy(grown, items, (size_t)count * item_size);
-    if (count)
-        release_table(arena, items, (size_t)count * item_size);
+    release_table(arena, items, (size_t)count * item_size);
     return grown;
 }
 
@@ -146,6 +133,13 @@ void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *v
         map->count++;
     }
     entry->value = value;
+}
+
+bool map_add_bits(Arena *arena, Map *map, const void *key, uint64_t bits) {
+    uint64_t old = map_find_bits(map, key);
+    if (bits & ~old)
+        map_put_pointer(arena, map, key, (const void *)(uintptr_t)(old | bits));
+    return bits & ~old;
 }
 
 // Sets hold a seventh of a large program's memory.

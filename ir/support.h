@@ -1,17 +1,25 @@
 // The containers that the compiler is built from. Everything lives in an arena and is freed with it.
 #pragma once
 
+#include <irc_symbols.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define MUST_CHECK __attribute__((warn_unused_result))
-
-// Says so and ends the process, with the status of any other error.
-_Noreturn void out_of_memory(void);
+// Defines a variable in an array that the linker gathers, between __start_<list> and __stop_<list>.
+#define GATHERED(type, list, name) static __typeof__(type) const name __attribute__((used, retain, section(#list)))
+#define LINKER_MADE __attribute__((weak, visibility("hidden")))
+// In a variadic function: runs a statement that takes the va_list `arguments`.
+#define WITH_ARGUMENTS(last, statement)                                                                                \
+    va_list arguments;                                                                                                 \
+    va_start(arguments, last);                                                                                         \
+    statement;                                                                                                         \
+    va_end(arguments)
 
 typedef struct Arena {
     struct ArenaChunk *chunks;
@@ -54,11 +62,19 @@ typedef struct {
 void *map_find(const Map *map, const void *key, size_t size);
 void map_put(Arena *arena, Map *map, const void *key, size_t size, const void *value);
 
-// The same, keyed by the identity of an object.
+// The same, keyed by a string or by the identity of an object.
+static inline void *map_find_text(const Map *map, const char *key) { return map_find(map, key, strlen(key)); }
+static inline void map_put_text(Arena *arena, Map *map, const char *key, const void *value) {
+    map_put(arena, map, key, strlen(key), value);
+}
 static inline void *map_find_pointer(const Map *map, const void *key) { return map_find(map, &key, sizeof key); }
 static inline void map_put_pointer(Arena *arena, Map *map, const void *key, const void *value) {
     map_put(arena, map, &key, sizeof key, value);
 }
+
+// A set of bits for each object, empty at first. Adding returns whether any of them is new.
+static inline uint64_t map_find_bits(const Map *map, const void *key) { return (uintptr_t)map_find_pointer(map, key); }
+bool map_add_bits(Arena *arena, Map *map, const void *key, uint64_t bits);
 
 // A set of interned objects, each of which is its own key; all zeros is empty.
 typedef struct {

@@ -1,20 +1,17 @@
-// The files that are built into irc: the CPU templates as LLVM bitcode, and the CUDA prelude.
+// A file that embed.sh has built into a program: a text, or a host template as LLVM bitcode for each target.
 #pragma once
 
 #include <stddef.h>
 #include <string.h>
 
 typedef struct {
-    const char *name; // without its folder and suffix
+    const char *name; // of the target, as "x86_64-8"
     const unsigned char *bytes;
     size_t size;
 } Embedded;
 
-extern const Embedded embedded_files[];
-
-// The file must exist.
-static inline const Embedded *find_embedded(const char *name) {
-    const Embedded *file = embedded_files;
+// The target must be among them.
+static inline const Embedded *find_embedded(const Embedded *file, const char *name) {
     while (strcmp(file->name, name) != 0)
         file++;
     return file;

@@ -1,18 +1,12 @@
 // The part of irc_pass.h that builds, infers and replaces ops. It checks what the rewriter beneath it only asserts.
 #include "ir/infer.h"
 #include "ir/print.h"
-#include "ir/signature.h"
 #include "ir/text/read_core.h"
-#include "passes/patterns.h"
-
-#include <string.h>
+#include "passes/pass.h"
 
 static const char *copy_of(Module *module, const char *text) {
     return arena_copy_text(&module->arena, text, strlen(text));
 }
-
-// These hold the program together, and no pattern makes or removes one.
-static bool is_structure(const Op *op) { return is_input(op) || is_output(op) || is_store(op) || op->kind == OP_YIELD; }
 
 static bool is_live(Module *module, const Value *value, const char *role) {
     if (!value)
@@ -22,41 +16,38 @@ static bool is_live(Module *module, const Value *value, const char *role) {
 
 static bool fill_in(Op *op, int count, Value *const *operands, const char *attributes) {
     Module *module = op->module;
-    if (!op->kind)
+    if (op->kind == OP_UNKNOWN || is_core(op))
         return misuse(module, "there is no op named '%s' to build", op->name);
-    if (op->writes_operand || is_structure(op) || op->kind == OP_IF || op->kind == OP_WHILE || op->kind == OP_PARAMETER)
+    if (has_trait(op, IS_BOUNDARY | IS_CONTROL_FLOW | IS_PARAMETER))
         return misuse(module, "a pattern cannot build %s", op->name);
     for (int i = 0; i < count; i++) {
         if (operands[i] && !is_live(module, operands[i], "an operand"))
             return false;
         op_add_operand(op, operands[i]);
     }
-    for (int i = 0; i < signature_count(signature_of(op)->results); i++)
+    for (int i = 0; i < signature_count(op->kind->results); i++)
         op_add_result(op, (Type){0});
     FormulaReader reader = {.module = module};
-    formula_start(&reader, (Source){attributes, op->location, false});
+    formula_start(&reader, (Passage){attributes, op->location, false});
     return read_attributes(&reader, op) && op_conform(op);
 }
 
 irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
                         const char *attributes, ...) {
-    Module *module = rewriter->builder.module;
+    Module *module = rewriter->module;
     if (module->errors || (module->is_lowered && !misuse(module, "%s cannot be built after lower_to_core", name)))
         return NULL;
-    va_list arguments;
-    va_start(arguments, attributes);
-    const char *text = attributes ? arena_vprintf(&module->arena, attributes, arguments) : "";
-    va_end(arguments);
-    Op *op = build_op(&rewriter->builder, OP_UNKNOWN), *before = op->previous;
-    op_identify(op, copy_of(module, name));
+    WITH_ARGUMENTS(attributes,
+                   const char *text = attributes ? arena_vprintf(&module->arena, attributes, arguments) : "");
+    Op *op = build_op(rewriter, op_kind_named(module, name)), *before = op->previous;
+    op->name = op->location.op_name = copy_of(module, name);
     if (!fill_in(op, operand_count, operands, text))
         return NULL;
-    op->name = signature_of(op)->name;
     // Attributes that stood for operands have become ops too.
     for (Op *made = before ? before->next : op->block->first; made != op->next; made = made->next) {
         if (!infer_op(made))
             return NULL;
-        made->location = rewriter->builder.location;
+        made->location = rewriter->location;
     }
     return result(op, 0);
 }
@@ -73,32 +64,26 @@ static bool may_stand_for(const Value *value, const Value *replacement) {
 }
 
 bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *replacement) {
-    Module *module = rewriter->builder.module;
+    Module *module = rewriter->module;
     if (module->errors || !is_live(module, value, "the value to replace") ||
         !is_live(module, replacement, "the replacement"))
         return false;
     if (value == replacement || !may_stand_for(value, replacement))
         return misuse(module, "%%%s is %s, but is replaced by %s", value_name(value), type_text(module, &value->type),
                       value == replacement ? "itself" : type_text(module, &replacement->type));
-    replacement->doubt = greater_doubt(replacement->doubt, value->doubt);
+    if (!module->is_lowered)
+        module->dialect->note_replacement(value, replacement);
     replace_uses(value, replacement);
     // Later patterns must not build on types that were inferred from the old value.
     bool is_stale = value->contents || value->type.kind != TYPE_TENSOR || !type_equal(&value->type, &replacement->type);
     return module->is_lowered || !is_stale || infer_block(module->body);
 }
 
-static const Value *used_result(const Op *op) {
-    FOR_EACH (value, op->results)
-        if ((*value)->users.count)
-            return *value;
-    return NULL;
-}
-
 bool irc_erase_op(irc_rewriter *rewriter, irc_op *op) {
-    Builder *b = &rewriter->builder;
+    Builder *b = rewriter;
     if (b->module->errors || !op || !op->block)
         return misuse(b->module, "the op to erase is %s", op ? "erased already" : "null");
-    if (is_structure(op) || (op->blocks.count && block_encloses(op->blocks.items[0], b->block)) ||
+    if (has_trait(op, IS_BOUNDARY | IS_YIELD) || (op->blocks.count && block_encloses(op->blocks.items[0], b->block)) ||
         (op->blocks.count > 1 && block_encloses(op->blocks.items[1], b->block)))
         return misuse(b->module, "a pattern cannot erase %s", op->name);
     if (used_result(op))
@@ -126,7 +111,7 @@ bool take_shape(Module *module, int rank, const Dim *const *dims, Shape *shape) 
 }
 
 static bool is_being_inferred(const Op *op) {
-    return op && ((op->plugin && op->module->focus == op) ||
+    return op && ((!is_core(op) && op->module->focus == op) ||
                   misuse(op->module, "only an op's inference states its types and needs"));
 }
 
@@ -154,10 +139,10 @@ bool irc_require_at_most(irc_op *op, const irc_dim *a, const irc_dim *b, const c
 }
 
 static bool may_use_expr(const irc_rewriter *rewriter, const Expr *expr) {
-    Module *module = rewriter->builder.module;
+    Module *module = rewriter->module;
     if (module->errors || !expr)
         return misuse(module, "the expression is null");
-    if (!module->is_lowered && !rewriter->is_lowering)
+    if (!module->is_lowered && !current_pass(module)->is_expanding)
         return misuse(module, "core ops cannot be built before lower_to_core, except in the lowering of an op");
     Exprs nodes = expr_nodes(expr);
     FOR_EACH (node, nodes)
@@ -172,7 +157,7 @@ irc_value *irc_build_map(irc_rewriter *rewriter, int rank, const irc_dim *const 
     Shape shape;
     if (!may_use_expr(rewriter, body) || !take_shape(body->module, rank, extents, &shape))
         return NULL;
-    return verified(build_map(&rewriter->builder, shape, body));
+    return verified(build_map(rewriter, shape, body));
 }
 
 irc_value *irc_build_reduce(irc_rewriter *rewriter, const char *combiner, int rank, const irc_dim *const *extents,
@@ -182,13 +167,13 @@ irc_value *irc_build_reduce(irc_rewriter *rewriter, const char *combiner, int ra
         !take_shape(body->module, space_rank, space, &inner) ||
         !(text_is_one_of(combiner, "add mul min max") || misuse(body->module, "'%s' is not a combiner", combiner)))
         return NULL;
-    return verified(build_reduce(&rewriter->builder, expr_kind_named(combiner), outer, inner, body));
+    return verified(build_reduce(rewriter, expr_kind_named(combiner), outer, inner, body));
 }
 
 bool irc_op_set_expr(irc_rewriter *rewriter, irc_op *op, const char *name, const irc_expr *expr) {
     const Expr *old = irc_attr_expr(op, name);
     if (!may_use_expr(rewriter, expr) || !old || !op->block)
-        return misuse(rewriter->builder.module, "the op to change is null or erased");
+        return misuse(rewriter->module, "the op to change is null or erased");
     if (old->dtype != expr->dtype)
         return misuse(op->module, "its %s gives %s, but is replaced by one that gives %s", name, dtype_name(old->dtype),
                       dtype_name(expr->dtype));

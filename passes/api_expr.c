@@ -1,5 +1,5 @@
 // The part of irc_pass.h that makes dims and expressions.
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 const irc_dim *irc_dim_constant(const irc_op *any, int64_t value) {
     return any ? dim_constant(&any->module->dims, value) : NULL;
@@ -34,7 +34,7 @@ const irc_expr *irc_load_element(irc_value *tensor) {
 }
 
 const irc_expr *irc_expr_dim(irc_rewriter *rewriter, const irc_dim *dim) {
-    return dim ? expr_dim(rewriter->builder.module, dim) : NULL;
+    return dim ? expr_dim(rewriter->module, dim) : NULL;
 }
 
 const irc_expr *irc_expr_like(const irc_expr *other, double value) { return other ? expr_like(other, value) : NULL; }

@@ -1,6 +1,6 @@
 // The part of irc_pass.h that reads the IR.
 #include "ir/infer.h"
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 _Static_assert((int)IRC_BOOL == DT_BOOL && (int)IRC_F64 == DT_F64 && (int)IRC_MAX_RANK == MAX_RANK,
                "the two must agree");
@@ -112,11 +112,8 @@ double irc_attr_real_item(const irc_op *op, const char *name, int index) {
 }
 
 const void *irc_constant_data(const irc_value *value) {
-    if (!value || !value->op)
+    if (!value || !value->op || is_state(value))
         return NULL;
-    FOR_EACH (user, value->users)
-        if (is_store(*user) && operand(*user, 1) == value)
-            return NULL; // it changes from run to run
     return is_constant(value) ? constant_data(value) : value->op->weights;
 }
 
@@ -128,7 +125,7 @@ bool irc_constant_element(const irc_value *value, int64_t offset, double *elemen
         return false;
     if (irc_constant_data(value))
         *element = as_double(scalar_load(irc_constant_data(value), offset, dtype(value)), dtype(value));
-    else if (defined_by(value, OP_FULL))
+    else if (has_trait(value->op, IS_FILL))
         *element = as_double(attr_scalar(attr_find(value->op, "value"), dtype(value)), dtype(value));
     else if (value->contents && dim_is_constant(value->contents[offset]))
         *element = (double)dim_value(value->contents[offset]);
@@ -138,11 +135,7 @@ bool irc_constant_element(const irc_value *value, int64_t offset, double *elemen
 }
 
 bool irc_op_error(const irc_op *op, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    if (op)
-        op_error(op, "%s", arena_vprintf(&op->module->arena, format, arguments));
-    va_end(arguments);
+    WITH_ARGUMENTS(format, if (op) op_error(op, "%s", arena_vprintf(&op->module->arena, format, arguments)));
     return false;
 }
 

@@ -29,13 +29,13 @@ static bool is_never_negative(const Op *op, const Expr *expr, int depth) {
     case EXPR_MIN:
         return (expr->kind == EXPR_MUL && args[0] == args[1]) ||
                (is_never_negative(op, args[0], depth + 1) && is_never_negative(op, args[1], depth + 1));
-    case EXPR_RESULT: return op->kind == OP_CORE_REDUCE && is_never_negative(op, attr_expr(op, "body"), depth + 1);
+    case EXPR_RESULT: return op->kind == OP_CORE_REDUCE && is_never_negative(op, body_of(op), depth + 1);
     case EXPR_LOAD:
         op = expr->tensor->op;
         if (is_constant(expr->tensor))
             return dim_is(element_count(expr->tensor), 1) &&
                    scalar_load(constant_data(expr->tensor), 0, expr->dtype).real >= 0;
-        return op && (op->kind == OP_CORE_MAP || attr_find(op, "epilogue")) &&
+        return op && (op->kind == OP_CORE_MAP || epilogue_of(op)) &&
                is_never_negative(op, attr_expr(op, op->kind == OP_CORE_MAP ? "body" : "epilogue"), depth + 1);
     default: return false;
     }
@@ -101,6 +101,11 @@ static bool is_bend(const Expr *select) {
 }
 
 typedef struct {
+    bool is_found;
+    Map values, kinds;
+} Magnified;
+
+typedef struct {
     Magnified *found;
     const Op *op;
     Arena scratch;
@@ -108,7 +113,9 @@ typedef struct {
     uint64_t kinds;
 } Walk;
 
-static void mark(Magnified *found, const Value *value) { map_put_pointer(&found->arena, &found->values, value, value); }
+static void mark(Magnified *found, const Value *value) {
+    map_put_pointer(&module_of(value)->scratch, &found->values, value, value);
+}
 
 static void visit(Walk *w, const Expr *node, bool matters) {
     matters &= dtype_is_float(node->dtype);
@@ -126,18 +133,14 @@ static void visit(Walk *w, const Expr *node, bool matters) {
 
 static void visit_expressions(Magnified *found, const Op *op, bool matters) {
     Walk w = {found, .op = op};
-    if (attr_find(op, "epilogue")) {
-        visit(&w, attr_expr(op, "epilogue"), matters);
+    if (epilogue_of(op)) {
+        visit(&w, epilogue_of(op), matters);
         matters = op->kind == OP_CORE_REDUCE && w.kinds >> EXPR_RESULT & 1;
     }
     FOR_EACH (attr, op->attrs)
         if (attr->kind == ATTR_EXPR && !text_equal(attr->name, "epilogue"))
             visit(&w, attr->expr, matters);
-    if (w.kinds) {
-        uint64_t *kinds = NEW(&found->arena, uint64_t, 1);
-        *kinds = w.kinds;
-        map_put_pointer(&found->arena, &found->kinds, op, kinds);
-    }
+    map_add_bits(&op->module->scratch, &found->kinds, op, w.kinds);
     arena_free(&w.scratch);
 }
 
@@ -145,9 +148,9 @@ static void visit_block(Magnified *found, Block *block) {
     FOR_OPS_BACKWARDS (op, block) {
         FOR_EACH (inner, op->blocks)
             visit_block(found, *inner);
-        bool matters = result(op, 0) && is_magnified(found, result(op, 0));
+        bool matters = result(op, 0) && map_find_pointer(&found->values, result(op, 0));
         // What enters or leaves a block, or is kept for the next run, is not followed, so the worst is assumed.
-        bool escapes = op->blocks.count || op->kind == OP_YIELD || is_store(op);
+        bool escapes = op->blocks.count || is_yield(op) || is_store(op);
         if (escapes || op->kind == OP_CORE_SORT || (op->kind == OP_CORE_VIEW && matters))
             FOR_EACH (value, op->operands)
                 mark(found, *value);
@@ -156,23 +159,17 @@ static void visit_block(Magnified *found, Block *block) {
     }
 }
 
-Magnified find_magnified(Module *module) {
-    Magnified found = {0};
-    visit_block(&found, module->body);
+static const Magnified *magnified_in(Module *module) {
+    Magnified *found = PASS_TABLE(module, Magnified);
+    if (!found->is_found)
+        visit_block(found, module->body);
+    found->is_found = true;
     return found;
 }
 
-bool apply_knowing_magnified(Module *module, const char *ops, irc_pattern *pattern) {
-    Magnified magnified = find_magnified(module);
-    bool ok = irc_apply_once(module, ops, pattern, &magnified);
-    arena_free(&magnified.arena);
-    return ok;
-}
+bool is_magnified(const Value *value) { return map_find_pointer(&magnified_in(module_of(value))->values, value); }
 
-uint64_t magnified_kinds(const Magnified *magnified, const Op *op) {
-    const uint64_t *kinds = map_find_pointer(&magnified->kinds, op);
-    return kinds ? *kinds : 0;
-}
+uint64_t magnified_kinds(const Op *op) { return map_find_bits(&magnified_in(op->module)->kinds, op); }
 
 // The greatest power of two that divides a finite weight other than 0.
 static double grain_of(float weight) {
@@ -195,8 +192,8 @@ static bool has_exact_sums(const Value *weights) {
     return true;
 }
 
-const char *why_keep_terms(const Magnified *magnified, const Op *product) {
-    if (has_magnified_sums(magnified, product))
-        return "a later step would magnify a change in the last bit";
+const char *why_keep_terms(const Op *product) {
+    if (has_magnified_sums(product))
+        return WHY_MAGNIFIED;
     return has_exact_sums(operand(product, 1)) ? "its weights are so round that its sums may be exact" : NULL;
 }

@@ -1,13 +1,11 @@
 #include "passes/inlining.h"
 
-#include "ir/signature.h"
-
 enum { MAX_FREE_NODES = 24, MAX_LIGHT_NODES = 40 };
 
 bool is_free_map(const Value *value) {
     if (!defined_by(value, OP_CORE_MAP))
         return false;
-    const Expr *body = attr_expr(value->op, "body");
+    const Expr *body = body_of(value->op);
     bool free = !body->may_fail && expr_node_count(body) <= MAX_FREE_NODES;
     if (body->kind != EXPR_LOAD)
         return free && !body->loads;
@@ -17,7 +15,7 @@ bool is_free_map(const Value *value) {
 }
 
 bool is_light_map(const Value *value) {
-    const Expr *body = defined_by(value, OP_CORE_MAP) ? attr_expr(value->op, "body") : NULL;
+    const Expr *body = defined_by(value, OP_CORE_MAP) ? body_of(value->op) : NULL;
     return body && !body->may_fail && expr_node_count(body) <= MAX_LIGHT_NODES;
 }
 
@@ -71,7 +69,7 @@ static bool stays_plain(Intricacy inlined, Intricacy body, Intricacy load) {
 }
 
 const Expr *inlined_load(const Expr *load) {
-    const Expr *body = attr_expr(load->tensor->op, "body");
+    const Expr *body = body_of(load->tensor->op);
     Intricacy own = intricacy_of(body);
     if (own.total_cost > most_intricate.total_cost && load != load_element(load->tensor))
         return NULL;
@@ -119,16 +117,16 @@ bool inline_map(Op *op, Value *value) {
     return inlined;
 }
 
-bool inline_free_maps(Op *op) {
-    int named = named_operand_count(op->kind);
+bool inline_free_maps(Builder *b, Op *op) {
+    int named = named_operand_count(op);
     for (int i = named; i < op->operands.count; i++)
         if (is_free_map(operand(op, i)) && inline_map(op, operand(op, i)))
             i = named - 1; // the operands have changed
     Value *source = operand(op, 0);
     if (op->kind != OP_CORE_MAP || !source || !type_equal(&source->type, &result(op, 0)->type) ||
-        attr_expr(op, "body") != load_element(source))
+        body_of(op) != load_element(source))
         return true;
-    replace_op(op, source);
+    irc_replace_op(b, op, source);
     return false;
 }
 

@@ -1,7 +1,7 @@
 // Substituting a map into the ops that load it, which layout choice and fusion share.
 #pragma once
 
-#include "ir/core/core.h"
+#include "passes/pass.h"
 
 // A fused expression is kept to about this many nodes, which bounds code size and compile time.
 enum { MAX_FUSED_NODES = 128 };
@@ -16,7 +16,7 @@ const Expr *inlined_load(const Expr *load);
 // Replaces the op's loads of `value`, a map, by its body. Returns whether it could.
 bool inline_map(Op *op, Value *value);
 // Inlines the free maps that the op loads. Returns false if that leaves a plain copy, which is then erased.
-bool inline_free_maps(Op *op);
+bool inline_free_maps(Builder *b, Op *op);
 // The loops of `extents` that have more than one step, as bits from `first_axis`.
 uint32_t varying_axes(Shape extents, int first_axis);
 // The node among `nodes` that uses `child`, if nothing else does and it does so once.

@@ -1,5 +1,13 @@
-passes_sources = files('exactness.c', 'find_needs.c', 'inlining.c', 'patterns.c', 'pipeline.c', 'remove_dead_code.c', 'lower/choose_outputs.c', 'lower/expand_arrays.c', 'lower/lower_to_core.c', 'lower/remove_mutation.c', 'lower/select_recurrences.c', 'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c', 'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c', 'cpu/target.c', 'cpu/tiles.c', 'cuda/choose_places.c', 'cuda/fuse_attention.c', 'cuda/fuse_rows.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c', 'cuda/split_sums.c', 'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_plan.c', 'plan/find_buffers.c', 'plan/form_segments.c', 'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c', 'plan/reuse_in_place.c', 'plan/schedule_streams.c', '../kernels/cpu/winograd.c', '../kernels/cpu/gemm.c', '../kernels/cuda/tiled_conv.c', '../kernels/cuda/libraries.c')
-# Only plugins call most of these, so irc takes them whole.
-api_sources = files('api_edit.c', 'api_expr.c', 'api_read.c')
-passes = declare_dependency(link_with: static_library('passes', passes_sources, dependencies: ir),
-  link_whole: static_library('pass_api', api_sources, dependencies: ir), dependencies: ir)
+passes_sources = files(
+  'api_edit.c', 'api_expr.c', 'api_read.c', 'exactness.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c',
+  'pipeline.c', 'plugins.c', 'registry.c', 'remove_dead_code.c', 'select.c', 'target.c',
+  'lower/choose_outputs.c', 'lower/lower_to_core.c', 'lower/recurrences.c', 'lower/remove_mutation.c',
+  'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c',
+  'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c',
+  'cpu/tiles.c',
+  'cuda/choose_places.c', 'cuda/fuse_attention.c', 'cuda/fuse_rows.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c',
+  'cuda/ops.c', 'cuda/split_sums.c',
+  'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_plan.c', 'plan/find_buffers.c', 'plan/form_segments.c',
+  'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c', 'plan/reuse_in_place.c',
+  'plan/schedule_streams.c',
+)

@@ -39,3 +39,8 @@ libirrun = both_libraries('irrun', runtime_sources, include_directories: root, d
 runtime = declare_dependency(link_with: libirrun.get_static_lib(), include_directories: root, dependencies: [libm, threads])
 import('pkgconfig').generate(name: 'irrun', description: 'Runs models that irc has compiled',
   libraries: ['-L${libdir}', '-lirrun'], libraries_private: ['-lm', '-ldl', '-pthread'])
+
+# What irrun and the compiler share. minizip is static, so that irrun needs only the C library where it is deployed.
+io_needs = [base, runtime, dependency('minizip', static: true), dependency('zlib', static: true)]
+io = declare_dependency(dependencies: io_needs, link_with: static_library('io', 'io/cli.c', 'io/feeds.c', 'io/npy.c',
+  'io/npz.c', 'io/whole_file.c', dependencies: io_needs))

@@ -1,8 +1,3 @@
-# Static, so that irrun needs only the C library where it is deployed.
-zip = [dependency('minizip', static: true), dependency('zlib', static: true)]
-shared_sources = static_library('tools', '../runtime/io/cli.c', '../runtime/io/feeds.c', '../runtime/io/npy.c', '../runtime/io/npz.c', '../runtime/io/whole_file.c',
-  dependencies: [runtime, zip])
-
 placed = {'install': true}
 placed_link_args = []
 if for_wheel
@@ -10,20 +5,15 @@ if for_wheel
   placed_link_args += wheel_link_args.format('../..')
 endif
 
-irrun_libraries = {'link_with': shared_sources, 'dependencies': runtime}
-# It takes two files from ir/ that need nothing else, so that it builds without the compiler too.
-irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 'irrun/measure.c', 'irrun/summary.c', '../ir/dtype.c', '../ir/support.c',
-  link_args: placed_link_args, kwargs: placed + irrun_libraries)
+# It takes three files from ir/ that need nothing else, so that it builds without the compiler too.
+irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 'irrun/measure.c', 'irrun/summary.c',
+  '../ir/dtype.c', '../ir/report.c', '../ir/support.c', link_args: placed_link_args, dependencies: io, kwargs: placed)
 if with_compiler
-  page = custom_target(input: '../codegen/driver/view.html', output: 'page.c', capture: true,
-    command: [find_program('../kernels/embed.sh'), '@INPUT@'])
-  pages = static_library('pages', page, c_args: '-Dembedded_files=embedded_pages', include_directories: root)
-  irc_libraries = {'link_with': [shared_sources, pages], 'dependencies': [passes, codegen, runtime, cc.find_library('dl')]}
   # The compile cache tells one irc from another by its build ID.
-  irc = executable('irc', 'irc/main.c', '../passes/plugins.c', '../codegen/driver/check_passes.c', '../codegen/driver/command.c', '../codegen/driver/compile.c', '../codegen/driver/graph.c', '../codegen/driver/load_model.c', '../codegen/driver/reduce.c', '../codegen/driver/targets.c', '../codegen/driver/view.c', '../codegen/driver/watch_passes.c',
+  irc = executable('irc', 'irc/main.c', dependencies: compiler,
     c_args: '-DIRC_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
     link_args: ['-Wl,--export-dynamic-symbol=irc_*,--build-id', placed_link_args],
-    kwargs: placed + irc_libraries)
+    kwargs: placed)
   iropt = custom_target(output: 'iropt', command: ['ln', '-sf', 'irc', '@OUTPUT@'], depends: irc, build_by_default: true)
   install_symlink('iropt', pointing_to: 'irc', install_dir: get_option('bindir'))
   subdir('python')

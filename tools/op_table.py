@@ -1,8 +1,9 @@
-"""Write docs/ops.md from the op table."""
+"""Write docs/ops.md from the OP rows of ir/paddle/."""
 
 from __future__ import annotations
 
 import ast
+import re
 import subprocess
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,7 +15,7 @@ PAGE = ROOT / "docs/ops.md"
 INTRODUCTION = """\
 # Ops
 
-<!-- Generated from ir/ops/*.def by `python3 tools/op_table.py`. -->
+<!-- Generated from ir/paddle/ by `python3 tools/op_table.py`. -->
 
 irc compiles these {count} ops for every device. A name without a dialect is in `pd_op`. Their meaning is Paddle's, but
 for [a few differences](differences.md).
@@ -45,11 +46,14 @@ class Row:
 
 
 def read_rows() -> list[Row]:
-    """The rows of ir/ops/*.def, as the C preprocessor expands them."""
-    as_tuple = "-DOP(id, name, operands, attributes, results, ...)=(__FILE__, name, operands, attributes, results),"
-    text = subprocess.check_output(["cc", "-E", "-P", "-I.", as_tuple, "-xc", "ir/ops.def"], cwd=ROOT, text=True)
-    rows = [Row(ROOT / file, *columns) for file, *columns in ast.literal_eval(f"[{text}]")]
-    return [row for row in rows if row.family.parent == ROOT / "ir/paddle"]
+    """The rows, as the C preprocessor expands them."""
+    as_tuple = "-DOP(id, name, operands, attributes, results, ...)=ROW(__FILE__, name, operands, attributes, results)END"
+    source = "".join(
+        f'#line 1 "{path}"\n' + re.sub(r"#include.*|#pragma.*", "", path.read_text(encoding="utf-8"))
+        for path in [ROOT / "ir/core/core.h", ROOT / "ir/paddle/family.h", *sorted(ROOT.glob("ir/paddle/*.c"))]
+    )
+    text = subprocess.check_output(["cc", "-E", "-P", "-w", as_tuple, "-xc", "-"], input=source, encoding="utf-8")
+    return [Row(Path(file), *columns) for file, *columns in map(ast.literal_eval, re.findall(r"ROW(\(.*?\))END", text))]
 
 
 def cell(fields: str) -> str:
@@ -60,7 +64,7 @@ def page() -> str:
     rows = read_rows()
     lines = [INTRODUCTION.format(count=len(rows))]
     for family, members in groupby(rows, lambda row: row.family):
-        summary = family.read_text(encoding="utf-8").partition("\n")[0].removeprefix("// ")
+        summary = family.read_text(encoding="utf-8").replace("\n//", "").partition(".")[0].removeprefix("// ") + "."
         lines += [f"## {family.stem.capitalize()}\n\n{summary}\n", "| op | operands | attributes | results |"]
         lines.append("|---|---|---|---|")
         for row in sorted(members, key=lambda row: row.name):

@@ -1,7 +1,6 @@
 // Compiles the plan's GPU kernels with NVRTC, which is opened only now, so irc runs on machines that lack it.
 // All go into one program, since starting NVRTC costs as much as a kernel.
 #include "codegen/cuda/source.h"
-#include "kernels/embedded.h"
 #include "runtime/format.h"
 
 #include <dlfcn.h>
@@ -63,9 +62,12 @@ static bool check_architectures(Module *module, const Nvrtc *nvrtc, Architecture
     return true;
 }
 
-static void append(Arena *arena, Source *program, const char *text, size_t length) {
-    for (size_t i = 0; i < length; i++)
-        PUSH(arena, program->text, text[i]);
+extern const Embedded cuda_prelude[];
+
+static void include_once(Source *program, Map *included, const Embedded *file) {
+    for (size_t i = 0; !map_find_pointer(included, file) && i < file->size; i++)
+        PUSH(program->arena, program->text, (char)file->bytes[i]);
+    map_put_pointer(program->arena, included, file, file);
 }
 
 static void write_finishes(const Plan *plan, Source *program) {
@@ -78,25 +80,21 @@ static void write_finishes(const Plan *plan, Source *program) {
     }
 }
 
-// For profilers. Nothing that a model names gets into the program.
-static const char *kind_of_kernel(const Op *op) {
-    return op->kind == OP_CUDA_TILED_CONV && attr_bool(op, "depthwise") ? "depthwise" : strchr(op->name, '.') + 1;
-}
-
 // Constants are literals, unless many kernels differ in nothing else; the rest of those share one that takes them as
 // arguments. `variants` holds, for each such form, the sets of constants that have a kernel of their own.
-static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, KernelInfo *kernel) {
+static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, const KernelKind *kind,
+                               KernelInfo *kernel) {
     Arena *arena = &launch->op->module->arena;
     Exprs nodes = op_expr_nodes(launch->op);
     FOR_EACH (node, nodes)
         if ((*node)->kind == EXPR_CONSTANT && suits_argument(*node))
             PUSH(arena, kernel->scalars, *node);
-    const char *general = cuda_kernel_text(scratch, launch, kernel);
+    const char *general = cuda_kernel_text(scratch, launch, kind, kernel);
     if (!kernel->scalars.count)
         return general;
-    if (!map_find(variants, general, strlen(general)))
-        map_put(arena, variants, general, strlen(general), NEW(arena, Map, 1));
-    Map *values = map_find(variants, general, strlen(general));
+    if (!map_find_text(variants, general))
+        map_put_text(arena, variants, general, NEW(arena, Map, 1));
+    Map *values = map_find_text(variants, general);
     const void *key = (const void *)kernel->scalars.items;
     size_t size = (size_t)kernel->scalars.count * sizeof(Expr *);
     if (values->count < MAX_VARIANTS)
@@ -104,30 +102,36 @@ static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launc
     if (!map_find(values, key, size))
         return general;
     kernel->scalars.count = 0;
-    return cuda_kernel_text(scratch, launch, kernel);
+    return cuda_kernel_text(scratch, launch, kind, kernel);
 }
 
 // Kernels that come out the same are written once. Null after an error.
 static const char *write_program(const Plan *plan, KernelInfo *kernels) {
     Arena *arena = &plan->module->arena;
     Source program = {.arena = arena};
-    const Embedded *headers[] = {find_embedded("prelude"), find_embedded("tiles")};
-    Map names = {0}, variants = {0};
+    Map names = {0}, variants = {0}, included = {0};
     line(&program, "#define BLOCK %d", FORMAT_GPU_BLOCK);
-    for (int i = 0; i < COUNT(headers); i++)
-        append(arena, &program, (const char *)headers[i]->bytes, headers[i]->size);
+    include_once(&program, &included, cuda_prelude);
     write_finishes(plan, &program);
     FOR_EACH (instr, plan->instrs) {
+        KernelInfo *kernel = &kernels[instr - plan->instrs.items];
+        if (instr->kind == INSTR_CALL)
+            kernel->integers = binding_of(kernel_of(plan->kernels, instr->op), instr->op).own;
         if (instr->kind != INSTR_LAUNCH || !runs_on_gpu(instr))
             continue;
+        const KernelKind *kind = kernel_of(plan->kernels, instr->op);
+        if (kind && kind->template)
+            include_once(&program, &included, kind->template);
         Arena scratch = {0};
-        KernelInfo *kernel = &kernels[instr - plan->instrs.items];
-        const char *text = kernel_text(&scratch, &variants, instr, kernel);
-        kernel->name = map_find(&names, text, strlen(text));
+        const char *text = kernel_text(&scratch, &variants, instr, kind, kernel);
+        kernel->name = map_find_text(&names, text);
         if (!kernel->name) {
-            kernel->name = arena_printf(arena, "%s_%zu", kind_of_kernel(instr->op), names.count);
-            map_put(arena, &names, text, strlen(text), kernel->name);
-            line(&program, "\n%s %s%s", stages_operands(instr->op) ? "TILED_KERNEL" : "KERNEL", kernel->name, text);
+            // For profilers. Nothing that a model names gets into the program.
+            kernel->name = arena_printf(arena, "%s_%zu",
+                                        kernel->label ? kernel->label : strchr(instr->op->name, '.') + 1, names.count);
+            map_put_text(arena, &names, text, kernel->name);
+            line(&program, "\n%s %s%s", has_trait(instr->op, STAGES_OPERANDS) ? "TILED_KERNEL" : "KERNEL", kernel->name,
+                 text);
         }
         arena_free(&scratch);
         if (2 * (instr->reads.count + 3) + instr->symbols.count + kernel->scalars.count > MAX_PARAMETERS) {

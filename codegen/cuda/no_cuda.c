@@ -6,6 +6,5 @@ const char *why_no_gpu_code(void) {
 }
 
 bool compile_gpu_code(const Plan *plan, Architectures architectures, Progress *progress, Code *code) {
-    (void)architectures, (void)progress, (void)code;
     return error_in_file(plan->module, "irc", "%s", why_no_gpu_code());
 }

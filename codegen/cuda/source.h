@@ -7,21 +7,21 @@
 
 #include "codegen/codegen.h"
 #include "codegen/loop_nest.h"
-#include "ir/core/core.h"
+#include "passes/cuda/ops.h"
 
 enum {
     WARP = 32,
     ACCESS_BYTES = 16, // the most that one thread loads or stores at once
 };
 
-typedef struct {
+struct Source {
     Arena *arena;
     const Instr *launch;
     const Op *op;
     KernelInfo *kernel;
     VEC(char) text;
     int depth, names;
-} Source;
+};
 
 // A thread works on `lanes` consecutive steps along `axis`, of which there are `extent`. It starts at a multiple of
 // `lanes`.
@@ -46,8 +46,12 @@ bool moves_whole_packs(const Expr *expr, Lanes lanes, uint32_t axes);
 // Declares a Pack that holds the expression's value, and returns its name. An epilogue reads the Pack `result`.
 // Where a check on the data fails, the value is zero.
 const char *emit_pack(Source *s, const Expr *expr, Lanes lanes);
+// The same for any expression: where the lanes cannot take one path, each is evaluated alone.
+const char *emit_any_pack(Source *s, const Expr *expr, Lanes lanes);
 // Stores a Pack in the result, at an offset that its lanes follow.
 void store_pack(Source *s, const char *offset, const char *pack, int lanes);
+// The same, at the point being computed.
+void store_here(Source *s, const char *pack, int lanes);
 
 // A warp covers `rows` steps of the nest's `loop`, and the rest of its width along the innermost one.
 typedef struct {
@@ -58,9 +62,7 @@ WarpTile choose_warp_tile(const Nest *nest, const Expr *value, const Expr *place
 
 // Sets the index of each loop from the number of a step through them all.
 void set_indices(Source *s, const Nest *nest, const char *step);
-void emit_tiled_conv(Source *s);
-void emit_attention(Source *s);
 
 // The whole kernel but for its name: the text starts at its parameters. Constants other than `kernel->scalars`
 // are literals.
-const char *cuda_kernel_text(Arena *arena, const Instr *launch, KernelInfo *kernel);
+const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind *kind, KernelInfo *kernel);

@@ -7,10 +7,7 @@
 enum { LARGEST_SHOWN_CLAMP = 16 };
 
 void line(Source *s, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    const char *text = arena_vprintf(s->arena, format, arguments);
-    va_end(arguments);
+    WITH_ARGUMENTS(format, const char *text = arena_vprintf(s->arena, format, arguments));
     s->depth -= text[0] == '}';
     for (const char *c = arena_printf(s->arena, "%*s%s\n", 4 * s->depth, "", text); *c; c++)
         PUSH(s->arena, s->text, *c);
@@ -267,4 +264,21 @@ const char *emit_pack(Source *s, const Expr *expr, Lanes lanes) {
 void store_pack(Source *s, const char *offset, const char *pack, int lanes) {
     line(s, "write_pack((Pack<%s, %d> *)(p%d + %s), %s);", dtype_name(dtype(result(s->op, 0))), lanes,
          s->op->operands.count, offset, pack);
+}
+
+const char *emit_any_pack(Source *s, const Expr *expr, Lanes lanes) {
+    if (suits_lanes(expr, lanes))
+        return emit_pack(s, expr, lanes);
+    line(s, "Pack<%s, %d> gathered;", dtype_name(expr->dtype), lanes.lanes);
+    line(s, "for (int lane = 0; lane < %d; lane++, x%d++) {", lanes.lanes, lanes.axis);
+    if (expr->uses_result)
+        line(s, "const Pack<f32, 1> result = {sums.at[lane]};");
+    line(s, "gathered.at[lane] = %s.at[0];", emit_pack(s, expr, (Lanes){.lanes = 1}));
+    line(s, "}");
+    line(s, "x%d -= %d;", lanes.axis, lanes.lanes);
+    return "gathered";
+}
+
+void store_here(Source *s, const char *pack, int lanes) {
+    store_pack(s, dim_code(s, load_offset(load_element(result(s->op, 0)))), pack, lanes);
 }

@@ -37,12 +37,12 @@ void set_indices(Source *s, const Nest *nest, const char *step) {
     line(s, "}");
 }
 
-static const Expr *place_of(const Source *s) { return load_element(result(s->op, 0)); }
+static const Expr *stored_element(const Source *s) { return load_element(result(s->op, 0)); }
 
 // The loops over the axes of `extents` whose bits are set, merged as far as all the op's expressions allow.
 static Nest nest_over(Source *s, Shape extents, int first_axis, uint32_t axes) {
     Exprs exprs = {0};
-    PUSH(s->arena, exprs, place_of(s));
+    PUSH(s->arena, exprs, stored_element(s));
     FOR_EACH (attr, s->op->attrs)
         if (attr->kind == ATTR_EXPR)
             PUSH(s->arena, exprs, attr->expr);
@@ -60,7 +60,7 @@ static Nest space_nest(Source *s, Reduction r) {
 
 static void store_value(Source *s, const Expr *value, Lanes lanes) {
     const char *pack = emit_pack(s, value, lanes);
-    store_pack(s, dim_code(s, load_offset(place_of(s))), pack, lanes.lanes);
+    store_pack(s, dim_code(s, load_offset(stored_element(s))), pack, lanes.lanes);
 }
 
 static const char *combiner_code(Source *s, Reduction r) {
@@ -173,7 +173,7 @@ static void emit_warp_tiles(Source *s, const Nest *nest, WarpTile tile, const Ex
 static void emit_elements(Source *s, const Expr *value, const Reduction *r) {
     Nest nest = result_nest(s, ~0U);
     Lanes lanes = choose_lanes(s, &nest, value, r ? r->body : NULL);
-    WarpTile tile = r || lanes.lanes > 1 ? (WarpTile){.rows = 1} : choose_warp_tile(&nest, value, place_of(s));
+    WarpTile tile = r || lanes.lanes > 1 ? (WarpTile){.rows = 1} : choose_warp_tile(&nest, value, stored_element(s));
     if (tile.rows > 1) {
         emit_warp_tiles(s, &nest, tile, value);
         return;
@@ -270,7 +270,7 @@ static Team team_for_columns(Lanes across) {
 
 static void emit_reduce(Source *s) {
     Reduction r = reduction_of(s->op);
-    const Expr *epilogue = attr_expr(s->op, "epilogue");
+    const Expr *epilogue = epilogue_of(s->op);
     Nest rows = result_nest(s, ~0U), space = space_nest(s, r);
     const Dim *length = steps_of(s, &space);
     bool is_column = rows.count && walks_contiguously(r.body, rows.axes[rows.count - 1]);
@@ -293,7 +293,7 @@ static void emit_reduce(Source *s) {
 
 static void emit_rows(Source *s) {
     uint32_t row_axes = (uint32_t)attr_int(s->op, "row_axes");
-    const Expr *body = attr_expr(s->op, "body");
+    const Expr *body = body_of(s->op);
     Nest rows = result_nest(s, row_axes), within = result_nest(s, ~row_axes);
     Team team = team_for_rows(steps_of(s, &rows), steps_of(s, &within));
     begin_rows(s, &rows, team, 1);
@@ -305,7 +305,7 @@ static void emit_rows(Source *s) {
             line(s, "x%d = 0;", rank(result(s->op, 0)) + axis);
     }
     Lanes lanes = widest_lanes(&within, result_axes(s) & ~row_axes, storable_lanes(s));
-    lanes = narrowed(narrowed(lanes, body, ~0U), place_of(s), ~0U);
+    lanes = narrowed(narrowed(lanes, body, ~0U), stored_element(s), ~0U);
     begin_shared_loop(s, &within, team, lanes.lanes);
     store_value(s, body, lanes);
     line(s, "}");
@@ -315,7 +315,7 @@ static void emit_rows(Source *s) {
 static void emit_scan(Source *s) {
     Shape extents = shape(result(s->op, 0));
     int last = extents.rank - 1;
-    Reduction r = {combiner_of(s->op), .body = attr_expr(s->op, "body")};
+    Reduction r = {combiner_of(s->op), .body = body_of(s->op)};
     Nest rows = result_nest(s, (1U << last) - 1);
     const char *length = dim_code(s, extents.dims[last]), *type = dtype_name(r.body->dtype);
     line(s, "FOR_BLOCKS(row, %s) {", dim_code(s, steps_of(s, &rows)));
@@ -329,7 +329,7 @@ static void emit_scan(Source *s) {
     line(s, "}");
     line(s, "own.at[0] = block_scan(own.at[0], carried, %s);", combiner_code(s, r));
     line(s, "if (x%d < %s) {", last, length);
-    store_pack(s, dim_code(s, load_offset(place_of(s))), "own", 1);
+    store_pack(s, dim_code(s, load_offset(stored_element(s))), "own", 1);
     for (int i = 0; i < 3; i++)
         line(s, "}");
     ask_for_blocks(s, steps_of(s, &rows), 1);
@@ -348,22 +348,22 @@ static void emit_sort(Source *s) {
 // all the points that may collide, in order, which makes the result the same on every run.
 static void emit_scatter(Source *s) {
     const Value *out = result(s->op, 0);
-    const Expr *body = attr_expr(s->op, "body");
+    const Expr *body = body_of(s->op);
     s->kernel->phases += !is_in_place(s->launch);
     if (s->kernel->phases == 2) {
         line(s, "if (phase == 0) {");
-        emit_elements(s, attr_expr(s->op, "base"), NULL);
+        emit_elements(s, base_of(s->op), NULL);
         line(s, "return;");
         line(s, "}");
     }
     uint32_t ordered_axes = (1U << attr_int(s->op, "ordered")) - 1;
-    Nest ordered = nest_over(s, attr_shape(s->op, "space"), rank(out), ordered_axes);
-    Nest parallel = nest_over(s, attr_shape(s->op, "space"), rank(out), ~ordered_axes);
+    Nest ordered = nest_over(s, space_of(s->op), rank(out), ordered_axes);
+    Nest parallel = nest_over(s, space_of(s->op), rank(out), ~ordered_axes);
     line(s, "FOR_THREADS(n, %s) {", dim_code(s, steps_of(s, &parallel)));
     set_indices(s, &parallel, "n");
     line(s, "for (i64 k = 0; k < %s; k++) {", dim_code(s, steps_of(s, &ordered)));
     set_indices(s, &ordered, "k");
-    const char *target = arena_printf(s->arena, "%s.at[0]", emit_pack(s, attr_expr(s->op, "target"), one_lane));
+    const char *target = arena_printf(s->arena, "%s.at[0]", emit_pack(s, target_of(s->op), one_lane));
     line(s, "if (%s >= 0) {", target);
     if (body->uses_result)
         line(s, "const Pack<%s, 1> result = {%s(p%d[%s])};", dtype_name(dtype(out)), dtype_name(dtype(out)),
@@ -380,16 +380,16 @@ static void emit_sieve(Source *s) {
     const Value *out = result(s->op, 0);
     int last = rank(out) - 1;
     Nest rows = result_nest(s, (1U << last) - 1);
-    const char *place = dim_code(s, load_offset(place_of(s)));
+    const char *place = dim_code(s, load_offset(stored_element(s)));
     line(s, "FOR_BLOCKS(row, %s) {", dim_code(s, steps_of(s, &rows)));
     set_indices(s, &rows, "row");
     line(s, "Pack<i64, 1> result = {0};");
     line(s, "for (x%d = 0; x%d < %s; x%d++) {", last, last, dim_code(s, extent(out, last)), last);
-    line(s, "i32 is_kept = %s.at[0];", emit_pack(s, attr_expr(s->op, "base"), one_lane));
+    line(s, "i32 is_kept = %s.at[0];", emit_pack(s, base_of(s->op), one_lane));
     line(s, "if (is_kept) {");
     line(s, "for (x%d = threadIdx.x; is_kept && x%d < x%d; x%d += BLOCK) {", last + 1, last + 1, last, last + 1);
     line(s, "if (p%d[%s - x%d + x%d]) {", s->op->operands.count, place, last, last + 1);
-    line(s, "is_kept = !%s.at[0];", emit_pack(s, attr_expr(s->op, "body"), one_lane));
+    line(s, "is_kept = !%s.at[0];", emit_pack(s, body_of(s->op), one_lane));
     line(s, "}");
     line(s, "}");
     line(s, "is_kept = team_total<1, true>(is_kept, combine_min());");
@@ -419,21 +419,22 @@ static void begin_kernel(Source *s) {
     line(s, "i64 %s;", indices);
 }
 
-const char *cuda_kernel_text(Arena *arena, const Instr *launch, KernelInfo *kernel) {
+const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind *kind, KernelInfo *kernel) {
     Source s = {arena, launch, launch->op, .kernel = kernel};
     kernel->phases = 1;
     begin_kernel(&s);
-    switch (s.op->kind) {
-    case OP_CORE_MAP: emit_elements(&s, attr_expr(s.op, "body"), NULL); break;
-    case OP_CORE_REDUCE: emit_reduce(&s); break;
-    case OP_CUDA_ROWS: emit_rows(&s); break;
-    case OP_CUDA_TILED_CONV: emit_tiled_conv(&s); break;
-    case OP_CUDA_ATTENTION: emit_attention(&s); break;
-    case OP_CORE_SCAN: emit_scan(&s); break;
-    case OP_CORE_SORT: emit_sort(&s); break;
-    case OP_CORE_SIEVE: emit_sieve(&s); break;
-    default: emit_scatter(&s);
-    }
+    const OpKind *op = s.op->kind;
+    if (kind)
+        kind->emit(&s);
+    else if (op == OP_CORE_MAP)
+        emit_elements(&s, body_of(s.op), NULL);
+    else
+        (op == OP_CORE_REDUCE  ? emit_reduce
+         : op == OP_CUDA_ROWS  ? emit_rows
+         : op == OP_CORE_SCAN  ? emit_scan
+         : op == OP_CORE_SORT  ? emit_sort
+         : op == OP_CORE_SIEVE ? emit_sieve
+                               : emit_scatter)(&s);
     line(&s, "}");
     kernel->blocks = dim_min(kernel->blocks, element_count(result(s.op, 0))); // none for an empty result
     return arena_copy_text(s.arena, s.text.items, (size_t)s.text.count);

@@ -1,9 +1,8 @@
 // irc --check. The program as each pass leaves it is finished in the plainest way, compiled and run, so this needs to
 // know no op and no kernel.
-#include "ir/print.h"
-#include "passes/patterns.h"
-#include "runtime/io/cli.h"
 #include "codegen/driver/command.h"
+#include "ir/print.h"
+#include "passes/kernel.h"
 #include "runtime/io/feeds.h"
 
 #include <errno.h>
@@ -38,20 +37,15 @@ static void end_run(Run *run) {
     *run = (Run){0};
 }
 
-static bool as_loops(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
-    return irc_replace_op(r, op, build_as_loops(&r->builder, op));
-}
+static bool as_loops(irc_rewriter *r, Op *op, void *context) { return irc_replace_op(r, op, build_as_loops(r, op)); }
 
 // Until kernel selection has had its turn, products run as the loops that define them.
-static bool products_as_loops(Module *module, const Options *options) {
-    (void)options;
+static bool products_as_loops(Module *module) {
     return irc_apply_once(module, "core.matmul core.conv", as_loops, NULL);
 }
 
 // A rewrite hands a value's name to its replacement, so names tell which values should agree.
-static bool output_named_values(Module *module, const Options *options) {
-    (void)options;
+static bool output_named_values(Module *module) {
     FOR_OPS (op, module->body)
         FOR_EACH (value, op->results) {
             if (!(*value)->name || !(*value)->users.count || (*value)->type.kind != TYPE_TENSOR || is_input(op) ||
@@ -67,24 +61,24 @@ static bool output_named_values(Module *module, const Options *options) {
 static Options options_through(const Checker *c, Arena *arena, int last, bool shows_inner_values) {
     Options options = options_for(c->command, c->id);
     options.optimize &= last == c->steps.count;
-    options.pipeline = (Steps){0};
-    options.explained = (Names){0};
+    options.registry.pipeline = (Steps){0};
+    options.explained = (Strings){0};
     const Step showing = {"output_named_values", output_named_values, .stage = STAGE_CORE};
     for (int i = 0; i < c->steps.count; i++) {
         Step step = c->steps.items[i];
         bool is_needed = step.conditions & NEEDED;
         if (shows_inner_values && (i == last + 1 || step.run == choose_places)) {
-            PUSH(arena, options.pipeline, showing);
+            PUSH(arena, options.registry.pipeline, showing);
             shows_inner_values = false;
         }
         if (i == c->selection && i > last)
-            PUSH(arena, options.pipeline, (Step){"products_as_loops", products_as_loops, .stage = step.stage});
+            PUSH(arena, options.registry.pipeline, (Step){"products_as_loops", products_as_loops, .stage = step.stage});
         step.conditions = ALWAYS;
         if (i <= last || is_needed)
-            PUSH(arena, options.pipeline, step);
+            PUSH(arena, options.registry.pipeline, step);
     }
     if (shows_inner_values)
-        PUSH(arena, options.pipeline, showing);
+        PUSH(arena, options.registry.pipeline, showing);
     return options;
 }
 
@@ -111,10 +105,9 @@ static const char *name_of(const Checker *c, int step) {
 
 static bool run_after(const Checker *c, int last, bool shows_inner_values, Run *run) {
     Command *command = c->command;
-    Module *module = run->module = module_create(command->model, stderr);
-    module->warned_of_misdeclaration = true;
+    Module *module = run->module = new_module(command, false);
     Options options = options_through(c, &module->arena, last, shows_inner_values);
-    run->is_rounded = options.precision != PRECISION_F32 && find_step(options.pipeline, "lower_precision");
+    run->is_rounded = options.precision != PRECISION_F32 && find_step(options.registry.pipeline, "lower_precision");
     Compiled compiled = {0};
     if (!load_model(module, command) || !plan_module(module, &options, &compiled.plan) ||
         !generate_code(command, &options, &compiled))
@@ -123,13 +116,13 @@ static bool run_after(const Checker *c, int last, bool shows_inner_values, Run *
     irc_options settings = {.device = options.for_gpu ? IRC_DEVICE_CUDA : IRC_DEVICE_CPU};
     if (!(run->model = open_compiled(&compiled, options.for_gpu, &error)) ||
         !(run->context = irc_context_create(run->model, &settings, &error)))
-        return complain(command->model, "--check cannot run it: %s", error.message);
+        return complain(command->source.name, "--check cannot run it: %s", error.message);
     irc_tensor *inputs = NEW(&module->arena, irc_tensor, irc_input_count(run->model) + 1);
     if (!gather_feeds(run->model, run->context, command->check_feeds.items, command->check_feeds.count, &run->feeds,
                       inputs))
         return false;
     return irc_run(run->context, inputs, &error) ||
-           complain(command->model, "the run fails %s%s: %s", last ? "after the pass " : "before any pass",
+           complain(command->source.name, "the run fails %s%s: %s", last ? "after the pass " : "before any pass",
                     last ? name_of(c, last) : "", error.message);
 }
 
@@ -272,18 +265,17 @@ static bool note_changes(Module *module, const PassRun *run, void *context) {
 bool check_passes(Command *command, ProgramId id) {
     Checker c = {command, id, .selection = -1};
     Options options = options_for(command, id);
-    FOR_EACH (step, options.pipeline) {
+    FOR_EACH (step, options.registry.pipeline) {
         if (!is_enabled(step, &options))
             continue;
-        if (step->run == select_cpu_kernels || step->run == select_gpu_kernels)
+        if (step->run == select_kernels)
             c.selection = c.steps.count;
         PUSH(&command->arena, c.steps, *step);
     }
     c.changes = NEW(&command->arena, bool, c.steps.count);
     PUSH(&command->arena, options.hooks, (PassHook){note_changes, &c});
-    options.explained = (Names){0};
-    Module *module = module_create(command->model, stderr);
-    module->warned_of_misdeclaration = true;
+    options.explained = (Strings){0};
+    Module *module = new_module(command, false);
     bool ok = load_model(module, command) && run_pipeline(module, &options, STAGE_PLAN);
     module_destroy(module);
     return ok && compare_runs(&c);

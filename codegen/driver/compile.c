@@ -1,14 +1,10 @@
-// From a module that has been loaded to code for one device.
-#include "runtime/pool.h"
+// Carrying out a command: from the model to the product, for each device.
 #include "codegen/driver/command.h"
+#include "codegen/driver/picture.h"
+#include "ir/print.h"
+#include "runtime/pool.h"
 
-#include <unistd.h>
-
-static void show_progress(const char *what, int done, int total) {
-    dprintf(STDERR_FILENO, "\r\033[K"); // past the stream, which would escape it
-    if (done < total)
-        fprintf(stderr, "irc: compiling %s %d of %d", what, done + 1, total);
-}
+#include <stdlib.h>
 
 Options options_for(const Command *command, ProgramId id) {
     Options options = command->options;
@@ -32,7 +28,148 @@ bool plan_module(Module *module, const Options *options, Plan *plan) {
 bool generate_code(const Command *command, const Options *options, Compiled *compiled) {
     // Beside a GPU the host does only scalar work, so its code is made to run on any CPU.
     const CpuTarget *cpu = options->for_gpu ? cpu_target_baseline(options->cpu) : options->cpu;
-    Progress *progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    Progress *progress = command->progress;
     return compile_host_code(&compiled->plan, cpu, irc_usable_cores(), progress, &compiled->code) &&
            (!options->for_gpu || compile_gpu_code(&compiled->plan, command->targets.gpus, progress, &compiled->code));
+}
+
+// A program that is not wanted has no module.
+typedef struct {
+    Command *command;
+    Compiled compiled[PROGRAM_COUNT];
+    int count;
+    View view;
+} Product;
+
+static bool draw_as_read(Module *module, const PassRun *run, void *view) {
+    if (run->number == 1)
+        ((View *)view)->as_read = graph_of(module);
+    return true;
+}
+
+static bool makes_binary(const Command *command) {
+    return !command->emits && (command->output || command->caller == LIBIRC);
+}
+
+static bool compile_for_device(Product *product, ProgramId id) {
+    Command *command = product->command;
+    Compiled *compiled = &product->compiled[id];
+    Module *module = compiled->plan.module;
+    Options options = options_for(command, id);
+    if (!load_model(module, command))
+        return false;
+    watch_passes(command, module, id, &options);
+    if (command->view) {
+        PUSH(&module->arena, options.hooks, (PassHook){draw_as_read, &product->view});
+        PUSH(&command->arena, product->view.plans, (NamedPlan){program_name(command, id), &compiled->plan});
+    }
+    if (is_iropt(command))
+        return run_passes(module, &options, command->passes);
+    if (command->stage != STAGE_PLAN)
+        return run_pipeline(module, &options, command->stage);
+    return plan_module(module, &options, &compiled->plan) &&
+           (!makes_binary(command) || generate_code(command, &options, compiled));
+}
+
+static bool write_product(FILE *file, void *context) {
+    const Product *product = context;
+    const Command *command = product->command;
+    if (!command->emits)
+        write_model(product->compiled, file);
+    for (ProgramId id = PROGRAM_CPU; command->emits && id < PROGRAM_COUNT; id++) {
+        const Plan *plan = &product->compiled[id].plan;
+        if (!plan->module)
+            continue;
+        if (product->count > 1)
+            fprintf(file, "%s// %s\n", id ? "\n" : "", program_name(command, id));
+        if (command->stage == STAGE_PLAN)
+            print_plan(plan, file);
+        else if (command->emits_dot)
+            print_dot(plan->module, file);
+        else
+            print_module(plan->module, command->prints_data, file);
+    }
+    return true;
+}
+
+static bool deliver(Product *product) {
+    Command *command = product->command;
+    if (command->script)
+        return reduce_module(command, product->compiled[PROGRAM_CPU].plan.module);
+    if (command->view && !write_whole_file(command->view, write_view, &product->view))
+        return false;
+    if (command->output)
+        return write_whole_file(command->output, write_product, product);
+    return (!command->emits && !makes_binary(command)) || write_product(command->out, product);
+}
+
+// The early stages are the same for all devices.
+static bool is_wanted(const Command *command, ProgramId id) {
+    const Targets *targets = &command->targets;
+    if (command->stage < STAGE_KERNELS)
+        return id == PROGRAM_CPU;
+    return id == PROGRAM_CUDA ? targets->gpus.count > 0 : targets->cpu && targets->levels[id];
+}
+
+// Passes change a module, so the model is read once for each device.
+static bool compile(Command *command) {
+    Product product = {.command = command, .view.model = command->source.name};
+    bool ok = true;
+    for (ProgramId id = PROGRAM_CPU; ok && id < PROGRAM_COUNT; id++) {
+        if (!is_wanted(command, id))
+            continue;
+        product.compiled[id].plan.module = new_module(command, !product.count++);
+        ok = compile_for_device(&product, id) && (!command->check_feeds.count || check_passes(command, id));
+    }
+    ok = ok && deliver(&product);
+    for (int i = 0; i < PROGRAM_COUNT; i++)
+        if (product.compiled[i].plan.module)
+            module_destroy(product.compiled[i].plan.module);
+    return ok;
+}
+
+static bool is_pass(const Command *command, const char *name) {
+    return find_step(command->options.registry.pipeline, name) ||
+           complain(command->program, "there is no pass named '%s'; see --list-passes", name);
+}
+
+static bool check_pass_names(const Command *command) {
+    FOR_EACH (name, command->passes)
+        if (!is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->options.explained)
+        if (!is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->print_after)
+        if (!text_equal(*name, "all") && !is_pass(command, *name))
+            return false;
+    FOR_EACH (name, command->options.disabled) {
+        if (!is_pass(command, *name))
+            return false;
+        if (find_step(command->options.registry.pipeline, *name)->conditions & NEEDED)
+            return complain(command->program, "%s cannot be disabled: no program compiles without it", *name);
+    }
+    return true;
+}
+
+int run_command(Command *command) {
+    FOR_EACH (plugin, command->plugins)
+        if (!load_plugin(&command->options.registry, *plugin))
+            return EXIT_BAD_INPUT;
+    if (!check_pass_names(command))
+        return EXIT_BAD_USAGE;
+    bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
+    if (needs_targets && !resolve_targets(&command->arena, &command->targets))
+        return EXIT_BAD_INPUT;
+    if (command->action == LIST_OPTIONS)
+        list_shaping_options(command->out);
+    else if (command->action == LIST_PASSES)
+        list_passes(command->options.registry.pipeline, command->out);
+    else if (command->action == SHOW_TARGETS)
+        print_targets(&command->targets);
+    else if (!check_precision(&command->targets, command->options.precision))
+        return EXIT_BAD_USAGE;
+    else if (!compile(command))
+        return EXIT_BAD_INPUT;
+    return flush_output(command->program, command->out) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }

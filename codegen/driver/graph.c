@@ -1,6 +1,7 @@
-#include "ir/formula.h"
-#include "ir/print.h"
 #include "codegen/driver/picture.h"
+#include "ir/formula.h"
+#include "ir/paddle/family.h"
+#include "ir/print.h"
 
 typedef struct {
     Arena *arena;
@@ -19,29 +20,22 @@ static bool is_left_out(const Drawing *d, const Op *op) {
            op->kind == OP_CORE_CONSTANT || op->kind == OP_CORE_CHECK;
 }
 
-static void add_sources(Arena *arena, Map *seen, const Location *location, Node *node) {
-    if (!location->merged) {
-        PUSH(arena, node->sources, *location);
-    } else if (!map_find_pointer(seen, location->merged)) {
-        map_put_pointer(arena, seen, location->merged, location);
-        add_sources(arena, seen, &location->merged[0], node);
-        add_sources(arena, seen, &location->merged[1], node);
-    }
-}
-
 static const char *detail_of(const Op *op) {
     if (is_input(op) || is_output(op))
         return attr_text(op, op->kind == OP_SHADOW_OUTPUT ? "output_name" : "name");
     if (op->module->is_lowered)
-        return op->blocks.count || op->kind == OP_YIELD ? "" : sources_text(op);
+        return op->blocks.count || is_yield(op) ? "" : sources_text(op);
     return op->location.struct_name ? op->location.struct_name : "";
 }
 
 static void add_node(Drawing *d, const Op *op, int depth) {
     Value *out = result(op, 0);
-    Node node = {op->name, out ? arena_printf(d->arena, "%%%s", value_name(out)) : "",
-                 out ? open_type_text(op->module, &out->type) : "", detail_of(op), .depth = depth};
-    add_sources(d->arena, &(Map){0}, &op->location, &node);
+    Node node = {op->name,
+                 out ? arena_printf(d->arena, "%%%s", value_name(out)) : "",
+                 out ? open_type_text(op->module, &out->type) : "",
+                 detail_of(op),
+                 depth,
+                 .sources = op_sources(d->arena, op)};
     FOR_EACH (value, op->operands) {
         const int *input =
             *value ? map_find_pointer(&d->numbers, (*value)->op ? (*value)->op : (*value)->block->owner) : NULL;

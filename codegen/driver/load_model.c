@@ -1,18 +1,18 @@
 // Reads the model that a command line names, with its weights.
-#include "ir/paddle/reader.h"
-#include "ir/verify.h"
-#include "runtime/io/cli.h"
 #include "codegen/driver/command.h"
+#include "ir/limits.h"
+#include "ir/paddle/declared.h"
+#include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
 #include "runtime/io/npy.h"
 
-#include <string.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static bool bind_by_name(Module *module, const char *path, const Arrays *arrays) {
     Ops parameters = module_parameters(module);
     FOR_EACH (parameter, parameters) {
-        const char *name = attr_text(*parameter, "parameter_name");
+        const char *name = parameter_name(*parameter);
         const irc_tensor *found = NULL;
         FOR_EACH (array, *arrays)
             found = array->name && text_equal(array->name, name) ? &array->tensor : found;
@@ -32,30 +32,45 @@ int stem_length(const char *path) {
     return dot && !strchr(dot, '/') ? (int)(dot - path) : (int)strlen(path);
 }
 
+static bool load_pdiparams(Module *module, const char *path, irc_bytes given) {
+    size_t size;
+    char *bytes = read_file(module, path, given, MAX_WEIGHTS_BYTES, &size);
+    bool ok = bytes && read_pdiparams(module, path, bytes, size);
+    free(bytes);
+    return ok;
+}
+
 static bool load_weights(Module *module, Command *command) {
+    if (command->source.weights.data)
+        return load_pdiparams(module, "weights", command->source.weights);
     int stem = stem_length(module->path);
     const char *beside[] = {arena_printf(&command->arena, "%.*s.pdiparams", stem, module->path),
                             arena_printf(&command->arena, "%.*s.npz", stem, module->path)};
     bool is_needed = module_parameters(module).count > 0;
-    for (int i = 0; i < COUNT(beside) && is_needed && !command->params; i++)
+    for (int i = 0; i < COUNT(beside) && is_needed && !command->params && !command->source.program.data; i++)
         command->params = access(beside[i], F_OK) == 0 ? beside[i] : NULL;
     if (!command->params)
         return !is_needed || command->stage == STAGE_IR ||
-               error_at(module, (Location){0},
-                        "the program has parameters, but %s does not exist; name the weights with --params", beside[0]);
+               error_at(module, (Location){0}, "the program has parameters, but %s %s; name the weights with --params",
+                        command->source.program.data ? "no weights" : beside[0],
+                        command->source.program.data ? "are given" : "does not exist");
     if (!text_ends_with(command->params, ".npz"))
-        return read_pdiparams(module, command->params);
+        return load_pdiparams(module, command->params, (irc_bytes){0});
     Arrays arrays = {0};
     bool ok = read_arrays(command->params, &arrays) && bind_by_name(module, command->params, &arrays);
     free_arrays(&arrays);
     return ok;
 }
 
+static bool has_its_data(Op *op, void *context) { return op->kind != OP_CORE_CONSTANT || constant_data(result(op, 0)); }
+
+bool lacks_data(Module *module) { return !walk_ops(module->body, has_its_data, NULL); }
+
 // What the compiler printed may lack data, or be too far along to go through the pipeline again.
 static bool can_go_on(Module *module, const Command *command) {
     if (command->stage == STAGE_IR && !command->passes.count)
         return true;
-    if (module->lacks_data)
+    if (lacks_data(module))
         return error_at(module, (Location){0},
                         "the data of a constant is left out; print the program with --print-data");
     return is_iropt(command) || can_enter_pipeline(module);
@@ -73,10 +88,14 @@ static bool spares_inputs(const Module *module, const Command *command, const ch
     return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
 }
 
+Module *new_module(const Command *command, bool is_first) {
+    Module *module = module_create(command->source.name, &paddle_dialect, &command->options.registry.ops);
+    *MODULE_TABLE(module, Declarations) = (Declarations){command->retype, .has_warned = !is_first};
+    return module;
+}
+
 bool load_model(Module *module, Command *command) {
-    module->retype = command->retype;
-    module->plugin_ops = command->plugin_ops;
-    if (!read_program(module) || !verify_as_read(module) || !can_go_on(module, command) ||
+    if (!read_program(module, command->source.program) || !verify_as_read(module) || !can_go_on(module, command) ||
         !load_weights(module, command))
         return false;
     if (!spares_inputs(module, command, command->output, "-o") ||

@@ -6,9 +6,9 @@
 // An op as a picture shows it. It stays valid when later passes change the op.
 typedef struct {
     const char *op, *name, *type, *detail;
-    int depth;             // of its block
-    VEC(int) inputs;       // earlier nodes
-    VEC(Location) sources; // the ops of the user's program that it does the work of
+    int depth;         // of its block
+    VEC(int) inputs;   // earlier nodes
+    Locations sources; // the ops of the user's program that it does the work of
 } Node;
 typedef VEC(Node) Graph;
 

@@ -1,5 +1,7 @@
 // Finds the program file and tells its format from its first bytes.
-#include "ir/paddle/reader.h"
+#include "codegen/driver/command.h"
+#include "ir/paddle/paddle.h"
+#include "ir/text/read_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,15 +13,12 @@
 static const char convert_legacy[] = "it is a program in the legacy protobuf format of Paddle 2 (.pdmodel); convert it "
                                      "with 'python -m irrun.convert OLD NEW', or export the model again with Paddle 3";
 
-bool count_op(Module *module, Location location, int *count) {
-    return ++*count <= MAX_OPS || error_at(module, location, "the program exceeds the limit of %d ops", MAX_OPS);
-}
-
-char *read_file(Module *module, const char *path, int64_t limit, size_t *size) {
-    FILE *file = fopen(path, "rb");
-    struct stat status;
+char *read_file(Module *module, const char *path, irc_bytes given, int64_t limit, size_t *size) {
+    FILE *file = given.data ? fmemopen((void *)given.data, given.size, "rb") : fopen(path, "rb");
+    struct stat status = {.st_size = (off_t)given.size};
     char *bytes = NULL;
-    bool failed = !file || fstat(fileno(file), &status) != 0, is_too_long = !failed && status.st_size > limit;
+    bool failed = !file || (!given.data && fstat(fileno(file), &status) != 0),
+         is_too_long = !failed && status.st_size > limit;
     *size = 0;
     // A pipe does not know its size.
     for (size_t capacity = failed ? 0 : (size_t)status.st_size + BUFSIZ; !failed && !is_too_long; capacity *= 2) {
@@ -87,7 +86,7 @@ static const char *as_utf8(Module *module, char *bytes, size_t *size) {
 // Exports hold other JSON too, such as config.json.
 static bool holds_json_program(Module *module, const char *path) {
     size_t size;
-    char *text = read_file(module, path, MAX_PROGRAM_BYTES, &size);
+    char *text = read_file(module, path, (irc_bytes){0}, MAX_PROGRAM_BYTES, &size);
     bool holds = text && strstr(as_utf8(module, text, &size), "\"base_code\"");
     free(text);
     return holds;
@@ -169,12 +168,12 @@ static bool read_bytes(Module *module, const char *bytes, size_t size) {
     return read_json(module, module->source);
 }
 
-bool read_program(Module *module) {
+bool read_program(Module *module, irc_bytes given) {
     struct stat status;
-    if (stat(module->path, &status) == 0 && S_ISDIR(status.st_mode) && !find_in_folder(module))
+    if (!given.data && stat(module->path, &status) == 0 && S_ISDIR(status.st_mode) && !find_in_folder(module))
         return false;
     size_t size;
-    char *bytes = read_file(module, module->path, MAX_PROGRAM_BYTES, &size);
+    char *bytes = read_file(module, module->path, given, MAX_PROGRAM_BYTES, &size);
     const char *text = bytes ? as_utf8(module, bytes, &size) : NULL;
     bool ok = text && read_bytes(module, text, size);
     free(bytes);

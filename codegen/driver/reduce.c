@@ -1,12 +1,11 @@
 // iropt --reduce. Each move is tried on a stretch of ops, from the whole program down to one op, and is kept if the
 // result verifies, is smaller, and makes the script fail as before.
-#include "ir/print.h"
-#include "ir/paddle/reader.h"
-#include "ir/rewriter.h"
-#include "ir/signature.h"
-#include "ir/verify.h"
-#include "runtime/io/cli.h"
 #include "codegen/driver/command.h"
+#include "ir/paddle/family.h"
+#include "ir/paddle/paddle.h"
+#include "ir/print.h"
+#include "ir/text/read_text.h"
+#include "ir/verify.h"
 #include "runtime/io/npy.h"
 
 #include <errno.h>
@@ -17,32 +16,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool list_op(Op *op, void *ops) {
-    PUSH(&op->module->arena, *(Ops *)ops, op);
-    return true;
-}
-
-static Ops ops_of(Module *module) {
-    Ops ops = {0};
-    walk_ops(module->body, list_op, &ops);
-    return ops;
-}
+static Ops ops_of(Module *module) { return list_ops(&module->arena, module->body, 0); }
 
 static bool is_source(const Op *op) { return !op->operands.count; }
 
-static bool is_work(const Op *op) { return !is_source(op) && !is_output(op) && !is_store(op) && op->kind != OP_YIELD; }
-
-static bool is_used(const Op *op) {
-    FOR_EACH (value, op->results)
-        if ((*value)->users.count)
-            return true;
-    return false;
-}
+static bool is_work(const Op *op) { return !is_source(op) && !is_output(op) && !is_store(op) && !is_yield(op); }
 
 // The moves. Each may leave the op as it is.
 
 static void drop_boundary(Op *op) {
-    if ((is_output(op) || is_input(op) || is_store(op)) && !is_used(op))
+    if (has_trait(op, IS_BOUNDARY) && !used_result(op))
         op_erase(op);
 }
 
@@ -66,7 +49,7 @@ static void erase_alone(Op *op) {
         PUSH(&op->module->arena, operands, *value);
     op_erase(op);
     FOR_EACH (value, operands) {
-        if (*value && defined_by(*value, OP_COMBINE) && (*value)->op->block && !is_used((*value)->op))
+        if (*value && defined_by(*value, OP_COMBINE) && (*value)->op->block && !used_result((*value)->op))
             erase_alone((*value)->op);
         else
             keep_alive(*value);
@@ -78,7 +61,7 @@ static void cut_from_the_end(Op *op) {
         return;
     FOR_EACH (value, op->results)
         FOR_EACH (user, (*value)->users)
-            if (!is_output(*user) || is_used(*user))
+            if (!is_output(*user) || used_result(*user))
                 return;
     FOR_EACH (value, op->results)
         while ((*value)->users.count)
@@ -93,7 +76,7 @@ static void replace_results(Op *op, Value *substitute(Value *value), void erase(
         if (other)
             replace_uses(value, other);
     }
-    if (is_work(op) && !is_used(op))
+    if (is_work(op) && !used_result(op))
         erase(op);
 }
 
@@ -104,7 +87,7 @@ static Value *operand_alike(Value *value) {
     return NULL;
 }
 
-static Value *new_source(Value *value, OpKind kind, Attr attr) {
+static Value *new_source(Value *value, const OpKind *kind, Attr attr) {
     Module *module = value->op->module;
     Op *op = build_op(&(Builder){module, module->body, module->body->first, value->op->location}, kind);
     int64_t extents[MAX_RANK];
@@ -141,7 +124,6 @@ static Move *const moves[] = {drop_boundary, cut_from_the_end, bypass, make_inpu
 typedef struct {
     Command *command;
     Map parameters; // name -> op of the original, which keeps the weights
-    FILE *nowhere;  // for the errors of candidates
     const char *script, *candidate;
     int status; // as waitpid gave it for the original
     char *best;
@@ -174,14 +156,13 @@ static char *text_of(Module *module) {
 }
 
 static Module *read_best(Reducer *r) {
-    Module *module = module_create(r->candidate, r->nowhere);
-    module->plugin_ops = r->command->plugin_ops;
-    module->retype = true;
+    Module *module = new_module(r->command, false);
+    module->is_quiet = MODULE_TABLE(module, Declarations)->retype = true;
     bool ok = read_text(module, r->best) && verify_as_read(module);
     Ops parameters = module_parameters(module);
     FOR_EACH (op, parameters) {
-        const char *name = attr_text(*op, "parameter_name");
-        (*op)->weights = ((const Op *)map_find(&r->parameters, name, strlen(name)))->weights;
+        const char *name = parameter_name(*op);
+        (*op)->weights = ((const Op *)map_find_text(&r->parameters, name))->weights;
         result(*op, 0)->type = *result(*op, 0)->declared;
     }
     if (ok && run_pipeline(module, &r->command->options, STAGE_IR))
@@ -215,7 +196,7 @@ static bool try_move(Reducer *r, Move *move, int from, int count, bool *is_kept)
     for (int i = from + count < ops.count ? from + count : ops.count; i-- > from;)
         if (ops.items[i]->block)
             move(ops.items[i]);
-    remove_dead_code(module, NULL);
+    remove_dead_code(module);
     int size = size_of(module), status = 0;
     bool is_candidate = size && size < r->size && !module->errors && verify_module(module);
     char *text = is_candidate ? text_of(module) : NULL;
@@ -258,10 +239,10 @@ static bool write_weights(Module *module, const char *program) {
     Map seen = {0};
     FOR_EACH (op, parameters) {
         const Value *value = result(*op, 0);
-        const char *name = attr_text(*op, "parameter_name");
-        if (!(*op)->weights || map_find(&seen, name, strlen(name)))
+        const char *name = parameter_name(*op);
+        if (!(*op)->weights || map_find_text(&seen, name))
             continue;
-        map_put(&module->arena, &seen, name, strlen(name), *op);
+        map_put_text(&module->arena, &seen, name, *op);
         Array *array = &arrays.items[arrays.count++];
         *array = (Array){(char *)name, {(irc_dtype)dtype(value), rank(value), .data = (*op)->weights}};
         for (int i = 0; i < rank(value); i++)
@@ -294,12 +275,12 @@ bool reduce_module(Command *command, Module *module) {
     if (command->params && is_same_file(weights_path(arena, command->output), command->params))
         return complain(command->output, "its weights would overwrite %s; choose another -o", command->params);
     char *folder = arena_printf(arena, "%s/iropt-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    Reducer r = {command, .nowhere = fopen("/dev/null", "w")};
+    Reducer r = {.command = command};
     r.script = arena_printf(arena, "%s%s", strchr(command->script, '/') ? "" : "./", command->script);
     Ops parameters = module_parameters(module);
     FOR_EACH (op, parameters)
-        map_put(arena, &r.parameters, attr_text(*op, "parameter_name"), strlen(attr_text(*op, "parameter_name")), *op);
-    bool ok = (r.nowhere && mkdtemp(folder)) || complain(folder, "cannot make the folder: %s", strerror(errno));
+        map_put_text(arena, &r.parameters, parameter_name(*op), *op);
+    bool ok = mkdtemp(folder) || complain(folder, "cannot make the folder: %s", strerror(errno));
     if (ok) {
         r.candidate = arena_printf(arena, "%s/candidate.ir", folder);
         ok = reduce_from(&r, module);
@@ -307,8 +288,6 @@ bool reduce_module(Command *command, Module *module) {
         unlink(weights_path(arena, r.candidate));
         rmdir(folder);
     }
-    if (r.nowhere)
-        fclose(r.nowhere);
     free(r.best);
     return ok;
 }

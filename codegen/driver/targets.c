@@ -1,10 +1,8 @@
 #include "codegen/driver/targets.h"
 
-#include "runtime/gpu.h"
-#include "runtime/io/cli.h"
+#include "ir/report.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static void add_gpu(Arena *arena, Targets *targets, int architecture) {
     FOR_EACH (present, targets->gpus)
@@ -28,7 +26,6 @@ static bool parse_target(Arena *arena, const char *text, Targets *targets) {
 }
 
 static bool parse_level(Arena *arena, const char *text, Targets *targets) {
-    (void)arena;
     const CpuTarget *level = cpu_target_named(text);
     if (!level)
         return complain(
@@ -64,21 +61,28 @@ bool parse_cpu_levels(Arena *arena, const char *list, Targets *targets) {
     return parse_list(arena, list, parse_level, targets);
 }
 
+void find_local_gpus(Targets *targets) {
+    targets->local.is_known = true;
+    targets->local.count = MAX_GPUS;
+    targets->local.status =
+        irc_gpu_architectures(targets->local.architectures, &targets->local.count, &targets->local.error);
+}
+
 bool resolve_targets(Arena *arena, Targets *targets) {
     targets->cpu |= !targets->is_given;
-    if (targets->is_given && !targets->local_gpus)
+    if (!wants_local_gpus(targets))
         return true;
-    int architectures[MAX_GPUS], count = MAX_GPUS;
-    irc_error error;
-    GpuStatus status = irc_gpu_architectures(architectures, &count, &error);
-    const char *obstacle = status == GPU_READY ? why_no_gpu_code() : error.message;
-    for (int i = 0; !obstacle && i < count; i++)
-        add_gpu(arena, targets, architectures[i]);
+    if (!targets->local.is_known)
+        find_local_gpus(targets);
+    GpuStatus status = targets->local.status;
+    const char *obstacle = status == GPU_READY ? why_no_gpu_code() : targets->local.error.message;
+    for (int i = 0; !obstacle && i < targets->local.count; i++)
+        add_gpu(arena, targets, targets->local.architectures[i]);
     if (obstacle && targets->is_given)
         return complain("irc", "--target cuda: %s%s", obstacle,
                         status == GPU_READY ? "" : "; to compile for another machine, name its GPU, as in cuda:sm_90");
     if (obstacle && status != GPU_ABSENT)
-        fprintf(stderr, "irc: warning: compiling for the CPU alone: %s\n", obstacle);
+        warn_that("irc", "compiling for the CPU alone: %s", obstacle);
     return true;
 }
 

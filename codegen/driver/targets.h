@@ -2,13 +2,22 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "passes/passes.h"
+#include "runtime/gpu.h"
 
 typedef struct {
     bool is_given, cpu, local_gpus;
     const CpuTarget *levels[PROGRAM_CUDA]; // the best first; the rest are null
     Architectures gpus;
+    struct {
+        bool is_known;
+        GpuStatus status;
+        int count, architectures[MAX_GPUS];
+        irc_error error;
+    } local;
 } Targets;
+
+static inline bool wants_local_gpus(const Targets *targets) { return !targets->is_given || targets->local_gpus; }
+void find_local_gpus(Targets *targets);
 
 // These report their own errors.
 bool parse_targets(Arena *arena, const char *list, Targets *targets);

@@ -1,9 +1,7 @@
 // Writes view.html with the program's data in it, as JSON.
-#include "kernels/embedded.h"
-#include "passes/plan/buffers.h"
 #include "codegen/driver/picture.h"
 
-extern const Embedded embedded_pages[];
+extern const Embedded view_page[];
 
 // No name can end the script element that holds it.
 static void print_string(const char *key, const char *text, FILE *out) {
@@ -26,8 +24,8 @@ static void print_graph(Graph graph, FILE *out) {
             fprintf(out, "%s%d", input == node->inputs.items ? "" : ",", *input);
         fputs("],\"sources\":[", out);
         FOR_EACH (source, node->sources)
-            fprintf(out, "%s\"%d:%d:%d\"", source == node->sources.items ? "" : ",", source->line, source->column,
-                    source->position);
+            fprintf(out, "%s\"%d:%d:%d\"", source == node->sources.items ? "" : ",", (*source)->line, (*source)->column,
+                    (*source)->position);
         fputs("]}", out);
     }
     fputc(']', out);
@@ -74,8 +72,8 @@ static void print_plan_data(const char *device, const Plan *plan, FILE *out) {
 bool write_view(FILE *file, void *context) {
     static const char mark[] = "PROGRAM_DATA";
     const View *view = context;
-    const char *page = (const char *)embedded_pages[0].bytes, *end = page + embedded_pages[0].size;
-    const char *place = memmem(page, embedded_pages[0].size, mark, strlen(mark)), *rest = place + strlen(mark);
+    const char *page = (const char *)view_page[0].bytes, *end = page + view_page[0].size;
+    const char *place = memmem(page, view_page[0].size, mark, strlen(mark)), *rest = place + strlen(mark);
     fwrite(page, 1, (size_t)(place - page), file);
     fputc('{', file);
     print_string("model", view->model, file);

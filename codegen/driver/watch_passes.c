@@ -1,7 +1,6 @@
 // What is shown after each pass: --print-after, --dump-dir and --time-passes.
-#include "ir/print.h"
-#include "runtime/io/cli.h"
 #include "codegen/driver/command.h"
+#include "ir/print.h"
 
 #include <errno.h>
 #include <string.h>

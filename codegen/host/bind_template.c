@@ -1,98 +1,5 @@
 // Defines the functions that a template of kernels/cpu leaves open (see template.h there).
 #include "codegen/host/emitter.h"
-#include "kernels/problem.h"
-#include "kernels/cpu/winograd.h"
-
-#include <math.h>
-
-typedef struct {
-#define X(field) const Dim *field;
-    PROBLEM_FIELDS(X)
-#undef X
-} Problem;
-
-const char *template_for(const Op *op) {
-    switch (op->kind) {
-    case OP_CPU_MATMUL:
-    case OP_CPU_CONV: return "gemm";
-    case OP_CPU_WINOGRAD: return "winograd";
-    case OP_CPU_DEPTHWISE: return "depthwise";
-    case OP_CORE_SORT: return "sort";
-    default: return NULL;
-    }
-}
-
-static void describe_window(const Op *op, Problem *p) {
-    const Value *x = operand(op, 0), *weights = operand(op, 1), *out = result(op, 0);
-    Shape window = shape_range(shape(weights), op->kind == OP_CPU_CONV ? 2 : 0, rank(weights) - 1);
-    if (op->kind == OP_CPU_WINOGRAD)
-        window = shape_join(attr_shape(op, "window"), SHAPE(extent(x, 3)));
-    Shape strides = attr_shape(op, "strides"), dilations = attr_shape(op, "dilations"), pads = attr_shape(op, "pads");
-    p->groups = dim_like(p->columns, attr_int(op, "groups"));
-    p->columns = dim_div(p->columns, p->groups);
-    p->depth = window.dims[2];
-    p->in_height = extent(x, 1), p->in_width = extent(x, 2);
-    p->out_height = extent(out, 1), p->out_width = extent(out, 2);
-    p->window_height = window.dims[0], p->window_width = window.dims[1];
-    p->stride_y = strides.dims[0], p->stride_x = strides.dims[1];
-    p->dilation_y = dilations.dims[0], p->dilation_x = dilations.dims[1];
-    p->pad_top = pads.dims[0], p->pad_left = pads.dims[1];
-    bool is_pointwise = true;
-    for (int i = 0; i < 2; i++)
-        is_pointwise &= dim_is(window.dims[i], 1) && dim_is(strides.dims[i], 1) && dim_is(pads.dims[i], 0) &&
-                        extent(x, i + 1) == extent(out, i + 1);
-    p->is_pointwise = dim_like(p->columns, is_pointwise);
-}
-
-static void describe_patches(Emitter *e, Problem *p) {
-    const Value *weights = operand(e->op, 1);
-    Shape patch = attr_shape(e->op, "patch"), step = attr_shape(e->op, "step");
-    int64_t block = attr_int(e->op, "block");
-    p->patch_height = patch.dims[0], p->patch_width = patch.dims[1];
-    p->step_y = step.dims[0], p->step_x = step.dims[1];
-    p->block = dim_like(p->depth, block);
-    p->chunk = extent(weights, 4);
-    p->slice = dim_mul(extent(weights, 3), extent(weights, 5));
-    p->levels_argument = dim_like(p->depth, tensor_argument(e->op, attr_expr(e->op, "level_body")->tensor));
-    p->direct_argument = dim_like(p->depth, tensor_argument(e->op, attr_expr(e->op, "direct_body")->tensor));
-    e->kernel->sharing = SHARED_EVENLY;
-    e->kernel->scratch_bytes =
-        (int64_t)sizeof(float) * dim_value(extent(weights, 2)) *
-        (winograd_stride(block, dim_value(p->chunk)) + winograd_stride(block, dim_value(p->slice)));
-}
-
-// The tiles that share a panel ask for the next one between them. That costs issue slots, so it pays only for weights
-// that are too many to stay in the core's own cache.
-static int64_t lines_to_prefetch(const Op *op, const Problem *p) {
-    if (!is_cpu_template(op) || byte_count(operand(op, 1))->facts.low <= PRIVATE_CACHE_BYTES / 8)
-        return 0;
-    if (byte_count(operand(op, 1))->facts.low <= PRIVATE_CACHE_BYTES)
-        return 1;
-    double lines = (double)dim_value(p->tile_columns) * sizeof(float) / CACHE_LINE_BYTES;
-    return (int64_t)ceil(lines / fmax(1, typical_value(p->rows) / (double)dim_value(p->tile_rows)));
-}
-
-static Problem problem_of(const Op *op) {
-    DimPool *pool = &op->module->dims;
-#define X(field) .field = dim_constant(pool, 1),
-    Problem p = {PROBLEM_FIELDS(X)};
-#undef X
-    Shape out = shape(result(op, 0));
-    int batch_rank = op->kind == OP_CPU_MATMUL ? rank(operand(op, 1)) - 3 : 0;
-    p.batches = shape_count(pool, shape_range(out, 0, batch_rank));
-    p.rows = shape_count(pool, shape_range(out, batch_rank, out.rank - 1));
-    p.columns = shape_last(out);
-    p.depth = shape_last(shape(operand(op, 0)));
-    if (attr_find(op, "tile"))
-        p.tile_rows = attr_shape(op, "tile").dims[0], p.tile_columns = attr_shape(op, "tile").dims[1];
-    p.is_whole = dim_constant(pool, op->kind != OP_CPU_WINOGRAD &&
-                                        (dim_is(dim_mod(p.rows, p.tile_rows), 0) ||
-                                         typical_value(p.rows) > 64 * (double)dim_value(p.tile_rows)));
-    p.prefetches = dim_constant(pool, lines_to_prefetch(op, &p));
-    if (attr_find(op, "strides"))
-        describe_window(op, &p);
-    return p;
-}
 
 static bool begin_hook(Emitter *e, const char *name) {
     if (!LLVMGetNamedFunction(e->unit, name))
@@ -103,13 +10,14 @@ static bool begin_hook(Emitter *e, const char *name) {
     return true;
 }
 
-static void define_describe(Emitter *e, const Problem *p) {
-#define X(field) p->field,
+static void define_describe(Emitter *e, const Binding *binding) {
+#define X(field) binding->problem.field,
     const Dim *fields[] = {PROBLEM_FIELDS(X)};
 #undef X
-    for (int i = 0; i < COUNT(fields); i++)
+    for (int i = 0; i < COUNT(fields) + binding->own.count; i++)
         LLVMBuildStore(
-            e->builder, emit_dim(e, &(Point){.lanes = 1}, fields[i]),
+            e->builder,
+            emit_dim(e, &(Point){.lanes = 1}, i < COUNT(fields) ? fields[i] : binding->own.items[i - COUNT(fields)]),
             LLVMBuildGEP2(e->builder, e->i64, LLVMGetParam(e->function, 1), (LLVMValueRef[]){int64(e, i)}, 1, ""));
     LLVMBuildRetVoid(e->builder);
 }
@@ -131,15 +39,14 @@ static void finish_step(Emitter *e, const Point *at, void *context) {
 }
 
 // A row is taken apart into the result's indices by division; in the usual loads, that cancels out again.
-static Epilogue epilogue_of(const Emitter *e) {
+static Epilogue flat_epilogue(const Emitter *e) {
     Shape out = shape(result(e->op, 0)), rows = shape_range(out, 0, out.rank - 1);
     const Dim *row = dim_index(0, shape_count(&e->module->dims, rows)), *column = dim_index(1, shape_last(out));
     const Dim *indices[MAX_AXES] = {0};
     Shape position = shape_join(shape_position(rows, row), SHAPE(column));
     for (int i = 0; i < position.rank; i++)
         indices[i] = position.dims[i];
-    return (Epilogue){expr_substitute(attr_expr(e->op, "epilogue"), indices),
-                      dim_add(dim_mul(row, shape_last(out)), column)};
+    return (Epilogue){expr_substitute(epilogue_of(e->op), indices), dim_add(dim_mul(row, shape_last(out)), column)};
 }
 
 static void prefetch_row(Emitter *e, const Problem *p, const Value *tensor, const Dim *offset) {
@@ -156,7 +63,7 @@ static void prefetch_row(Emitter *e, const Problem *p, const Value *tensor, cons
 // A tile touches a short run in each of several rows. With more than one panel, the hardware does not foresee that.
 static void define_foresee(Emitter *e, const Problem *p) {
     const Value *out = result(e->op, 0);
-    Epilogue epilogue = epilogue_of(e);
+    Epilogue epilogue = flat_epilogue(e);
     Exprs nodes = expr_nodes(epilogue.value);
     if (typical_value(byte_count(out)) > PRIVATE_CACHE_BYTES &&
         !dim_proves_at_most(shape_last(shape(out)), p->tile_columns)) {
@@ -168,11 +75,10 @@ static void define_foresee(Emitter *e, const Problem *p) {
     LLVMBuildRetVoid(e->builder);
 }
 
-static void define_finish(Emitter *e, const Problem *p) {
-    Epilogue epilogue = epilogue_of(e);
+static void define_finish(Emitter *e, const Problem *p, const Dim *columns) {
+    Epilogue epilogue = flat_epilogue(e);
     Point point = {.indices = {LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2)}, .axis = 1};
     LLVMValueRef count = LLVMGetParam(e->function, 3), end = LLVMBuildNSWAdd(e->builder, point.indices[1], count, "");
-    const Dim *columns = e->op->kind == OP_CPU_DEPTHWISE ? p->groups : p->columns;
     point.lanes = (int)dim_value(p->tile_columns);
     Branch is_whole = branch_begin(e, emit_binary(e, EXPR_EQ, DT_I64, count, int64(e, point.lanes)));
     if (columns->facts.high >= point.lanes)
@@ -196,16 +102,17 @@ static void define_precedes(Emitter *e) {
         emit_cast(e, LLVMBuildOr(e->builder, emit_binary(e, EXPR_LT, type, a, b), only_b_is_nan, ""), DT_BOOL, DT_I32));
 }
 
-void bind_template(Emitter *e) {
-    Problem problem = problem_of(e->op);
-    if (e->op->kind == OP_CPU_WINOGRAD)
-        describe_patches(e, &problem);
+void bind_template(Emitter *e, const KernelKind *kind) {
+    Binding binding = binding_of(kind, e->op);
+    e->kernel->scratch_bytes = binding.scratch_bytes;
+    if (binding.shares_evenly)
+        e->kernel->sharing = SHARED_EVENLY;
     if (begin_hook(e, "describe"))
-        define_describe(e, &problem);
+        define_describe(e, &binding);
     if (begin_hook(e, "finish"))
-        define_finish(e, &problem);
+        define_finish(e, &binding.problem, binding.span ? binding.span : binding.problem.columns);
     if (begin_hook(e, "foresee"))
-        define_foresee(e, &problem);
+        define_foresee(e, &binding.problem);
     if (begin_hook(e, "precedes"))
         define_precedes(e);
 }

@@ -259,7 +259,7 @@ static bool steps_by_one(const Expr *offset, int axis) {
 
 // The caller may have bound the result to the very input that is its base.
 static void emit_base(Emitter *e) {
-    const Expr *base = attr_expr(e->op, "base");
+    const Expr *base = base_of(e->op);
     Value *out = result(e->op, 0);
     bool is_copy = base->kind == EXPR_LOAD && load_offset(base) == load_offset(load_element(out));
     Branch branch = {0};
@@ -277,8 +277,8 @@ static void emit_scatter(Emitter *e) {
     e->kernel->sharing = SHARED_NOT;
     if (!is_in_place(e->launch))
         emit_base(e);
-    Shape space = attr_shape(e->op, "space");
-    Update update = {attr_expr(e->op, "target"), attr_expr(e->op, "body")};
+    Shape space = space_of(e->op);
+    Update update = {target_of(e->op), body_of(e->op)};
     Point point = origin;
     Loop loops[MAX_RANK];
     int first = rank(result(e->op, 0));
@@ -302,7 +302,7 @@ static void emit_sieve(Emitter *e) {
     Value *out = result(e->op, 0);
     int last = rank(out) - 1;
     Element element = element_of(e, "base");
-    element.reduction.body = attr_expr(e->op, "body");
+    element.reduction.body = body_of(e->op);
     Nest rows = nest_for(shape_range(shape(out), 0, last), 0, &element);
     Point point = origin;
     Loop tasks = begin_tasks(e, &rows, rows.count, 1, &point);
@@ -331,12 +331,13 @@ static void emit_sieve(Emitter *e) {
 void emit_loop_kernel(Emitter *e) {
     begin_function(e, "kernel", value_type(e, DT_I32, 1),
                    (LLVMTypeRef[]){e->pointer, e->i64, e->i64, e->pointer, e->pointer}, 5);
-    switch (e->op->kind) {
-    case OP_CORE_MAP: emit_map(e, "body"); break;
-    case OP_CORE_REDUCE: emit_reduce(e); break;
-    case OP_CORE_SCAN: emit_scan(e); break;
-    case OP_CORE_SIEVE: emit_sieve(e); break;
-    default: emit_scatter(e);
-    }
+    const OpKind *kind = e->op->kind;
+    if (kind == OP_CORE_MAP)
+        emit_map(e, "body");
+    else
+        (kind == OP_CORE_REDUCE  ? emit_reduce
+         : kind == OP_CORE_SCAN  ? emit_scan
+         : kind == OP_CORE_SIEVE ? emit_sieve
+                                 : emit_scatter)(e);
     LLVMBuildRet(e->builder, LLVMConstNull(value_type(e, DT_I32, 1)));
 }

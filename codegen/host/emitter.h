@@ -90,5 +90,4 @@ void emit_span(Emitter *e, Point point, Span span, SpanStep *step, void *context
 
 // These define the function `kernel`: by generating its loops, or by completing the template that `unit` holds.
 void emit_loop_kernel(Emitter *e);
-const char *template_for(const Op *op);
-void bind_template(Emitter *e);
+void bind_template(Emitter *e, const KernelKind *kind);

@@ -3,7 +3,6 @@
 #include "codegen/host/emitter.h"
 #include "codegen/host/link.h"
 #include "kernels/abi.h"
-#include "kernels/embedded.h"
 
 #include <assert.h>
 #include <llvm-c/Analysis.h>
@@ -63,10 +62,10 @@ static LLVMModuleRef parse_bitcode(LLVMContextRef context, const void *bytes, si
     return unit;
 }
 
-static LLVMModuleRef load_template(Emitter *e, const char *name) {
-    const Embedded *bitcode =
-        find_embedded(arena_printf(&e->module->arena, "%s.%s-%d", name,
-                                   e->cpu->architecture == ARCH_X86_64 ? "x86_64" : "aarch64", e->cpu->lanes));
+static LLVMModuleRef load_template(Emitter *e, const KernelKind *kind) {
+    const Embedded *bitcode = find_embedded(
+        kind->template,
+        arena_printf(&e->scratch, "%s-%d", e->cpu->architecture == ARCH_X86_64 ? "x86_64" : "aarch64", e->cpu->lanes));
     return parse_bitcode(e->context, bitcode->bytes, bitcode->size);
 }
 
@@ -82,14 +81,17 @@ static void aim_at_target(Emitter *e, LLVMValueRef function) {
     add_attribute(e, function, LLVMAttributeFunctionIndex, "nounwind", 0);
 }
 
-static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const CpuTarget *cpu, KernelInfo *kernel) {
+static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *kind, const CpuTarget *cpu,
+                                         KernelInfo *kernel) {
     Emitter e = {launch->op->module, cpu, launch, launch->op, kernel, .context = LLVMContextCreate()};
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.i64 = LLVMInt64TypeInContext(e.context);
     e.pointer = LLVMPointerTypeInContext(e.context, 0);
-    const char *template = template_for(e.op);
-    e.unit = template ? load_template(&e, template) : LLVMModuleCreateWithNameInContext("kernel", e.context);
-    (template ? bind_template : emit_loop_kernel)(&e);
+    e.unit = kind ? load_template(&e, kind) : LLVMModuleCreateWithNameInContext("kernel", e.context);
+    if (kind)
+        bind_template(&e, kind);
+    else
+        emit_loop_kernel(&e);
     for (LLVMValueRef function = LLVMGetFirstFunction(e.unit); function; function = LLVMGetNextFunction(function))
         if (!LLVMIsDeclaration(function))
             aim_at_target(&e, function);
@@ -202,7 +204,8 @@ bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Prog
     for (int i = 0; ok && i < plan->instrs.count; i++) {
         const Instr *instr = &plan->instrs.items[i];
         if (instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr))
-            units[i] = unit_for(&batch, &seen, instr->op, build_bitcode(instr, cpu, &kernels[i]));
+            units[i] = unit_for(&batch, &seen, instr->op,
+                                build_bitcode(instr, kernel_of(plan->kernels, instr->op), cpu, &kernels[i]));
         if (batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
             ok = finish_batch(&batch, threads, module, &image);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "passes/cpu/target.h"
+#include "passes/target.h"
 
 typedef struct {
     Module *module;

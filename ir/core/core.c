@@ -1,14 +1,12 @@
 #include "ir/core/core.h"
 
-#include "ir/formula.h"
-#include "ir/paddle/family.h"
-
+#include <float.h>
 #include <math.h>
 
 static const char *const relation_names[] = {
     [CHECK_EQUAL] = "equal", [CHECK_AT_MOST] = "at_most", [CHECK_BROADCASTS] = "broadcasts"};
 
-static Op *build_with_result(Builder *b, OpKind kind, DType dtype, Shape extents) {
+static Op *build_with_result(Builder *b, const OpKind *kind, DType dtype, Shape extents) {
     Op *op = build_op(b, kind);
     op_add_result(op, tensor_type(dtype, extents));
     return op;
@@ -26,7 +24,7 @@ Value *build_view(Builder *b, Value *x, Shape extents) {
     return result(op, 0);
 }
 
-static Op *build_loops(Builder *b, OpKind kind, Shape extents, const Expr *body) {
+static Op *build_loops(Builder *b, const OpKind *kind, Shape extents, const Expr *body) {
     Op *op = build_with_result(b, kind, body->dtype, extents);
     op_set_expr(op, "body", body);
     return op;
@@ -37,7 +35,7 @@ Value *build_map(Builder *b, Shape extents, const Expr *body) {
 }
 
 static Value *with_plain_epilogue(Op *op) {
-    op_set_expr(op, "epilogue", expr_result(op->module, dtype(result(op, 0))));
+    set_epilogue(op, expr_result(op->module, dtype(result(op, 0))));
     return result(op, 0);
 }
 
@@ -185,6 +183,32 @@ Value *build_reduce_axes(Builder *b, ExprKind combiner, Shape extents, uint32_t 
     return build_reduce(b, combiner, extents, space, expr_substitute(body, indices));
 }
 
+Value *build_part(Builder *b, Value *x, const Dim *index) {
+    Shape extents = shape_drop(shape(x), 1);
+    return build_map(b, extents, expr_load(x, shape_insert(shape_indices(extents, 0), 0, index)));
+}
+
+Value *build_padded(Builder *b, Value *x, Shape extents) {
+    Shape at = shape_indices(extents, 0);
+    const Expr *inside = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    for (int i = 0; i < at.rank; i++)
+        if (extents.dims[i] != extent(x, i))
+            inside = expr_and(inside, expr_less(b->module, at.dims[i], extent(x, i)));
+    return build_map(b, extents, expr_guard(inside, expr_load(x, at), expr_constant(b->module, dtype(x), (Scalar){0})));
+}
+
+// Paddle's code for rows of whole vectors also floors the NaN of a row that is all minus infinity, so a row that is
+// masked throughout has equal shares.
+const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length) {
+    enum { VECTOR = 8 };
+    if (length) {
+        const Expr *is_whole = expr_less(peak->module, dim_mod(length, dim_like(length, VECTOR)), dim_like(length, 1));
+        peak =
+            expr_binary(EXPR_MAX, expr_select(is_whole, expr_like(peak, -FLT_MAX), expr_like(peak, -INFINITY)), peak);
+    }
+    return expr_binary(EXPR_MAX, expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
+}
+
 static Value *build_scalar(Builder *b, const Expr *value) { return build_map(b, (Shape){0}, value); }
 
 // The counter is the last of the values carried.
@@ -192,7 +216,7 @@ Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial
     const Dim *zero = dim_like(turns, 0);
     Value *condition = build_scalar(b, expr_less(b->module, zero, turns)),
           *first = build_scalar(b, expr_dim(b->module, zero));
-    Op *op = build_op(b, OP_WHILE);
+    Op *op = build_op(b, OP_CORE_WHILE);
     Block *body = op_add_block(op);
     op_add_operand(op, condition);
     for (int i = 0; i <= count; i++) {
@@ -209,7 +233,7 @@ void end_turns(Turns *loop, Value *const *next) {
     const Dim *done = dim_plus(loop->turn, 1);
     Value *condition = build_scalar(b, expr_less(b->module, done, loop->turns)),
           *counter = build_scalar(b, expr_dim(b->module, done));
-    Op *yield = build_op(b, OP_YIELD);
+    Op *yield = build_op(b, OP_CORE_YIELD);
     op_add_operand(yield, condition);
     for (int i = 0; i < b->block->args.count - 1; i++)
         op_add_operand(yield, next[i]);
@@ -228,27 +252,6 @@ Scalar combiner_identity(ExprKind combiner, DType dtype) {
     return (Scalar){combiner == EXPR_MIN ? highest : dtype_is_signed(dtype) ? -highest - 1 : 0};
 }
 
-static void collect_from_values(Arena *arena, const Values *values, Atoms *symbols) {
-    FOR_EACH (value, *values)
-        for (int i = 0; i < rank(*value); i++)
-            dim_collect_symbols(arena, extent(*value, i), symbols);
-}
-
-Atoms op_symbols(Arena *arena, const Op *op) {
-    Atoms symbols = {0};
-    collect_from_values(arena, &op->results, &symbols);
-    collect_from_values(arena, &op->operands, &symbols);
-    FOR_EACH (attr, op->attrs)
-        for (int i = 0; attr->kind == ATTR_LIST && i < attr->list.count; i++)
-            if (attr->list.items[i].kind == ATTR_DIM)
-                dim_collect_symbols(arena, attr->list.items[i].dim, &symbols);
-    Exprs nodes = op_expr_nodes(op);
-    FOR_EACH (node, nodes)
-        if ((*node)->kind == EXPR_DIM)
-            dim_collect_symbols(arena, (*node)->dim, &symbols);
-    return symbols;
-}
-
 static Reduction matmul_reduction(const Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
     int last = rank(x) - 1;
@@ -264,12 +267,12 @@ static Reduction conv_reduction(const Op *op) {
     Shape tap = shape_indices(space, 4), source = at;
     const Expr *inside = expr_constant(op->module, DT_BOOL, (Scalar){1});
     for (int i = 0; i < 2; i++) {
-        source.dims[i + 1] = dim_sub(dim_add(dim_times(at.dims[i + 1], attr_item(op, "strides", i)->integer),
-                                             dim_times(tap.dims[i], attr_item(op, "dilations", i)->integer)),
-                                     attr_item(op, "pads", i)->dim);
+        source.dims[i + 1] = dim_sub(
+            dim_add(dim_times(at.dims[i + 1], stride_along(op, i)), dim_times(tap.dims[i], dilation_along(op, i))),
+            pad_along(op, i));
         inside = expr_and(inside, expr_in_range(expr_dim(op->module, source.dims[i + 1]), extent(x, i + 1)));
     }
-    const Dim *group = dim_div(at.dims[3], dim_over(extent(filter, 3), attr_int(op, "groups")));
+    const Dim *group = dim_div(at.dims[3], dim_over(extent(filter, 3), groups_of(op)));
     source.dims[3] = dim_add(dim_mul(group, space.dims[2]), tap.dims[2]);
     const Expr *pixel = expr_load(x, source), *weight = expr_load(filter, shape_join(tap, SHAPE(at.dims[3])));
     return (Reduction){EXPR_ADD, space, expr_mul(expr_guard(inside, pixel, expr_like(pixel, 0)), weight)};
@@ -277,7 +280,7 @@ static Reduction conv_reduction(const Op *op) {
 
 Reduction reduction_of(const Op *op) {
     if (op->kind == OP_CORE_REDUCE)
-        return (Reduction){combiner_of(op), attr_shape(op, "space"), attr_expr(op, "body")};
+        return (Reduction){combiner_of(op), space_of(op), body_of(op)};
     return op->kind == OP_CORE_MATMUL ? matmul_reduction(op) : conv_reduction(op);
 }
 
@@ -285,92 +288,6 @@ Value *build_as_loops(Builder *b, const Op *op) {
     Reduction r = reduction_of(op);
     Value *loops = build_reduce(b, r.combiner, shape(result(op, 0)), r.space, r.body);
     loops->type = result(op, 0)->type;
-    op_set_expr(loops->op, "epilogue", attr_expr(op, "epilogue"));
+    set_epilogue(loops->op, epilogue_of(op));
     return loops;
-}
-
-static const char *stage_attr(const Op *op, int number, const char *part) {
-    return arena_printf(&op->module->arena, "total%d_%s", number, part);
-}
-
-int rows_stage_count(const Op *op) {
-    int count = 0;
-    while (attr_find(op, stage_attr(op, count, "body")))
-        count++;
-    return count;
-}
-
-void rows_add_stage(Op *op, Reduction stage) {
-    int number = rows_stage_count(op);
-    attr_set(op, (Attr){stage_attr(op, number, "combiner"), ATTR_WORD, .text = expr_kind_name(stage.combiner)});
-    attr_set(op, attr_of_dims(op->module, stage_attr(op, number, "space"), stage.space.rank, stage.space.dims));
-    op_set_expr(op, stage_attr(op, number, "body"), stage.body);
-}
-
-Reduction rows_stage(const Op *op, int number) {
-    return (Reduction){expr_kind_named(attr_text(op, stage_attr(op, number, "combiner"))),
-                       attr_shape(op, stage_attr(op, number, "space")), attr_expr(op, stage_attr(op, number, "body"))};
-}
-
-static bool verify_expr(const Op *op, const Attr *attr) {
-    const Value *out = result(op, 0);
-    bool is_epilogue = text_equal(attr->name, "epilogue"), is_outer = is_epilogue || text_equal(attr->name, "base");
-    const Attr *space = attr_find(op, space_attribute(&op->module->arena, attr->name));
-    int loops = rank(out) + (!is_outer && space ? space->list.count : 0);
-    if (op->kind != OP_CUDA_ROWS && attr->expr->axes >> loops)
-        return op_error(op, "its %s uses a loop that it does not have", attr->name);
-    bool has_result = is_epilogue || text_equal(attr->name, "score_body") ||
-                      (attr_find(op, "base") && text_equal(attr->name, "body"));
-    if ((is_epilogue && attr->expr->may_fail) || (!has_result && attr->expr->uses_result))
-        return op_error(op, "its %s holds a node that cannot stand there", attr->name);
-    if (is_epilogue && op->kind == OP_CORE_REDUCE) {
-        DType total = attr_expr(op, "body")->dtype;
-        Exprs nodes = expr_nodes(attr->expr);
-        FOR_EACH (node, nodes)
-            if ((*node)->kind == EXPR_RESULT && (*node)->dtype != total)
-                return op_error(op, "its epilogue reads a result of %s, but its body gives %s",
-                                dtype_name((*node)->dtype), dtype_name(total));
-    }
-    bool is_stored = is_outer || (text_equal(attr->name, "body") && !attr_find(op, "epilogue"));
-    if (is_stored && attr->expr->dtype != dtype(out))
-        return op_error(op, "its %s gives %s, but its result holds %s", attr->name, dtype_name(attr->expr->dtype),
-                        dtype_name(dtype(out)));
-    return true;
-}
-
-// Core ops carry their result types, so there is nothing to infer; a failure here is a pass's fault.
-bool verify_core(Op *op) {
-    FOR_EACH (attr, op->attrs)
-        if (attr->kind == ATTR_EXPR && !verify_expr(op, attr))
-            return false;
-    Exprs nodes = op_expr_nodes(op);
-    FOR_EACH (node, nodes) {
-        if ((*node)->kind != EXPR_LOAD)
-            continue;
-        bool listed = false;
-        FOR_EACH (value, op->operands)
-            listed |= *value == (*node)->tensor;
-        if (!listed || (*node)->count != rank((*node)->tensor) || (*node)->dtype != dtype((*node)->tensor))
-            return op_error(op, "its load of %%%s does not fit its operands", value_name((*node)->tensor));
-    }
-    return true;
-}
-
-static bool has_operand(const Op *op, const char *body, int loops) {
-    return attr_count(op, space_attribute(&op->module->arena, body)) == loops && attr_expr(op, body)->dtype == DT_F32;
-}
-
-bool verify_tiled_conv(Op *op) {
-    bool fits = rank(result(op, 0)) == 4 && has_operand(op, "source_body", 3) && has_operand(op, "weight_body", 3) &&
-                shape_is_constant(attr_shape(op, "weight_space")) && attr_count(op, "tile") == 3 &&
-                attr_count(op, "strides") == 2 && attr_count(op, "dilations") == 2 && attr_count(op, "pads") == 2;
-    return fits ? verify_core(op) : op_error(op, "its attributes do not describe a planar conv of f32");
-}
-
-bool verify_attention(Op *op) {
-    uint64_t queries = (uint64_t)attr_int(op, "query_axis"), columns = (uint64_t)attr_int(op, "column_axis"),
-             axes = (uint64_t)rank(result(op, 0));
-    bool fits = queries < axes && columns < axes && queries != columns && has_operand(op, "query_body", 1) &&
-                has_operand(op, "key_body", 2) && has_operand(op, "score_body", 1) && has_operand(op, "value_body", 1);
-    return fits ? verify_core(op) : op_error(op, "its attributes do not describe attention in f32");
 }

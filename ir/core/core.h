@@ -1,4 +1,4 @@
-// The core dialect: the few ops that every pd_op is lowered to. docs/architecture.md defines each.
+// The core dialect: the few ops that every other is lowered to. docs/architecture.md defines each.
 //
 // Tensors are dense and row-major. In an op's expressions, loop `k` runs over axis `k` of the result, and the loops
 // over the `space` of a reduce or a scatter are numbered on from there.
@@ -6,6 +6,49 @@
 
 #include "ir/expr.h"
 #include "ir/rewriter.h"
+#include "ir/signature.h"
+
+extern const OpKind OP_CORE_INPUT[1], OP_CORE_OUTPUT[1], OP_CORE_CONSTANT[1], OP_CORE_STATE[1], OP_CORE_STORE[1],
+    OP_CORE_CHECK[1], OP_CORE_READ[1], OP_CORE_DRAW[1], OP_CORE_IF[1], OP_CORE_WHILE[1], OP_CORE_YIELD[1],
+    OP_CORE_RNN[1], OP_CORE_COPY[1], OP_CORE_VIEW[1], OP_CORE_MAP[1], OP_CORE_REDUCE[1], OP_CORE_SCAN[1],
+    OP_CORE_SCATTER[1], OP_CORE_SIEVE[1], OP_CORE_SORT[1], OP_CORE_MATMUL[1], OP_CORE_CONV[1];
+
+// The traits of core ops, and of the kernels that are chosen for them.
+enum {
+    IS_PURE = FIRST_CORE_TRAIT,        // its result follows from its operands and attributes alone
+    IS_KERNEL = FIRST_CORE_TRAIT << 1, // it is launched, unlike a name for memory, a step on the host or control flow
+    MAY_OVERWRITE = FIRST_CORE_TRAIT << 2,   // its result may take the place of a tensor that it loads in step
+    IS_CHOSEN = FIRST_CORE_TRAIT << 3,       // for one device
+    IS_TILED = FIRST_CORE_TRAIT << 4,        // a product that does not wait for memory
+    IS_LIBRARY_CALL = FIRST_CORE_TRAIT << 5, //
+    STAGES_OPERANDS = FIRST_CORE_TRAIT << 6, // a product that computes each element of an operand once for a tile
+    HAS_STAGES = FIRST_CORE_TRAIT << 7,      // its expressions use the totals of reductions, with loops of their own
+    KERNEL_TRAITS = IS_CORE | IS_PURE | IS_KERNEL,
+    IS_PRODUCT = IS_TILED | STAGES_OPERANDS,
+};
+static inline bool is_kernel(const Op *op) { return has_trait(op, IS_KERNEL); }
+static inline bool is_library_call(const Op *op) { return has_trait(op, IS_LIBRARY_CALL); }
+
+// Parts of attribute lists.
+#define CELL "RNN_RELU|RNN_TANH|LSTM|GRU"
+#define CONV_GEOMETRY "strides:ints dilations:ints pads:dims groups:int"
+// The inference of a kernel that has nothing more to check.
+Inference verify_expressions;
+
+// The attributes, by functions whose names the C compiler checks. What an op lacks is null or empty.
+static inline const Expr *expr_if_any(const Attr *attr) { return attr ? attr->expr : NULL; }
+static inline const Expr *body_of(const Op *op) { return expr_if_any(attr_find(op, "body")); }
+static inline const Expr *epilogue_of(const Op *op) { return expr_if_any(attr_find(op, "epilogue")); }
+static inline const Expr *base_of(const Op *op) { return expr_if_any(attr_find(op, "base")); }
+static inline const Expr *target_of(const Op *op) { return expr_if_any(attr_find(op, "target")); }
+static inline void set_epilogue(Op *op, const Expr *expr) { op_set_expr(op, "epilogue", expr); }
+static inline Attrs symbols_of(const Op *op) { return attr_items(attr_find(op, "symbols")); }
+// These are for an op that has them.
+static inline Shape space_of(const Op *op) { return attr_shape(op, "space"); }
+static inline int64_t groups_of(const Op *op) { return attr_int(op, "groups"); }
+static inline int64_t stride_along(const Op *op, int axis) { return attr_item(op, "strides", axis)->integer; }
+static inline int64_t dilation_along(const Op *op, int axis) { return attr_item(op, "dilations", axis)->integer; }
+static inline const Dim *pad_along(const Op *op, int axis) { return attr_item(op, "pads", axis)->dim; }
 
 Value *build_constant(Builder *b, Type type, const void *data);
 Value *build_view(Builder *b, Value *x, Shape extents);
@@ -37,7 +80,7 @@ typedef struct {
 Value *build_conv(Builder *b, Value *x, Value *filter, ConvGeometry geometry);
 
 // One layer of a recurrent net, forwards in time. `x` is [T, B, I] and `state` [S, B, H]: h, and for an LSTM then c.
-// The weights are Paddle's four, [gates * H, I], [gates * H, H] and two of [gates * H]. The results are h at each step,
+// The weights are four, [gates * H, I], [gates * H, H] and two of [gates * H]. The results are h at each step,
 // [T, B, H], and the last row of the state after them all, which is undefined where T is 0.
 typedef enum { CELL_RELU, CELL_TANH, CELL_LSTM, CELL_GRU } Cell;
 enum { RNN_INPUT_WEIGHTS = 2, RNN_STATE_WEIGHTS, RNN_INPUT_BIAS, RNN_STATE_BIAS, RNN_OPERANDS };
@@ -51,6 +94,8 @@ void build_read(Builder *b, Value *x, int count, const Dim *const *symbols);
 // A symbol that holds 64 new random bits each time the run passes here.
 const Dim *build_draw(Builder *b);
 void build_check(Builder *b, Check check);
+// Makes another dialect's branch, loop or yield the core's.
+void lower_control_flow(Op *op);
 
 // Conveniences made of the above.
 
@@ -63,6 +108,16 @@ Value *build_transpose(Builder *b, Value *x, const int *order);
 Value *build_reshape(Builder *b, Value *x, Shape extents);
 // Reduces `body`, which is written over `extents`, along `axes`; they stay in the result with extent 1.
 Value *build_reduce_axes(Builder *b, ExprKind combiner, Shape extents, uint32_t axes, const Expr *body);
+
+// x[index], along the first axis.
+Value *build_part(Builder *b, Value *x, const Dim *index);
+// `x` in the corner of a tensor of zeros.
+Value *build_padded(Builder *b, Value *x, Shape extents);
+
+// The exponent of a softmax that takes none below this, so that no share is 0 and its logarithm is finite.
+enum { LEAST_EXPONENT = -64 };
+// `length` is that of a row that Paddle's vector code takes, or null.
+const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length);
 
 // A `while` of a known number of turns, whose carried values keep their types.
 typedef struct {
@@ -78,14 +133,8 @@ Scalar combiner_identity(ExprKind combiner, DType dtype);
 Check check_of(const Op *op);
 static inline bool is_constant(const Value *value) { return defined_by(value, OP_CORE_CONSTANT); }
 static inline const void *constant_data(const Value *value) { return attr_find(value->op, "data")->data; }
-// Whether the op is launched, rather than being a name for memory, a step on the host or control flow.
-static inline bool is_kernel(const Op *op) { return op->kind >= OP_CORE_MAP; }
-static inline bool is_cpu_template(const Op *op) { return op->kind >= OP_CPU_MATMUL && op->kind <= OP_CPU_DEPTHWISE; }
-static inline bool is_library_call(const Op *op) { return op->kind >= OP_CUDA_MATMUL && op->kind <= OP_CUDA_RNN; }
 // Records why a kernel or a place was chosen, for --emit kernels.
 static inline void give_reason(Op *op, const char *text) { attr_set(op, (Attr){"reason", ATTR_STRING, .text = text}); }
-// The symbols that the op's extents and expressions use. An opaque atom stands for those within it.
-Atoms op_symbols(Arena *arena, const Op *op);
 
 // A reduce, matmul or conv as the plain loops that define it.
 typedef struct {
@@ -96,19 +145,3 @@ typedef struct {
 Reduction reduction_of(const Op *op);
 // The core.reduce that computes a matmul or a conv, epilogue included.
 Value *build_as_loops(Builder *b, const Op *op);
-
-// cuda.rows is a map whose body also uses the totals of some reductions, its stages. Each stage is computed once for a
-// row, which is a position along `row_axes`, and may use the stages before it.
-void rows_add_stage(Op *op, Reduction stage);
-int rows_stage_count(const Op *op);
-Reduction rows_stage(const Op *op, int number);
-
-// cuda.tiled_conv is a core.conv whose operands are expressions. The loops of each space follow the result's four:
-// the source's rows, columns and channels, and the filter's rows, columns and depth.
-enum { TILED_SOURCE_AXIS = 4 };
-
-// cuda.attention is softmax(score) times the values. The result's axes are the queries, the columns of a value, and
-// any others. The spaces are [depth] for a query, [keys, depth] for a key, and [keys] for a score and a value. In the
-// score, expr_result is the product of the query and the key. If it is `floored`, the softmax is that of
-// floored_exponent.
-static inline bool stages_operands(const Op *op) { return op->kind >= OP_CUDA_TILED_CONV; }

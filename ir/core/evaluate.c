@@ -264,13 +264,13 @@ static void reduce(Evaluator *e, const Op *op, void *data) {
     }
     for (int64_t i = 0; i < count; i++)
         totals[i] = scalar_convert(totals[i], wide, element);
-    fill(e, out, attr_expr(op, "epilogue"), totals, data);
+    fill(e, out, epilogue_of(op), totals, data);
     free(totals);
 }
 
 static void scan(Evaluator *e, const Op *op, void *data) {
     const Value *out = result(op, 0);
-    fill(e, out, attr_expr(op, "body"), NULL, data);
+    fill(e, out, body_of(op), NULL, data);
     for (int64_t i = 0; i < e->total; i++)
         if (i % dim_value(shape_last(shape(out))))
             scalar_store(data, i, dtype(out),
@@ -280,10 +280,10 @@ static void scan(Evaluator *e, const Op *op, void *data) {
 
 static void scatter(Evaluator *e, const Op *op, void *data) {
     const Value *out = result(op, 0);
-    const Expr *body = attr_expr(op, "body");
-    fill(e, out, attr_expr(op, "base"), NULL, data);
-    for (start_loops(e, shape(out), 0, attr_shape(op, "space")); next_batch(e, body->uses_result ? 1 : BATCH);) {
-        const Column *targets = evaluate_batch(e, attr_expr(op, "target"));
+    const Expr *body = body_of(op);
+    fill(e, out, base_of(op), NULL, data);
+    for (start_loops(e, shape(out), 0, space_of(op)); next_batch(e, body->uses_result ? 1 : BATCH);) {
+        const Column *targets = evaluate_batch(e, target_of(op));
         Column *stored = new_column(e);
         FOR_POINTS (i) {
             stored->at[i].integer = !e->failed && targets->at[i].integer >= 0;
@@ -297,16 +297,17 @@ static void scatter(Evaluator *e, const Op *op, void *data) {
     }
 }
 
-static void sieve(Evaluator *e, const Op *op, bool *is_kept) {
+static void sieve(Evaluator *e, const Op *op, void *data) {
+    bool *is_kept = data;
     const Value *out = result(op, 0);
     int64_t length = dim_value(shape_last(shape(out))), *kept = &e->results.at[0].integer;
-    fill(e, out, attr_expr(op, "base"), NULL, is_kept);
-    for (start_loops(e, shape(out), rank(out), attr_shape(op, "space")); next_batch(e, 1);) {
+    fill(e, out, base_of(op), NULL, is_kept);
+    for (start_loops(e, shape(out), rank(out), space_of(op)); next_batch(e, 1);) {
         int64_t element = e->first / length, own = element % length, earlier = e->first % length;
         if (!earlier)
             *kept = own ? *kept + is_kept[element - 1] : 0;
         if (earlier < own && is_kept[element] && is_kept[element - own + earlier])
-            is_kept[element] = !evaluate_batch(e, attr_expr(op, "body"))->at[0].integer;
+            is_kept[element] = !evaluate_batch(e, body_of(op))->at[0].integer;
     }
 }
 
@@ -338,7 +339,7 @@ static void sort(const Op *op, int64_t *indices) {
 }
 
 bool can_evaluate(const Op *op) {
-    if (op->kind < OP_CORE_VIEW || op->kind > OP_CORE_CONV)
+    if ((!is_kernel(op) && op->kind != OP_CORE_VIEW) || has_trait(op, IS_CHOSEN))
         return false;
     FOR_EACH (value, op->operands)
         if (!is_constant(*value))
@@ -353,14 +354,22 @@ const void *evaluate(const Op *op) {
     if (!data)
         return NULL;
     Evaluator e = {0};
-    switch (op->kind) {
-    case OP_CORE_MAP: fill(&e, result(op, 0), attr_expr(op, "body"), NULL, data); break;
-    case OP_CORE_SCAN: scan(&e, op, data); break;
-    case OP_CORE_SCATTER: scatter(&e, op, data); break;
-    case OP_CORE_SIEVE: sieve(&e, op, data); break;
-    case OP_CORE_SORT: sort(op, data); break;
-    default: reduce(&e, op, data);
-    }
+    if (op->kind == OP_CORE_MAP)
+        fill(&e, result(op, 0), body_of(op), NULL, data);
+    else if (op->kind == OP_CORE_SORT)
+        sort(op, data);
+    else
+        (epilogue_of(op)             ? reduce
+         : op->kind == OP_CORE_SCAN  ? scan
+         : op->kind == OP_CORE_SIEVE ? sieve
+                                     : scatter)(&e, op, data);
     arena_free(&e.scratch);
     return e.failed ? NULL : data;
+}
+
+Value *build_evaluated(Builder *b, Shape extents, const Expr *body) {
+    Value *map = build_map(b, extents, body);
+    const void *data = can_evaluate(map->op) ? evaluate(map->op) : NULL;
+    op_erase(map->op);
+    return data ? build_constant(b, map->type, data) : NULL;
 }

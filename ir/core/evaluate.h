@@ -7,3 +7,5 @@
 bool can_evaluate(const Op *op);
 // The result's data, owned by the module; null if the op fails on its data or memory runs out.
 const void *evaluate(const Op *op);
+// The constant that a map would give; null where that cannot be had.
+Value *build_evaluated(Builder *b, Shape extents, const Expr *body);

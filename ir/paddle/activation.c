@@ -77,7 +77,7 @@ static uint32_t prelu_axes_of(const Op *op) {
     return attr_is(op, "mode", "all") ? 0 : ~1U;
 }
 
-bool infer_prelu(Op *op) {
+static bool infer_prelu(Op *op) {
     const Value *x = operand(op, 0), *alpha = operand(op, 1);
     if (!attr_is(op, "mode", "all") && !require_rank(op, 0, attr_is(op, "mode", "channel") ? 2 : 1, MAX_RANK - 1))
         return false;
@@ -86,7 +86,7 @@ bool infer_prelu(Op *op) {
            require_equal(op, element_count(alpha), count, "operand 'alpha' has {0} elements, but its mode needs {1}");
 }
 
-Value *lower_prelu(Builder *b, Op *op) {
+static Value *lower_prelu(Builder *b, Op *op) {
     uint32_t others = ~prelu_axes_of(op);
     Value *slopes = build_reshape(b, operand(op, 1), shape_drop(shape(result(op, 0)), others));
     const Expr *x = arg(op, 0), *slope = expr_load(slopes, shape_drop(result_indices(op), others));
@@ -94,7 +94,7 @@ Value *lower_prelu(Builder *b, Op *op) {
 }
 
 // Without `y`, the gate is the first half of the last axis of x, and y the second.
-bool infer_swiglu(Op *op) {
+static bool infer_swiglu(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     if (y)
         return require_same_dtype(op, x, y) && require_shape(op, 1, shape(x)) && infer_real_function(op);
@@ -105,7 +105,7 @@ bool infer_swiglu(Op *op) {
            set_result(op, 0, dtype(x), shape_with(shape(x), rank(x) - 1, half));
 }
 
-Value *lower_swiglu(Builder *b, Op *op) {
+static Value *lower_swiglu(Builder *b, Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
     Shape at = result_indices(op);
     const Expr *gated =
@@ -114,7 +114,7 @@ Value *lower_swiglu(Builder *b, Op *op) {
     return map_result(b, op, expr_mul(swish(expr_load(x, at)), gated));
 }
 
-bool infer_maxout(Op *op) {
+static bool infer_maxout(Op *op) {
     const Value *x = operand(op, 0);
     int64_t groups = attr_int(op, "groups");
     int axis;
@@ -123,9 +123,35 @@ bool infer_maxout(Op *op) {
            set_result(op, 0, dtype(x), shape_with(shape(x), axis, dim_over(extent(x, axis), groups)));
 }
 
-Value *lower_maxout(Builder *b, Op *op) {
+static Value *lower_maxout(Builder *b, Op *op) {
     Shape at = result_indices(op), space = SHAPE(constant(op, attr_int(op, "groups")));
     int axis = axis_in(op, attr_int(op, "axis"), at.rank);
     at.dims[axis] = dim_add(dim_mul(at.dims[axis], space.dims[0]), dim_index(at.rank, space.dims[0]));
     return build_reduce(b, EXPR_MAX, shape(result(op, 0)), space, expr_load(operand(op, 0), at));
 }
+
+OP(RELU, "pd_op.relu", "x", "", "out", infer_real_function, lower_relu)
+OP(RELU6, "pd_op.relu6", "x", "", "out", infer_real_function, lower_relu6)
+OP(SIGMOID, "pd_op.sigmoid", "x", "", "out", infer_real_function, lower_sigmoid)
+OP(SILU, "pd_op.silu", "x", "", "out", infer_real_function, lower_swish)
+OP(SWISH, "pd_op.swish", "x", "", "out", infer_real_function, lower_swish)
+OP(HARDSIGMOID, "pd_op.hardsigmoid", "x", "slope:real=0.2 offset:real=0.5", "out", infer_real_function, lower_hardsigmoid)
+OP(HARDSWISH, "pd_op.hardswish", "x", "", "out", infer_real_function, lower_hardswish)
+OP(GELU, "pd_op.gelu", "x", "approximate:bool=false", "out", infer_real_function, lower_gelu)
+OP(LEAKY_RELU, "pd_op.leaky_relu", "x", "negative_slope:real=0.02", "out", infer_real_function, lower_leaky_relu)
+OP(ELU, "pd_op.elu", "x", "alpha:real=1", "out", infer_real_function, lower_elu)
+OP(CELU, "pd_op.celu", "x", "alpha:real=1", "out", infer_real_function, lower_celu)
+OP(SELU, "pd_op.selu", "x", "scale:real=1.0507009873554805 alpha:real=1.6732632423543772", "out", infer_real_function, lower_selu)
+OP(SOFTPLUS, "pd_op.softplus", "x", "beta:real=1 threshold:real=20", "out", infer_real_function, lower_softplus)
+OP(MISH, "pd_op.mish", "x", "lambda:real=20", "out", infer_real_function, lower_mish)
+OP(LOGSIGMOID, "pd_op.logsigmoid", "x", "", "out", infer_real_function, lower_logsigmoid)
+OP(SOFTSIGN, "pd_op.softsign", "x", "", "out", infer_real_function, lower_softsign)
+OP(TANH_SHRINK, "pd_op.tanh_shrink", "x", "", "out", infer_real_function, lower_tanh_shrink)
+OP(HARDTANH, "pd_op.hardtanh", "x", "t_min:real=0 t_max:real=24", "out", infer_real_function, lower_hardtanh)
+OP(HARDSHRINK, "pd_op.hardshrink", "x", "threshold:real=0.5", "out", infer_real_function, lower_hardshrink)
+OP(SOFTSHRINK, "pd_op.softshrink", "x", "threshold:real=0.5", "out", infer_real_function, lower_softshrink)
+OP(THRESHOLDED_RELU, "pd_op.thresholded_relu", "x", "threshold:real=1 value:real=0", "out", infer_real_function, lower_thresholded_relu)
+OP(PRELU, "pd_op.prelu", "x alpha", "data_format:NCHW|NHWC=NCHW mode:all|channel|element=all", "out", infer_prelu, lower_prelu)
+OP(STANH, "pd_op.stanh", "x", "scale_a:real=0.67 scale_b:real=1.7159", "out", infer_real_function, lower_stanh)
+OP(SWIGLU, "pd_op.swiglu", "x y?", "", "out", infer_swiglu, lower_swiglu)
+OP(MAXOUT, "pd_op.maxout", "x", "groups:int axis:int=1", "out", infer_maxout, lower_maxout)

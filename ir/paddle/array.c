@@ -1,4 +1,4 @@
-// The types of tensor arrays, and the ops that take tensors out of them. passes/lower/expand_arrays.c builds the arrays.
+// The types of tensor arrays, and the ops that take tensors out of them. ir/paddle/expand_arrays.c builds the arrays.
 #include "ir/paddle/array.h"
 
 #include "ir/paddle/family.h"
@@ -36,23 +36,23 @@ const Dim *array_index(Op *op, int index) {
     return operand_integers(op, index, &given) ? given.dims[0] : NULL;
 }
 
-bool infer_create_array(Op *op) {
+static bool infer_create_array(Op *op) {
     result(op, 0)->type = (Type){.kind = TYPE_ARRAY};
     return true;
 }
 
-bool infer_assign_array(Op *op) {
+static bool infer_assign_array(Op *op) {
     result(op, 0)->type = operand(op, 0)->type;
     return true;
 }
 
-bool infer_array_write(Op *op) {
+static bool infer_array_write(Op *op) {
     return require_index(op, 2) && require_rank(op, 1, 0, MAX_RANK - 2) &&
            require_at_most(op, constant(op, 0), array_index(op, 2), "the index {1} is negative") &&
            join_arrays(op, operand(op, 0)->type, array_holding(op, operand(op, 1)), &result(op, 0)->type);
 }
 
-bool infer_slice_array(Op *op) { return require_index(op, 1) && require_index(op, 2) && infer_assign_array(op); }
+static bool infer_slice_array(Op *op) { return require_index(op, 1) && require_index(op, 2) && infer_assign_array(op); }
 
 // The type of the array that `taken` comes from. On the first pass over a loop, a read may come before the write that
 // settles it, and the declared type has to serve; `added_axes` is what the op adds to the rank.
@@ -84,16 +84,16 @@ static bool infer_element(Op *op, int index) {
            set_result(op, index, array.dtype, element_extents(&array, result(op, index), MAX_RANK));
 }
 
-bool infer_array_read(Op *op) { return require_index(op, 1) && infer_element(op, 0); }
+static bool infer_array_read(Op *op) { return require_index(op, 1) && infer_element(op, 0); }
 
-bool infer_array_remove(Op *op) {
-    op->doubted_types = 1U << 1; // Paddle gives the element no shape
+static bool infer_array_remove(Op *op) {
+    misdeclared(op)->types = 1U << 1; // Paddle gives the element no shape
     return infer_assign_array(op) && infer_element(op, 1);
 }
 
-bool infer_array_length(Op *op) { return set_result(op, 0, DT_I64, SHAPE(constant(op, 1))); }
+static bool infer_array_length(Op *op) { return set_result(op, 0, DT_I64, SHAPE(constant(op, 1))); }
 
-bool infer_array_to_tensor(Op *op) {
+static bool infer_array_to_tensor(Op *op) {
     Value *out = result(op, 0);
     bool stacks = attr_bool(op, "use_stack");
     Type array;
@@ -146,10 +146,7 @@ Values array_parts(Builder *b, const Value *array, const Type *as) {
 }
 
 // expand_arrays has done the work, and the result's users have gone.
-Value *lower_expanded(Builder *b, Op *op) {
-    (void)b;
-    return result(op, 0);
-}
+static Value *lower_expanded(Builder *b, Op *op) { return result(op, 0); }
 
 static void bind(Builder *b, const Dim *symbol, const Expr *value) {
     build_read(b, build_map(b, (Shape){0}, value), 1, &symbol);
@@ -180,18 +177,18 @@ static Value *take_element(Builder *b, Op *op, Value *taken, const Dim *index, b
                      expr_load(parts.items[ARRAY_DATA], shape_insert(shape_indices(shape(taken), 0), 0, index)));
 }
 
-Value *lower_array_read(Builder *b, Op *op) {
+static Value *lower_array_read(Builder *b, Op *op) {
     return take_element(b, op, result(op, 0), array_index(op, 1), op->kind == OP_SLICE_ARRAY_DENSE);
 }
 
-Value *lower_array_remove(Builder *b, Op *op) {
+static Value *lower_array_remove(Builder *b, Op *op) {
     Value *taken = take_element(b, op, result(op, 1), constant(op, attr_int(op, "index")), true);
     if (taken)
         set_lowered(b, op, 1, taken);
     return taken;
 }
 
-Value *lower_array_length(Builder *b, Op *op) {
+static Value *lower_array_length(Builder *b, Op *op) {
     Values parts = operand(op, 0)->items;
     return map_result(b, op, expr_dim(b->module, parts.count ? array_length(parts) : constant(op, 0)));
 }
@@ -231,7 +228,7 @@ static void lower_sizes(Builder *b, Op *op, const Type *array, Values parts, int
     set_lowered(b, op, 1, build_map(b, SHAPE(count), size));
 }
 
-Value *lower_array_to_tensor(Builder *b, Op *op) {
+static Value *lower_array_to_tensor(Builder *b, Op *op) {
     Value *out = result(op, 0);
     bool stacks = attr_bool(op, "use_stack");
     Type array;
@@ -255,3 +252,13 @@ Value *lower_array_to_tensor(Builder *b, Op *op) {
     Shape within = stacks ? shape_drop(at, 1U << axis) : shape_with(at, axis, dim_mod(at.dims[axis], size));
     return map_result(b, op, expr_load(parts.items[ARRAY_DATA], shape_insert(within, 0, dim_div(at.dims[axis], size))));
 }
+
+OP(CREATE_ARRAY, "pd_op.create_array", "", "dtype:dtype=Undefined", "out", infer_create_array, lower_expanded)
+OP(ASSIGN_ARRAY, "pd_op.assign_array", "array@", "", "out", infer_assign_array, lower_expanded)
+OP(ARRAY_WRITE, "pd_op.array_write", "array@ x i", "", "out", infer_array_write, lower_expanded)
+OP(SLICE_ARRAY, "pd_op.slice_array", "array@ starts# ends#", "", "out", infer_slice_array, lower_expanded)
+OP(ARRAY_REMOVE, "pd_op.array_remove", "array@", "index:int=-1", "array_out=array out", infer_array_remove, lower_array_remove)
+OP(ARRAY_READ, "pd_op.array_read", "array@ i", "", "out", infer_array_read, lower_array_read)
+OP(SLICE_ARRAY_DENSE, "pd_op.slice_array_dense", "array@ starts#", "", "out", infer_array_read, lower_array_read)
+OP(ARRAY_LENGTH, "pd_op.array_length", "array@", "", "out", infer_array_length, lower_array_length)
+OP(ARRAY_TO_TENSOR, "pd_op.array_to_tensor", "array@", "axis:int=0 use_stack:bool=false", "out out_index", infer_array_to_tensor, lower_array_to_tensor)

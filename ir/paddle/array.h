@@ -18,6 +18,9 @@ Values array_parts(Builder *b, const Value *array, const Type *as);
 static inline const Dim *array_length(Values parts) { return extent(parts.items[ARRAY_LENGTH], 0); }
 Value *build_array_length(Builder *b, const Dim *length);
 
+// Gives every array its parts, and has branches and loops carry those instead.
+void expand_arrays(Block *block);
+
 MUST_CHECK bool join_arrays(Op *op, Type a, Type b, Type *both);
 // The index that an operand holds.
 const Dim *array_index(Op *op, int index);

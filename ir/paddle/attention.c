@@ -25,11 +25,11 @@ static bool require_mask(Op *op, int index, Shape scores) {
            (require_real(op, index) && require_broadcasts_to(op, operand(op, index), scores, "the mask"));
 }
 
-bool infer_masked_softmax(Op *op) {
+static bool infer_masked_softmax(Op *op) {
     return require_rank(op, 0, 4, 4) && require_mask(op, 1, shape(operand(op, 0))) && infer_real_function(op);
 }
 
-Value *lower_masked_softmax(Builder *b, Op *op) {
+static Value *lower_masked_softmax(Builder *b, Op *op) {
     Masking masking = operand(op, 1) ? (Masking){operand(op, 1), .floor = FLOOR_IN_VECTORS}
                                      : (Masking){.causal_diagonal = constant(op, 0)};
     return map_result(b, op, masked_softmax(b, shape(result(op, 0)), arg(op, 0), masking));
@@ -89,11 +89,11 @@ static bool refuse_operands(Op *op, int first, int last) {
     for (int i = first; i <= last; i++)
         if (operand(op, i))
             return op_error(op, "operand '%s' is not supported",
-                            signature_name(&op->module->arena, op_signature(op->kind)->operands, i));
+                            signature_name(&op->module->arena, op->kind->operands, i));
     return true;
 }
 
-bool infer_flash_attn(Op *op) {
+static bool infer_flash_attn(Op *op) {
     return (attr_bool(op, "is_test") || attr_real(op, "dropout") == 0 || refuse_operands(op, 3, 3)) &&
            infer_attention(op, 4) &&
            (!attr_bool(op, "causal") || require_at_most(op, extent(operand(op, 0), 1), extent(operand(op, 1), 1),
@@ -101,7 +101,7 @@ bool infer_flash_attn(Op *op) {
 }
 
 // The last query sees the last key.
-Value *lower_flash_attn(Builder *b, Op *op) {
+static Value *lower_flash_attn(Builder *b, Op *op) {
     Attention a = attention_of(b, op, "dropout");
     a.masking =
         (Masking){operand(op, 4),
@@ -109,10 +109,10 @@ Value *lower_flash_attn(Builder *b, Op *op) {
     return attend(b, a);
 }
 
-bool infer_efficient_attention(Op *op) { return refuse_operands(op, 4, 7) && infer_attention(op, 3); }
+static bool infer_efficient_attention(Op *op) { return refuse_operands(op, 4, 7) && infer_attention(op, 3); }
 
 // The first query sees only the first key.
-Value *lower_efficient_attention(Builder *b, Op *op) {
+static Value *lower_efficient_attention(Builder *b, Op *op) {
     Attention a = attention_of(b, op, "dropout_p");
     a.scale = f32_attr(op, "scale");
     a.masking = (Masking){operand(op, 3), .causal_diagonal = attr_bool(op, "causal") ? constant(op, 0) : NULL};
@@ -136,7 +136,7 @@ static Shape cache_extents(const Op *op, const Dim *steps) {
     return shape_with(shape_with(projected_extents(op), 0, constant(op, 2)), 3, steps);
 }
 
-bool infer_fused_attention(Op *op) {
+static bool infer_fused_attention(Op *op) {
     const Value *x = operand(op, 0), *weight = operand(op, QKV_WEIGHT), *cache = operand(op, CACHE);
     bool is_flat = attr_bool(op, "transpose_qkv_wb");
     if (!require_one_device(op) || !require_real(op, 0) || !require_rank(op, 0, 3, 3) ||
@@ -184,7 +184,7 @@ static Value *grow_cache(Builder *b, const Op *op, Value *qkv) {
                      cache ? expr_guard(expr_less(b->module, at.dims[3], cached), expr_load(cache, at), fresh) : fresh);
 }
 
-Value *lower_fused_attention(Builder *b, Op *op) {
+static Value *lower_fused_attention(Builder *b, Op *op) {
     Value *x = operand(op, 0), *normal = x;
     bool is_pre_norm = attr_bool(op, "pre_layer_norm");
     if (is_pre_norm)
@@ -207,3 +207,20 @@ Value *lower_fused_attention(Builder *b, Op *op) {
     set_lowered(b, op, LAYER_OUT, sum);
     return sum; // nothing uses the first result
 }
+
+OP(SOFTMAX_MASK, "pd_op.fused_softmax_mask", "x mask", "", "out", infer_masked_softmax, lower_masked_softmax)
+OP(CAUSAL_SOFTMAX, "pd_op.fused_softmax_mask_upper_triangle", "x", "", "out", infer_masked_softmax, lower_masked_softmax)
+OP(FLASH_ATTN, "pd_op.flash_attn", "q k v fixed_seed_offset? attn_mask?",
+   "dropout:real=0 causal:bool=false return_softmax:bool=false is_test:bool=false rng_name:string=",
+   "out softmax softmax_lse seed_offset", infer_flash_attn, lower_flash_attn)
+OP(EFFICIENT_ATTENTION, "pd_op.memory_efficient_attention", "query key value bias? cu_seqlens_q? cu_seqlens_k? causal_diagonal? seqlen_k?",
+   "max_seqlen_q:real=-1 max_seqlen_k:real=-1 causal:bool=false dropout_p:real=0 scale:real=-1 is_test:bool=true",
+   "output logsumexp seed_and_offset", infer_efficient_attention, lower_efficient_attention)
+OP(FUSED_ATTENTION, "pd_op.fused_attention",
+   "x ln_scale? ln_bias? qkv_weight qkv_bias? cache_kv? src_mask? out_linear_weight out_linear_bias? ln_scale_2? ln_bias_2?",
+   "num_heads:int=-1 transpose_qkv_wb:bool=false pre_layer_norm:bool=false epsilon:real=1e-5 ln_epsilon:real=1e-5 is_test:bool=false add_residual:bool=true ring_id:int=-1 "
+   "attn_dropout_rate:real=0.5 attn_dropout_implementation:" DROPOUT_MODE " attn_dropout_fix_seed:bool=false attn_dropout_seed:int=0 "
+   "dropout_rate:real=0.5 dropout_implementation:" DROPOUT_MODE " dropout_fix_seed:bool=false dropout_seed:int=0",
+   "ln_mean ln_var ln_out qkv_out qkv_bias_out transpose_out_2 qk_out qktv_out softmax_out attn_dropout_mask_out attn_dropout_out "
+   "src_mask_out fmha_out out_linear_out dropout_mask_out ln_mean_2 ln_var_2 bias_dropout_residual_out cache_kv_out out",
+   infer_fused_attention, lower_fused_attention)

@@ -68,8 +68,3 @@ Value *reverse_last(Builder *b, Value *x) {
     at.dims[at.rank - 1] = dim_sub(dim_plus(shape_last(shape(x)), -1), shape_last(at));
     return build_map(b, shape(x), expr_load(x, at));
 }
-
-Value *build_part(Builder *b, Value *x, const Dim *index) {
-    Shape extents = shape_drop(shape(x), 1);
-    return build_map(b, extents, expr_load(x, shape_insert(shape_indices(extents, 0), 0, index)));
-}

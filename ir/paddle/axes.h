@@ -19,5 +19,3 @@ Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t 
 // Exchanges `axis` with the last; a scalar counts as a vector of one.
 Value *swap_with_last(Builder *b, Value *x, int axis);
 Value *reverse_last(Builder *b, Value *x);
-// x[index], along the first axis.
-Value *build_part(Builder *b, Value *x, const Dim *index);

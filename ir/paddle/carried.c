@@ -60,7 +60,7 @@ bool is_unassigned_variable(const Value *value) {
 bool infer_unassigned_variable(Op *op) {
     Value *out = result(op, 0);
     if (out->declared->kind == TYPE_ARRAY) { // where it meets the array, an empty one takes its place
-        out->doubt = DOUBT_MISDECLARED;
+        add_doubt(out, DOUBT_ALL);
         return set_result(op, 0, DT_F32, (Shape){0});
     }
     Shape extents = out->declared->shape;
@@ -73,7 +73,7 @@ bool infer_unassigned_variable(Op *op) {
 static bool send(Op *sender, int index, Op *made) {
     if (!infer_new_op(made))
         return false;
-    result(made, 0)->doubt = DOUBT_MISDECLARED;
+    add_doubt(result(made, 0), DOUBT_ALL);
     op_set_operand(sender, index, result(made, 0));
     return true;
 }
@@ -125,8 +125,7 @@ static void hide_from_fetch(Value *value) { value->name = NULL; }
 bool reconcile_branches(Op *branch, int index) {
     Op *yields[] = {branch->blocks.items[0]->last, branch->blocks.items[1]->last};
     Value *sides[] = {operand(yields[0], index), operand(yields[1], index)};
-    if (are_joinable(sides[0], sides[1]) || greater_doubt(sides[0]->doubt, sides[1]->doubt) != DOUBT_MISDECLARED ||
-        branch->module->is_lowered)
+    if (are_joinable(sides[0], sides[1]) || !(is_misdeclared(sides[0]) || is_misdeclared(sides[1])))
         return true;
     for (int i = 0; i < 2; i++)
         if (is_unassigned_variable(sides[i]))
@@ -166,10 +165,40 @@ bool reconcile_no_turn(Op *loop, int index, Value *after_turns) {
                   : send_stand_in(sender, index + is_whole, after_turns);
 }
 
-static bool count_one(Op *op, void *count) { return op && ++*(int *)count <= MAX_OPS / 16; }
+static bool count_one(Op *op, void *count) { return ++*(int *)count <= MAX_OPS / 16; }
 
 // Each level of loops that are peeled doubles the program.
 bool can_peel(Op *loop) { return walk_ops(loop->blocks.items[0], count_one, &(int){0}); }
+
+static void note_copy(Arena *arena, Map *copies, const Value *value, Value *copy) {
+    copy->name = value->name;
+    copy->type = value->type; // a parameter's comes from its weights
+    copy->declared = value->declared;
+    add_doubt(copy, doubt_of(value));
+    map_put_pointer(arena, copies, value, copy);
+}
+
+// Appends to `to` a copy of each op of `from`, as it was before inference. `copies` maps a value to the one that the
+// copies use in its place, and gains those that they define.
+static void copy_ops(const Block *from, Block *to, Arena *arena, Map *copies) {
+    FOR_OPS (op, from) {
+        Op *copy = build_op(&(Builder){op->module, to, NULL, op->location}, op->kind);
+        copy->name = op->name;
+        copy->weights = op->weights;
+        FOR_EACH (attr, op->attrs)
+            attr_set(copy, *attr);
+        FOR_EACH (value, op->operands)
+            op_add_operand(copy, map_find_pointer(copies, *value) ? map_find_pointer(copies, *value) : *value);
+        FOR_EACH (block, op->blocks) {
+            Block *inner = op_add_block(copy);
+            FOR_EACH (arg, (*block)->args)
+                note_copy(arena, copies, *arg, block_add_arg(inner));
+            copy_ops(*block, inner, arena, copies);
+        }
+        FOR_EACH (value, op->results)
+            note_copy(arena, copies, *value, op_add_result(copy, (Type){0}));
+    }
+}
 
 // Copies the loop's body to the end of `block`, with `args` as its arguments. Returns the copy of its yield.
 static Op *copy_body(const Block *body, Value *const *args, Block *block) {
@@ -195,7 +224,7 @@ Op *peel_first_turn(Op *loop) {
         op_add_operand(rest, *value);
     for (int i = 0; i < body->args.count; i++) {
         // The body's declared types are those of the first turn.
-        block_add_arg(steady)->doubt = DOUBT_MISDECLARED;
+        add_doubt(block_add_arg(steady), DOUBT_ALL);
         op_add_operand(after_turns, op_add_result(rest, (Type){0}));
         op_add_operand(after_none, operand(loop, i + 1));
     }
@@ -204,7 +233,6 @@ Op *peel_first_turn(Op *loop) {
     FOR_OPS_BACKWARDS (op, body)
         op_erase(op);
     op_truncate_operands(loop, 1);
-    loop->kind = OP_IF;
-    loop->name = signature_of(loop)->name;
+    op_set_kind(loop, OP_IF);
     return rest;
 }

@@ -2,7 +2,7 @@
 #include "ir/paddle/product.h"
 
 // The first and the last may be vectors.
-bool infer_multi_dot(Op *op) {
+static bool infer_multi_dot(Op *op) {
     Values factors = list_items(operand(op, 0));
     if (factors.count < 2)
         return op_error(op, "it takes at least two tensors, not %d", factors.count);
@@ -151,19 +151,21 @@ static Value *multiply_in_cheapest(Builder *b, const Chain *chain, const Order *
         others = expr_binary(EXPR_MIN, others, cost_of(b->module, chain, orders[i], 0, end));
     Value *is_cheapest =
         build_map(b, (Shape){0}, expr_binary(EXPR_LE, cost_of(b->module, chain, *orders, 0, end), others));
-    Op *branch = build_op(b, OP_IF);
+    Op *branch = build_op(b, OP_CORE_IF);
     op_add_operand(branch, is_cheapest);
     Value *product = NULL;
     for (int is_else = 0; is_else < 2; is_else++) {
         Builder inner = {b->module, op_add_block(branch), NULL, b->location};
         product = multiply_in_cheapest(&inner, chain, orders + is_else, is_else ? count - 1 : 1);
-        op_add_operand(build_op(&inner, OP_YIELD), product);
+        op_add_operand(build_op(&inner, OP_CORE_YIELD), product);
     }
     return op_add_result(branch, product->type);
 }
 
-Value *lower_multi_dot(Builder *b, Op *op) {
+static Value *lower_multi_dot(Builder *b, Op *op) {
     Chain chain = chain_of(op);
     Orders orders = orders_worth_trying(&b->module->arena, &chain);
     return multiply_in_cheapest(b, &chain, orders.items, orders.count);
 }
+
+OP(MULTI_DOT, "pd_op.multi_dot", "x[]", "", "out", infer_multi_dot, lower_multi_dot)

@@ -13,9 +13,9 @@ static bool require_condition(Op *op, const Value *condition) {
     return require_equal(op, element_count(condition), constant(op, 1), "the condition must have one element, not {0}");
 }
 
-bool infer_assert(Op *op) { return require_condition(op, operand(op, 0)); }
+static bool infer_assert(Op *op) { return require_condition(op, operand(op, 0)); }
 
-Value *lower_assert(Builder *b, Op *op) {
+static Value *lower_assert(Builder *b, Op *op) {
     const Dim *holds = dim_late_symbol(&b->module->dims, 0);
     build_binding(b, holds, load_scalar(operand(op, 0)));
     const char *message = *attr_text(op, "message") ? attr_text(op, "message") : "the assertion does not hold";
@@ -50,7 +50,7 @@ static bool join_branches(Op *op) {
     return true;
 }
 
-bool infer_if(Op *op) {
+static bool infer_if(Op *op) {
     return require_condition(op, operand(op, 0)) && infer_block(op->blocks.items[0]) &&
            infer_block(op->blocks.items[1]) && join_branches(op);
 }
@@ -59,7 +59,7 @@ static bool infer_first_turn(Op *op) {
     Block *body = op->blocks.items[0];
     for (int i = 0; i < body->args.count; i++) {
         Value *first = operand(op, i + 1), *arg = body->args.items[i];
-        if (!join(op, i, first, first, arg) || !check_declared_type(op, arg, first->doubt))
+        if (!join(op, i, first, first, arg) || !check_declared_type(op, arg, doubt_of(first)))
             return false;
     }
     return infer_block(body);
@@ -84,10 +84,10 @@ static bool settle_extents(Op *op) {
             if (!join(body->last, i, &before, operand(body->last, i + 1), arg))
                 return false;
             bool grows = !type_equal(&before.type, &arg->type);
-            arg->doubt = greater_doubt(arg->doubt, operand(body->last, i + 1)->doubt);
-            arg->doubt = greater_doubt(arg->doubt, grows && !is_array(arg) ? DOUBT_STALE_EXTENTS : DOUBT_NONE);
-            changed |= grows || before.doubt != arg->doubt;
-            result(op, i)->doubt = arg->doubt;
+            changed |=
+                add_doubt(arg, doubt_of(operand(body->last, i + 1)) | (grows && !is_array(arg) ? DOUBT_STALE : 0)) ||
+                grows;
+            add_doubt(result(op, i), doubt_of(arg));
             result(op, i)->type = arg->type;
         }
         if (!changed)
@@ -118,7 +118,7 @@ static bool infer_loop(Op *op, int turns_peeled) {
     const Block *body = op->blocks.items[0];
     for (int index, tries = 0; (index = first_retyped(op)) >= 0; tries++) {
         Value *arg = body->args.items[index], *next = operand(body->last, index + 1);
-        if (op->module->is_lowered || tries > op->results.count * op->results.count)
+        if (tries > op->results.count * op->results.count)
             return refuse_join(body->last, index, arg, next);
         if (is_ever_read(arg))
             return turns_peeled < MOST_TURNS_PEELED && can_peel(op) ? infer_peeled(op, turns_peeled)
@@ -129,4 +129,9 @@ static bool infer_loop(Op *op, int turns_peeled) {
     return settle_extents(op);
 }
 
-bool infer_while(Op *op) { return infer_loop(op, 0); }
+static bool infer_while(Op *op) { return infer_loop(op, 0); }
+
+OP(IF, "pd_op.if", "cond", "", "...", infer_if, NULL, IS_BRANCH)
+OP(WHILE, "pd_op.while", "cond ...", "", "...", infer_while, NULL, IS_LOOP)
+OP(YIELD, "cf.yield", "...", "", "", NULL, NULL, IS_YIELD)
+OP(ASSERT, "pd_op.assert", "cond data[]?", "summarize:int=-1 message:string=", "", infer_assert, lower_assert, HAS_EFFECT)

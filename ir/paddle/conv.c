@@ -6,7 +6,7 @@ static bool filter_window(Op *op, Window *window) {
     return window_of(op, spatial_of(op, shape(operand(op, 0))), shape_range(filter, 2, filter.rank), window);
 }
 
-bool infer_conv(Op *op) {
+static bool infer_conv(Op *op) {
     const Value *x = operand(op, 0), *filter = operand(op, 1);
     Window window;
     if (!require_filter(op, 1) || !filter_window(op, &window))
@@ -16,7 +16,7 @@ bool infer_conv(Op *op) {
     for (int i = 0, axis = first_spatial_axis(op); i < window.count; i++, axis++)
         if ((attr_count(op, "output_padding") && is_open_in_file(x, axis, axis + 1)) ||
             is_open_in_file(filter, 2 + i, 3 + i))
-            op->doubted_axes |= 1U << axis;
+            misdeclared(op)->axes |= 1U << axis;
     return set_image(op, dim_times(extent(filter, 1), attr_int(op, "groups")), window_outputs(&window));
 }
 
@@ -167,7 +167,7 @@ static Value *move_channels(Builder *b, const Op *op, Value *x, int from, int to
     return is_channels_last(op) ? x : build_transpose(b, x, order);
 }
 
-Value *lower_conv(Builder *b, Op *op) {
+static Value *lower_conv(Builder *b, Op *op) {
     Window window;
     filter_window(op, &window);
     Value *x = build_cast(b, operand(op, 0), dtype_computed(dtype(operand(op, 0))));
@@ -179,3 +179,15 @@ Value *lower_conv(Builder *b, Op *op) {
     Shape extents = shape_join(shape_insert(window_outputs(&window), 0, extent(x, 0)), SHAPE(extent(out, 3)));
     return move_channels(b, op, build_reshape(b, out, extents), last, 1);
 }
+
+#define CONV "padding_algorithm:EXPLICIT|SAME|VALID=EXPLICIT groups:int=1 "
+#define PLANE CONV "strides:ints=[1,1] paddings:ints=[0,0] dilations:ints=[1,1] data_format:NCHW|NHWC|AnyLayout=NCHW"
+#define VOLUME                                                                                                         \
+    CONV "strides:ints=[1,1,1] paddings:ints=[0,0,0] dilations:ints=[1,1,1] "                                          \
+         "data_format:NCDHW|NDHWC|NCHW|NHWC|AnyLayout=NCDHW"
+OP(CONV2D, "pd_op.conv2d", "input filter", PLANE, "out", infer_conv, lower_conv)
+OP(DEPTHWISE_CONV2D, "pd_op.depthwise_conv2d", "input filter", PLANE, "out", infer_conv, lower_conv)
+OP(CONV3D, "pd_op.conv3d", "input filter", VOLUME, "out", infer_conv, lower_conv)
+OP(CONV2D_TRANSPOSE, "pd_op.conv2d_transpose", "x filter output_size#?", PLANE " output_padding:ints=[]", "out", infer_conv, lower_conv)
+OP(DEPTHWISE_CONV2D_TRANSPOSE, "pd_op.depthwise_conv2d_transpose", "x filter output_size#?", PLANE " output_padding:ints=[]", "out", infer_conv, lower_conv)
+OP(CONV3D_TRANSPOSE, "pd_op.conv3d_transpose", "x filter output_size#?", VOLUME " output_padding:ints=[]", "out", infer_conv, lower_conv)

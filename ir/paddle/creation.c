@@ -10,7 +10,7 @@ static bool set_constant_result(Op *op, const Attr *values, int step) {
     return true;
 }
 
-bool infer_full(Op *op) {
+static bool infer_full(Op *op) {
     Shape extents;
     if (is_unassigned_variable(result(op, 0)))
         return infer_unassigned_variable(op);
@@ -18,13 +18,13 @@ bool infer_full(Op *op) {
            set_constant_result(op, attr_find(op, "value"), 0);
 }
 
-Value *lower_full(Builder *b, Op *op) {
+static Value *lower_full(Builder *b, Op *op) {
     DType element = dtype(result(op, 0));
     return map_result(b, op, expr_constant(b->module, element, attr_scalar(attr_find(op, "value"), element)));
 }
 
 // One extent of the shape is the operand's.
-bool infer_full_batch_size_like(Op *op) {
+static bool infer_full_batch_size_like(Op *op) {
     const Value *x = operand(op, 0);
     Shape extents;
     int from, to;
@@ -44,15 +44,15 @@ static Value *listed_constant(Builder *b, const Op *op, const char *attribute) {
     return build_constant(b, out->type, data);
 }
 
-bool infer_full_int_array(Op *op) {
+static bool infer_full_int_array(Op *op) {
     return set_result_of_given_dtype(op, SHAPE(constant(op, attr_count(op, "value")))) &&
            set_constant_result(op, attr_find(op, "value")->list.items, 1);
 }
 
-Value *lower_full_int_array(Builder *b, Op *op) { return listed_constant(b, op, "value"); }
+static Value *lower_full_int_array(Builder *b, Op *op) { return listed_constant(b, op, "value"); }
 
 // The in-place form keeps its operand's dtype, which Paddle mislabels in the attribute.
-bool infer_assign_value(Op *op) {
+static bool infer_assign_value(Op *op) {
     Shape extents;
     if (is_unassigned_variable(result(op, 0)))
         return infer_unassigned_variable(op);
@@ -65,20 +65,23 @@ bool infer_assign_value(Op *op) {
            set_constant_result(op, attr_find(op, "values")->list.items, 1);
 }
 
-Value *lower_assign_value(Builder *b, Op *op) {
+// Zeros, so that a run never shows what an earlier one left behind.
+static Value *lower_empty(Builder *b, Op *op) { return map_result(b, op, expr_dim(b->module, constant(op, 0))); }
+
+static Value *lower_assign_value(Builder *b, Op *op) {
     bool is_listed =
         dim_is(element_count(result(op, 0)), attr_count(op, "values")); // unless it is an unassigned variable
     return is_listed ? listed_constant(b, op, "values") : lower_empty(b, op);
 }
 
-bool infer_empty_like(Op *op) {
+static bool infer_empty_like(Op *op) {
     DType element = attr_find(op, "dtype") ? attr_dtype(op, "dtype") : DT_NONE;
     return set_result(op, 0, element ? element : dtype(operand(op, 0)), shape(operand(op, 0)));
 }
 
-bool infer_full_like(Op *op) { return require_one_element(op, 1) && infer_empty_like(op); }
+static bool infer_full_like(Op *op) { return require_one_element(op, 1) && infer_empty_like(op); }
 
-Value *lower_full_like(Builder *b, Op *op) { return map_result(b, op, load_scalar(operand(op, 1))); }
+static Value *lower_full_like(Builder *b, Op *op) { return map_result(b, op, load_scalar(operand(op, 1))); }
 
 static bool infer_from_shape_operand(Op *op, int index) {
     Shape extents;
@@ -86,14 +89,11 @@ static bool infer_from_shape_operand(Op *op, int index) {
            set_result_of_given_dtype(op, extents);
 }
 
-bool infer_full_with_tensor(Op *op) { return require_one_element(op, 0) && infer_from_shape_operand(op, 1); }
+static bool infer_full_with_tensor(Op *op) { return require_one_element(op, 0) && infer_from_shape_operand(op, 1); }
 
-Value *lower_full_with_tensor(Builder *b, Op *op) { return map_result(b, op, load_scalar(operand(op, 0))); }
+static Value *lower_full_with_tensor(Builder *b, Op *op) { return map_result(b, op, load_scalar(operand(op, 0))); }
 
 bool infer_empty(Op *op) { return infer_from_shape_operand(op, 0); }
-
-// Zeros, so that a run never shows what an earlier one left behind.
-Value *lower_empty(Builder *b, Op *op) { return map_result(b, op, expr_dim(b->module, constant(op, 0))); }
 
 // The only element of an operand as an integer, or null where it may have a fraction. Paddle passes counts as floats.
 static bool whole_number(Op *op, int index, const Dim **number) {
@@ -150,7 +150,7 @@ static bool length_of_range(Op *op, const Dim **length) {
     return true;
 }
 
-bool infer_arange(Op *op) {
+static bool infer_arange(Op *op) {
     const Dim *length;
     return set_result_of_given_dtype(op, (Shape){0}) && length_of_range(op, &length) &&
            set_result_of_given_dtype(op, SHAPE(length ? length : late_extent(result(op, 0), 0)));
@@ -166,14 +166,14 @@ static void read_length_of_range(Builder *b, Op *op) {
     build_binding(b, bound_symbol(result(op, 0), 0), expr_cast(length, DT_I64));
 }
 
-Value *lower_arange(Builder *b, Op *op) {
+static Value *lower_arange(Builder *b, Op *op) {
     if (extent(result(op, 0), 0) == bound_symbol(result(op, 0), 0))
         read_length_of_range(b, op);
     const Expr *start = range_bound(op, 0), *index = expr_dim(b->module, result_indices(op).dims[0]);
     return map_result(b, op, expr_add(start, expr_mul(expr_cast(index, start->dtype), range_bound(op, 2))));
 }
 
-bool infer_linspace(Op *op) {
+static bool infer_linspace(Op *op) {
     return require_one_element(op, 0) && require_one_element(op, 1) && infer_from_shape_operand(op, 2) &&
            (rank(result(op, 0)) == 1 || op_error(op, "the number of elements must be one integer"));
 }
@@ -189,16 +189,16 @@ static const Expr *evenly_spaced(const Op *op) {
     return expr_add(expr_select(is_near, start, stop), expr_mul(step, expr_cast(steps, DT_F64)));
 }
 
-Value *lower_linspace(Builder *b, Op *op) { return map_result(b, op, evenly_spaced(op)); }
+static Value *lower_linspace(Builder *b, Op *op) { return map_result(b, op, evenly_spaced(op)); }
 
-bool infer_logspace(Op *op) { return require_one_element(op, 3) && infer_linspace(op); }
+static bool infer_logspace(Op *op) { return require_one_element(op, 3) && infer_linspace(op); }
 
-Value *lower_logspace(Builder *b, Op *op) {
+static Value *lower_logspace(Builder *b, Op *op) {
     return map_result(b, op, expr_binary(EXPR_POW, expr_cast(range_bound(op, 3), DT_F64), evenly_spaced(op)));
 }
 
 // -1 columns are as many as there are rows.
-bool infer_eye(Op *op) {
+static bool infer_eye(Op *op) {
     const Dim *rows, *columns;
     if (!whole_number(op, 0, &rows) || !whole_number(op, 1, &columns))
         return false;
@@ -208,12 +208,12 @@ bool infer_eye(Op *op) {
     return require_extents(op, extents) && set_result_of_given_dtype(op, extents);
 }
 
-Value *lower_eye(Builder *b, Op *op) {
+static Value *lower_eye(Builder *b, Op *op) {
     Shape at = result_indices(op);
     return map_result(b, op, expr_binary(EXPR_EQ, expr_dim(b->module, at.dims[0]), expr_dim(b->module, at.dims[1])));
 }
 
-bool infer_numel(Op *op) {
+static bool infer_numel(Op *op) {
     set_result(op, 0, DT_I64, (Shape){0});
     const Dim **contents = new_contents(op);
     if (contents)
@@ -221,13 +221,13 @@ bool infer_numel(Op *op) {
     return true;
 }
 
-bool infer_is_empty(Op *op) { return set_result(op, 0, DT_BOOL, (Shape){0}); }
+static bool infer_is_empty(Op *op) { return set_result(op, 0, DT_BOOL, (Shape){0}); }
 
-Value *lower_is_empty(Builder *b, Op *op) {
+static Value *lower_is_empty(Builder *b, Op *op) {
     return map_result(b, op, expr_less(b->module, element_count(operand(op, 0)), constant(op, 1)));
 }
 
-bool infer_shape(Op *op) {
+static bool infer_shape(Op *op) {
     const Value *x = operand(op, 0);
     set_result(op, 0, op->kind == OP_SHAPE ? DT_I32 : DT_I64, SHAPE(constant(op, rank(x))));
     const Dim **contents = new_contents(op);
@@ -235,3 +235,22 @@ bool infer_shape(Op *op) {
         contents[i] = extent(x, i);
     return true;
 }
+
+OP(FULL, "pd_op.full", "", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full, IS_FILL)
+OP(FULL_INT_ARRAY, "pd_op.full_int_array", "", "value:ints dtype:dtype=int64", "out", infer_full_int_array, lower_full_int_array)
+OP(FULL_LIKE, "pd_op.full_like", "x value", "dtype:dtype=Undefined", "out", infer_full_like, lower_full_like)
+OP(FULL_WITH_TENSOR, "pd_op.full_with_tensor", "value shape#", "dtype:dtype=float32", "out", infer_full_with_tensor, lower_full_with_tensor)
+OP(FULL_BATCH_SIZE_LIKE, "pd_op.full_batch_size_like", "input", "shape:ints value:number dtype:dtype=float32 input_dim_idx:int=0 output_dim_idx:int=0", "out", infer_full_batch_size_like, lower_full)
+OP(NUMEL, "pd_op.numel", "x", "", "out", infer_numel, lower_contents)
+OP(SHAPE, "pd_op.shape", "input", "", "out", infer_shape, lower_contents)
+OP(SHAPE64, "pd_op.shape64", "input", "", "out", infer_shape, lower_contents)
+OP(REFILL, "pd_op.refill", "output", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full)
+OP(FILL, "pd_op.fill", "x value", "", "out", infer_full_like, lower_full_like)
+OP(EMPTY, "pd_op.empty", "shape#", "dtype:dtype=float32", "out", infer_empty, lower_empty)
+OP(EMPTY_LIKE, "pd_op.empty_like", "x", "dtype:dtype=Undefined", "out", infer_empty_like, lower_empty)
+OP(ASSIGN_VALUE, "pd_op.assign_value", "output?", "shape:ints dtype:dtype=float32 values:numbers", "out=output", infer_assign_value, lower_assign_value)
+OP(ARANGE, "pd_op.arange", "start end step", "dtype:dtype=int64", "out", infer_arange, lower_arange)
+OP(LINSPACE, "pd_op.linspace", "start stop number#", "dtype:dtype=float32", "out", infer_linspace, lower_linspace)
+OP(LOGSPACE, "pd_op.logspace", "start stop num# base", "dtype:dtype=float32", "out", infer_logspace, lower_logspace)
+OP(EYE, "pd_op.eye", "num_rows num_columns", "dtype:dtype=float32", "out", infer_eye, lower_eye)
+OP(IS_EMPTY, "pd_op.is_empty", "x", "", "out", infer_is_empty, lower_is_empty)

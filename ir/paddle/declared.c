@@ -1,7 +1,22 @@
-// Declared types are compared with inferred ones, never trusted.
-#include "ir/infer.h"
+#include "ir/paddle/family.h"
 #include "ir/print.h"
-#include "ir/signature.h"
+
+static Declarations *declarations(Module *module) { return MODULE_TABLE(module, Declarations); }
+
+unsigned doubt_of(const Value *value) {
+    return (unsigned)map_find_bits(&declarations(module_of(value))->doubts, value);
+}
+
+bool add_doubt(const Value *value, unsigned doubt) {
+    return map_add_bits(&module_of(value)->arena, &declarations(module_of(value))->doubts, value, doubt);
+}
+
+Misdeclared *misdeclared(const Op *op) {
+    Map *all = &declarations(op->module)->misdeclared;
+    if (!map_find_pointer(all, op))
+        map_put_pointer(&op->module->arena, all, op, NEW(&op->module->arena, Misdeclared, 1));
+    return map_find_pointer(all, op);
+}
 
 // The axes on which a declared extent is not provably the inferred one; all bits where the ranks differ.
 static uint32_t differing_axes(const Type *declared, const Type *inferred) {
@@ -12,24 +27,29 @@ static uint32_t differing_axes(const Type *declared, const Type *inferred) {
     return axes;
 }
 
-static bool contradicts(const Type *declared, const Type *inferred) {
+// As doubts, the parts of a declared type that cannot be right.
+static unsigned contradictions(const Type *declared, const Type *inferred) {
+    if (declared->kind != inferred->kind || declared->items.count != inferred->items.count)
+        return DOUBT_EXTENTS | DOUBT_DTYPE;
     uint32_t axes = differing_axes(declared, inferred);
-    if (declared->kind != inferred->kind || declared->dtype != inferred->dtype || axes == ~0U ||
-        declared->items.count != inferred->items.count)
-        return true;
-    for (int i = 0; i < declared->shape.rank; i++)
+    unsigned found = (declared->dtype != inferred->dtype ? DOUBT_DTYPE : 0) | (axes == ~0U ? DOUBT_EXTENTS : 0);
+    for (int i = 0; axes != ~0U && i < declared->shape.rank; i++)
         if (axes >> i & 1 && (dim_is_constant(inferred->shape.dims[i]) || dim_value(declared->shape.dims[i]) < 0))
-            return true;
+            found |= DOUBT_EXTENTS;
     for (int i = 0; i < declared->items.count; i++)
-        if (contradicts(declared->items.items[i], inferred->items.items[i]))
-            return true;
-    return false;
+        found |= contradictions(declared->items.items[i], inferred->items.items[i]);
+    return found;
+}
+
+bool is_computed_in_file(const Value *value) {
+    return value && !defined_by(value, OP_FULL) && !defined_by(value, OP_FULL_INT_ARRAY);
 }
 
 bool is_open_in_file(const Value *value, int from, int to) {
     const Type *declared = value->declared;
     for (int i = from; i < to; i++)
-        if (!dim_is_constant(extent(value, i)) || value->pinned_axes >> i & 1 ||
+        if (!dim_is_constant(extent(value, i)) ||
+            map_find_bits(&declarations(module_of(value))->pinned_axes, value) >> i & 1 ||
             (declared && i < declared->shape.rank && dim_value(declared->shape.dims[i]) < 0))
             return true;
     return false;
@@ -39,41 +59,52 @@ static const char *describe(Op *op, Value *value) {
     const char *role = "";
     for (int i = 0; i < op->results.count; i++)
         if (result(op, i) == value && op->results.count > 1 && !op->blocks.count)
-            role = arena_printf(&op->module->arena, " ('%s')",
-                                signature_name(&op->module->arena, signature_of(op)->results, i));
+            role =
+                arena_printf(&op->module->arena, " ('%s')", signature_name(&op->module->arena, op->kind->results, i));
     return arena_printf(&op->module->arena, "%%%s%s is declared %s, but the op gives %s", value_name(value), role,
                         type_text(op->module, value->declared), type_text(op->module, &value->type));
 }
 
 static bool is_known_misdeclaration(const Op *op, const Value *value, uint32_t unproved) {
+    const Misdeclared *known = map_find_pointer(&declarations(op->module)->misdeclared, op);
     bool has_its_dtype = value->declared->dtype == dtype(value);
-    uint32_t doubted = !has_its_dtype ? op->doubted_dtypes | op->doubted_types : unproved ? op->doubted_types : 0;
+    uint32_t doubted = !known ? 0 : !has_its_dtype ? known->dtypes | known->types : unproved ? known->types : 0;
     for (int i = 0; doubted >> i; i++)
         if (doubted >> i & 1 && value == result(op, i))
             return true;
-    return has_its_dtype && value == result(op, 0) && unproved && !(unproved & ~op->doubted_axes);
+    return known && has_its_dtype && value == result(op, 0) && unproved && !(unproved & ~known->axes);
 }
 
-bool check_declared_type(Op *op, Value *value, Doubt inherited) {
+// Doubt goes no further than the part of a type that it has spoilt. A short vector of integers may be a shape, though,
+// whose elements Paddle follows.
+static unsigned spoilable_parts(const Value *value, uint32_t unproved) {
+    if (value->type.kind != TYPE_TENSOR || value->declared->kind != TYPE_TENSOR)
+        return DOUBT_ALL;
+    return DOUBT_STALE | (value->declared->dtype != dtype(value) ? DOUBT_DTYPE : 0) |
+           (unproved || (dtype_is_index(dtype(value)) && rank(value) <= 1) ? DOUBT_EXTENTS : 0);
+}
+
+bool check_declared_type(Op *op, Value *value, unsigned inherited_doubt) {
     Module *module = op->module;
-    value->doubt = greater_doubt(value->doubt, inherited);
-    // Paddle writes junk as the type of a result that nothing uses.
-    if (!value->declared || !value->users.count || value->doubt == DOUBT_MISDECLARED || module->retype)
+    Declarations *all = declarations(module);
+    // Paddle writes junk as the type of a result that nothing uses. An array has the dtype of what is written to it.
+    bool is_compared = value->declared && value->users.count && !all->retype &&
+                       !(value->declared->kind == TYPE_ARRAY && value->type.kind == TYPE_ARRAY);
+    uint32_t unproved = is_compared ? differing_axes(value->declared, &value->type) : 0;
+    unsigned spoilable = is_compared ? spoilable_parts(value, unproved) : DOUBT_ALL;
+    add_doubt(value, inherited_doubt & spoilable);
+    if (!is_compared)
         return true;
-    // An array has the dtype of what is written to it, whatever it was made with.
-    if (value->declared->kind == TYPE_ARRAY && value->type.kind == TYPE_ARRAY)
-        return true;
-    uint32_t unproved = differing_axes(value->declared, &value->type);
     if (is_known_misdeclaration(op, value, unproved)) {
-        if (!module->warned_of_misdeclaration)
+        if (!all->has_warned && !is_misdeclared(value))
             op_warning(op, "%s; Paddle is known to misdeclare this, so the inferred types are used",
                        describe(op, value));
-        value->doubt = DOUBT_MISDECLARED;
-        return module->warned_of_misdeclaration = true;
+        add_doubt(value, spoilable);
+        return all->has_warned = true;
     }
-    if (contradicts(value->declared, &value->type))
+    if (contradictions(value->declared, &value->type) & ~doubt_of(value))
         return op_error(op, "%s (--retype takes the inferred types)", describe(op, value));
-    for (int i = 0; value->op && value->doubt == DOUBT_NONE && i < rank(value); i++) {
+    for (int i = 0; value->op && !doubt_of(value) && i < rank(value); i++) {
         if (!(unproved >> i & 1))
             continue;
         const char *message = arena_printf(
@@ -83,4 +114,48 @@ bool check_declared_type(Op *op, Value *value, Doubt inherited) {
             return false;
     }
     return true;
+}
+
+static unsigned doubt_of_operands(const Op *op) {
+    unsigned doubt = 0;
+    FOR_EACH (value, op->operands)
+        doubt |= *value ? doubt_of(*value) : 0;
+    FOR_EACH (block, op->blocks)
+        doubt |= doubt_of_operands((*block)->last);
+    return doubt;
+}
+
+bool check_declared_result(Op *op, Value *value) { return check_declared_type(op, value, doubt_of_operands(op)); }
+
+bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *extents) {
+    const char *others = "";
+    Guess guess = {.typed = name};
+    FOR_OPS (op, module->body) {
+        if (!is_input(op))
+            continue;
+        others = text_append(&module->arena, others, ", ", attr_text(op, "name"));
+        guess_consider(&guess, attr_text(op, "name"));
+        if (!attr_is(op, "name", name))
+            continue;
+        if (module->is_lowered)
+            return op_error(op, "--shape cannot change a program that has been lowered");
+        Type *type = NEW(&module->arena, Type, 1);
+        if (!declared_input_type(op, type))
+            return false;
+        if (type->shape.rank != rank)
+            return op_error(op, "--shape gives %d extents, but input '%s' has %d", rank, name, type->shape.rank);
+        for (int i = 0; i < rank; i++) {
+            if (!dim_is(type->shape.dims[i], -1) && !dim_is(type->shape.dims[i], extents[i]))
+                add_doubt(result(op, 0), DOUBT_STALE | DOUBT_EXTENTS);
+            map_add_bits(&module->arena, &declarations(module)->pinned_axes, result(op, 0),
+                         (uint64_t)dim_is(type->shape.dims[i], -1) << i);
+            type->shape.dims[i] = dim_constant(&module->dims, extents[i]);
+        }
+        result(op, 0)->declared = type;
+        if (op->kind == OP_DATA)
+            attr_set(op, attr_of_ints(module, "shape", rank, extents));
+        return true;
+    }
+    return error_at(module, (Location){0}, "--shape names '%s', but the inputs are: %s%s", name,
+                    *others ? others : "none", guess.hint);
 }

@@ -101,7 +101,7 @@ static bool require_rotation(Op *op, const Decoding *d) {
                              "a head does not divide into the rotary chunks: {0} lanes are left"));
 }
 
-bool infer_decoding_step(Op *op) {
+static bool infer_decoding_step(Op *op) {
     if (!require_operands(op))
         return false;
     Decoding d = decoding_of(op);
@@ -216,7 +216,7 @@ static Value *score_steps(Builder *b, const Decoding *d, Value *heads, Value *ca
     return build_map(b, extents, expr_select(is_visible(d, row, step), score, expr_like(score, -INFINITY)));
 }
 
-Value *lower_decoding_step(Builder *b, Op *op) {
+static Value *lower_decoding_step(Builder *b, Op *op) {
     Decoding d = decoding_of(op);
     d.steps = current_steps(b, &d);
     Value *heads = prepare_heads(b, &d), *cache = store_step(b, &d, heads);
@@ -238,3 +238,8 @@ Value *lower_decoding_step(Builder *b, Op *op) {
     out = expr_select(is_visible(&d, row, constant(op, 0)), quantise_output(op, "out_scale", out), expr_like(out, 0));
     return build_map(b, extents, expr_cast(out, dtype(result(op, 0))));
 }
+
+OP(DECODING_STEP, "pd_op.masked_multihead_attention",
+   "x cache_kv bias? src_mask? cum_offsets? sequence_lengths? rotary_tensor? beam_cache_offset? qkv_out_scale? out_shift? out_smooth?",
+   "seq_len:int=1 rotary_emb_dims:int=0 use_neox_rotary_style:bool=false compute_dtype:default|fp16|bf16|fp32=default out_scale:real=-1 " QUANTISED_OUTPUT,
+   "out cache_kv_out=cache_kv beam_cache_offset_out=beam_cache_offset", infer_decoding_step, lower_decoding_step)

@@ -60,7 +60,7 @@ static Reals prior_sizes(const Op *op) {
     return sizes;
 }
 
-bool infer_prior_box(Op *op) {
+static bool infer_prior_box(Op *op) {
     const Value *features = operand(op, 0);
     int least = attr_count(op, "min_sizes"), most = attr_count(op, "max_sizes");
     if (!least || (most && most != least))
@@ -74,7 +74,7 @@ bool infer_prior_box(Op *op) {
     return set_result(op, 0, dtype(features), extents) && set_result(op, 1, dtype(features), extents);
 }
 
-Value *lower_prior_box(Builder *b, Op *op) {
+static Value *lower_prior_box(Builder *b, Op *op) {
     Value *sizes = build_sizes(b, prior_sizes(op));
     Shape at = result_indices(op);
     double steps[] = {f32_attr(op, "step_w"), f32_attr(op, "step_h")};
@@ -100,7 +100,7 @@ static bool encodes(const Op *op) { return attr_is(op, "code_type", "encode_cent
 // The axis of the result that runs over the priors.
 static int prior_axis(const Op *op) { return encodes(op) || attr_int(op, "axis") == 0; }
 
-bool infer_box_coder(Op *op) {
+static bool infer_box_coder(Op *op) {
     const Value *priors = operand(op, 0), *targets = operand(op, 2);
     if (attr_int(op, "axis") != 0 && attr_int(op, "axis") != 1)
         return op_error(op, "attribute 'axis' is %ld, but must be 0 or 1", attr_int(op, "axis"));
@@ -115,7 +115,7 @@ bool infer_box_coder(Op *op) {
            set_result(op, 0, dtype(targets), shape_join(pairs, SHAPE(constant(op, 4))));
 }
 
-Value *lower_box_coder(Builder *b, Op *op) {
+static Value *lower_box_coder(Builder *b, Op *op) {
     Shape at = result_indices(op);
     double pixel = !attr_bool(op, "box_normalized");
     Position in_priors = position_of(b->module, SHAPE(at.dims[prior_axis(op)])),
@@ -145,11 +145,11 @@ Value *lower_box_coder(Builder *b, Op *op) {
 // Each anchor has these channels and then one for each class. With `iou_aware`, one more for each anchor comes first.
 enum { YOLO_CENTRE = 0, YOLO_SIZE = 2, YOLO_CONFIDENCE = 4, YOLO_CLASSES = 5 };
 
-bool infer_yolo_box(Op *op) {
+static bool infer_yolo_box(Op *op) {
     const Value *x = operand(op, 0);
     int anchors = attr_count(op, "anchors") / 2;
     const Dim *classes = constant(op, attr_int(op, "class_num"));
-    op->doubted_dtypes = (uint32_t)(dtype(x) != DT_F32) << 1; // Paddle declares the scores as its default, f32
+    misdeclared(op)->dtypes = (uint32_t)(dtype(x) != DT_F32) << 1; // Paddle declares the scores as its default, f32
     if (!anchors || attr_count(op, "anchors") % 2)
         return op_error(op, "attribute 'anchors' must hold pairs of a width and a height");
     if (!require_rank(op, 0, 4, 4) || !require_real(op, 0) || !require_indices(op, 1) ||
@@ -198,7 +198,7 @@ static Box yolo_box_at(Builder *b, const Op *op, Shape cell) {
 }
 
 // A cell of too little confidence gives zeros.
-Value *lower_yolo_box(Builder *b, Op *op) {
+static Value *lower_yolo_box(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape cells = shape_with(shape(x), 1, constant(op, attr_count(op, "anchors") / 2)), cell = shape_indices(cells, 0);
     const Expr *confidence = sigmoid(yolo_entry(op, cell, constant(op, YOLO_CONFIDENCE))),
@@ -218,7 +218,7 @@ Value *lower_yolo_box(Builder *b, Op *op) {
     return build_map(b, shape_join(cells, SHAPE(sides)), expr_select(is_weak, zero, side));
 }
 
-bool infer_distribute_proposals(Op *op) {
+static bool infer_distribute_proposals(Op *op) {
     const Value *boxes = operand(op, 0);
     int64_t first = attr_int(op, "min_level"), last = attr_int(op, "max_level");
     const Dim *images;
@@ -248,7 +248,7 @@ static Value *build_levels(Builder *b, const Op *op) {
     return build_map(b, boxes, plus(clamp(level, first, (double)attr_int(op, "max_level")), -first));
 }
 
-Value *lower_distribute_proposals(Builder *b, Op *op) {
+static Value *lower_distribute_proposals(Builder *b, Op *op) {
     Value *levels = build_levels(b, op), *images = build_images_of_boxes(b, op, 1, extent(levels, 0));
     Shape in_count = shape_indices(shape(levels), 1);
     for (int i = 0; i < result(op, 0)->items.count; i++) {
@@ -269,3 +269,8 @@ Value *lower_distribute_proposals(Builder *b, Op *op) {
     set_lowered(b, op, 2, build_sort(b, build_sort(b, levels))); // the order of an order is its inverse
     return result(op, 0);
 }
+
+OP(PRIOR_BOX, "pd_op.prior_box", "input image", "min_sizes:reals max_sizes:reals=[] aspect_ratios:reals=[] variances:reals flip:bool=true clip:bool=true step_w:real=0 step_h:real=0 offset:real=0.5 min_max_aspect_ratios_order:bool=false", "out var", infer_prior_box, lower_prior_box)
+OP(BOX_CODER, "pd_op.box_coder", "prior_box prior_box_var? target_box", "code_type:encode_center_size|decode_center_size=encode_center_size box_normalized:bool=true axis:int=0 variance:reals=[]", "output_box", infer_box_coder, lower_box_coder)
+OP(YOLO_BOX, "pd_op.yolo_box", "x img_size", "anchors:ints class_num:int=1 conf_thresh:real=0.01 downsample_ratio:int=32 clip_bbox:bool=true scale_x_y:real=1 iou_aware:bool=false iou_aware_factor:real=0.5", "boxes scores", infer_yolo_box, lower_yolo_box)
+OP(DISTRIBUTE_FPN_PROPOSALS, "pd_op.distribute_fpn_proposals", "fpn_rois rois_num?", "min_level:int max_level:int refer_level:int refer_scale:int pixel_offset:bool=true", "multi_fpn_rois multi_level_rois_num restore_index", infer_distribute_proposals, lower_distribute_proposals)

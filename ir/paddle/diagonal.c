@@ -51,10 +51,10 @@ static Value *place_diagonal(Builder *b, const Op *op, Diagonal d, Value *values
 
 // Paddle adds the offset to the -1 of an open extent.
 static void doubt_if_open(Op *op) {
-    op->doubted_axes = is_open_in_file(operand(op, 0), 0, rank(operand(op, 0))) ? ~0U : 0;
+    misdeclared(op)->axes = is_open_in_file(operand(op, 0), 0, rank(operand(op, 0))) ? ~0U : 0;
 }
 
-bool infer_diagonal(Op *op) {
+static bool infer_diagonal(Op *op) {
     const Value *x = operand(op, 0);
     doubt_if_open(op);
     Diagonal d;
@@ -73,21 +73,21 @@ static const Expr *load_diagonal(Op *op, Shape *extents) {
     return expr_load(operand(op, 0), across_diagonal(d, at, dim_plus(i, d.first_row), dim_plus(i, d.first_column)));
 }
 
-Value *lower_diagonal(Builder *b, Op *op) { return map_result(b, op, load_diagonal(op, &(Shape){0})); }
+static Value *lower_diagonal(Builder *b, Op *op) { return map_result(b, op, load_diagonal(op, &(Shape){0})); }
 
-bool infer_trace(Op *op) {
+static bool infer_trace(Op *op) {
     Value *out = result(op, 0);
     return require_dtype(op, 0, dtype(operand(op, 0)) != DT_BOOL, "numbers") && infer_diagonal(op) &&
            set_result(op, 0, dtype(out), shape_range(shape(out), 0, rank(out) - 1));
 }
 
-Value *lower_trace(Builder *b, Op *op) {
+static Value *lower_trace(Builder *b, Op *op) {
     Shape extents;
     const Expr *element = load_diagonal(op, &extents);
     return build_reduce_axes(b, EXPR_ADD, extents, 1U << (extents.rank - 1), element);
 }
 
-bool infer_diag_embed(Op *op) {
+static bool infer_diag_embed(Op *op) {
     const Value *x = operand(op, 0);
     Shape others = rank(x) ? shape(x) : SHAPE(constant(op, 1));
     Diagonal d;
@@ -99,7 +99,7 @@ bool infer_diag_embed(Op *op) {
     return set_result(op, 0, dtype(x), across_diagonal(d, others, side, side));
 }
 
-Value *lower_diag_embed(Builder *b, Op *op) {
+static Value *lower_diag_embed(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Diagonal d;
     diagonal_of(op, rank(result(op, 0)), &d);
@@ -107,13 +107,15 @@ Value *lower_diag_embed(Builder *b, Op *op) {
     return place_diagonal(b, op, d, x, expr_constant(b->module, dtype(x), fill));
 }
 
-bool infer_diag(Op *op) {
+static bool infer_diag(Op *op) {
     return require_rank(op, 0, 0, 2) && (rank(operand(op, 0)) == 2 ? infer_diagonal : infer_diag_embed)(op);
 }
 
-Value *lower_diag(Builder *b, Op *op) { return (rank(operand(op, 0)) == 2 ? lower_diagonal : lower_diag_embed)(b, op); }
+static Value *lower_diag(Builder *b, Op *op) {
+    return (rank(operand(op, 0)) == 2 ? lower_diagonal : lower_diag_embed)(b, op);
+}
 
-bool infer_fill_diagonal_tensor(Op *op) {
+static bool infer_fill_diagonal_tensor(Op *op) {
     const Value *x = operand(op, 0);
     Diagonal d;
     if (!require_rank(op, 0, 2, MAX_RANK - 1) || !diagonal_of(op, rank(x), &d))
@@ -125,14 +127,14 @@ bool infer_fill_diagonal_tensor(Op *op) {
            set_result(op, 0, dtype(x), shape(x));
 }
 
-Value *lower_fill_diagonal_tensor(Builder *b, Op *op) {
+static Value *lower_fill_diagonal_tensor(Builder *b, Op *op) {
     Diagonal d;
     diagonal_of(op, rank(operand(op, 0)), &d);
     Value *values = build_reshape(b, operand(op, 1), diagonal_extents(d, shape(operand(op, 0))));
     return place_diagonal(b, op, d, values, load_element(operand(op, 0)));
 }
 
-bool infer_fill_diagonal(Op *op) {
+static bool infer_fill_diagonal(Op *op) {
     const Value *x = operand(op, 0);
     Diagonal d;
     for (int i = 1; i < rank(x) && rank(x) > 2; i++)
@@ -144,7 +146,7 @@ bool infer_fill_diagonal(Op *op) {
 }
 
 // The offset moves the diagonal along the last axis. With `wrap`, that of a tall matrix starts again after a row's gap.
-Value *lower_fill_diagonal(Builder *b, Op *op) {
+static Value *lower_fill_diagonal(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op);
     const Dim *columns = shape_last(shape(x)),
@@ -176,7 +178,7 @@ static int64_t sum_of_widths(int64_t last, int64_t most) {
     return last < 0 ? 0 : rising * (rising + 1) / 2 + (last - rising) * most;
 }
 
-bool infer_triangle_indices(Op *op) {
+static bool infer_triangle_indices(Op *op) {
     Diagonal d;
     if (!diagonal_of(op, 2, &d))
         return false;
@@ -189,7 +191,7 @@ bool infer_triangle_indices(Op *op) {
 }
 
 // A column is counted back from the end of its row.
-Value *lower_triangle_indices(Builder *b, Op *op) {
+static Value *lower_triangle_indices(Builder *b, Op *op) {
     Triangle t = triangle_of(op);
     const Dim *rows = constant(op, t.rows), *columns = constant(op, t.columns);
     const Dim *left = dim_min(dim_max(dim_plus(dim_index(0, rows), t.shift), constant(op, 0)), columns);
@@ -201,3 +203,12 @@ Value *lower_triangle_indices(Builder *b, Op *op) {
                                   t.is_lower ? load_item(widths, row) : expr_dim(b->module, columns));
     return map_result(b, op, pick_option(at.dims[0], 2, (const Expr *[]){row, column}));
 }
+
+OP(DIAGONAL, "pd_op.diagonal", "x", "offset:int=0 axis1:int=0 axis2:int=1", "out", infer_diagonal, lower_diagonal)
+OP(DIAG, "pd_op.diag", "x", "offset:int=0 padding_value:real=0", "out", infer_diag, lower_diag)
+OP(DIAG_EMBED, "pd_op.diag_embed", "input", "offset:int=0 dim1:int=-2 dim2:int=-1", "out", infer_diag_embed, lower_diag_embed)
+OP(FILL_DIAGONAL_TENSOR, "pd_op.fill_diagonal_tensor", "x y", "offset:int=0 dim1:int=0 dim2:int=1", "out", infer_fill_diagonal_tensor, lower_fill_diagonal_tensor)
+OP(TRACE, "pd_op.trace", "x", "offset:int=0 axis1:int=0 axis2:int=1", "out", infer_trace, lower_trace)
+OP(FILL_DIAGONAL, "pd_op.fill_diagonal", "x", "value:real=0 offset:int=0 wrap:bool=false", "out", infer_fill_diagonal, lower_fill_diagonal)
+OP(TRIL_INDICES, "pd_op.tril_indices", "", "rows:int cols:int offset:int=0 dtype:dtype=int64", "out", infer_triangle_indices, lower_triangle_indices)
+OP(TRIU_INDICES, "pd_op.triu_indices", "", "row:int col:int offset:int=0 dtype:dtype=int64", "out", infer_triangle_indices, lower_triangle_indices)

@@ -109,7 +109,7 @@ static bool equation_of(Op *op, Equation *e) {
     return true;
 }
 
-bool infer_einsum(Op *op) {
+static bool infer_einsum(Op *op) {
     Equation e;
     if (!equation_of(op, &e))
         return false;
@@ -118,7 +118,8 @@ bool infer_einsum(Op *op) {
     // As for matmul, Paddle declares 1 where an open extent meets a 1.
     for (int i = 0; declared && i < declared->shape.rank; i++)
         FOR_EACH (x, e.operands)
-            op->doubted_axes |= (uint32_t)(dim_is(declared->shape.dims[i], 1) && is_open_in_file(*x, 0, rank(*x))) << i;
+            misdeclared(op)->axes |= (uint32_t)(dim_is(declared->shape.dims[i], 1) && is_open_in_file(*x, 0, rank(*x)))
+                                     << i;
     return require_same_dtype(op, first, e.operands.items[e.operands.count - 1]) &&
            require_dtype(op, 0, dtype(first) != DT_BOOL, "numbers") &&
            set_result(op, 0, dtype(first), extents_of(&e, &e.output));
@@ -176,7 +177,7 @@ static Value *as_matrices(Builder *b, const Equation *e, int side, const Subscri
     return build_reshape(b, arrange(b, e, e->operands.items[side], &e->inputs[side], &axes), extents);
 }
 
-Value *lower_einsum(Builder *b, Op *op) {
+static Value *lower_einsum(Builder *b, Op *op) {
     Equation e;
     if (!equation_of(op, &e))
         return NULL;
@@ -194,3 +195,5 @@ Value *lower_einsum(Builder *b, Op *op) {
                                       : build_map(b, both, expr_mul(load_broadcast(x, both), load_broadcast(y, both)));
     return arrange(b, &e, build_reshape(b, product, extents_of(&e, &axes)), &axes, &e.output);
 }
+
+OP(EINSUM, "pd_op.einsum", "x[]", "equation:string", "out inner_cache xshape", infer_einsum, lower_einsum)

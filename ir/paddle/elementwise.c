@@ -16,7 +16,7 @@ static bool infer_binary(Op *op, DType element) {
            set_result(op, 0, element, both);
 }
 
-bool infer_comparison(Op *op) { return infer_binary(op, DT_BOOL); }
+static bool infer_comparison(Op *op) { return infer_binary(op, DT_BOOL); }
 
 // Shape arithmetic stays small. Anything else must wrap as a tensor does, so it is left to run as one.
 static bool has_modest_contents(const Value *value) {
@@ -40,19 +40,17 @@ static DimOperation *dim_operation(const Op *op) {
     bool can_divide = true;
     for (int i = 0; i < content_count(y); i++)
         can_divide &= y->contents[i]->facts.low > 0;
-    switch (op->kind) {
-    case OP_ADD: return dim_add;
-    case OP_SUBTRACT: return dim_sub;
-    case OP_MULTIPLY: return dim_mul;
-    case OP_MAXIMUM: return dim_max;
-    case OP_MINIMUM: return dim_min;
-    case OP_FLOOR_DIVIDE: return can_divide ? dim_div : NULL;
-    case OP_REMAINDER: return can_divide ? dim_mod : NULL;
-    default: return NULL;
-    }
+    if (IS_ANY_OF(op, OP_FLOOR_DIVIDE, OP_REMAINDER))
+        return !can_divide ? NULL : op->kind == OP_REMAINDER ? dim_mod : dim_div;
+    return op->kind == OP_ADD        ? dim_add
+           : op->kind == OP_SUBTRACT ? dim_sub
+           : op->kind == OP_MULTIPLY ? dim_mul
+           : op->kind == OP_MAXIMUM  ? dim_max
+           : op->kind == OP_MINIMUM  ? dim_min
+                                     : NULL;
 }
 
-bool infer_arithmetic(Op *op) {
+static bool infer_arithmetic(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     bool has_logical_meaning =
         op->kind == OP_ADD || op->kind == OP_MULTIPLY || op->kind == OP_DIVIDE || op->kind == OP_COPYSIGN;
@@ -66,25 +64,25 @@ bool infer_arithmetic(Op *op) {
 }
 
 // Of i32 and i64 these give f32, though Paddle declares the operand's dtype.
-bool infer_exp_or_log(Op *op) {
-    op->doubted_dtypes = dtype_is_index(dtype(operand(op, 0)));
-    return op->doubted_dtypes ? set_result(op, 0, DT_F32, shape(operand(op, 0))) : infer_real_function(op);
+static bool infer_exp_or_log(Op *op) {
+    misdeclared(op)->dtypes = dtype_is_index(dtype(operand(op, 0)));
+    return misdeclared(op)->dtypes ? set_result(op, 0, DT_F32, shape(operand(op, 0))) : infer_real_function(op);
 }
 
-bool infer_atan2(Op *op) {
+static bool infer_atan2(Op *op) {
     DType element = dtype(operand(op, 0));
     return dtype_is_index(element) ? infer_binary(op, DT_F64) : require_real(op, 0) && infer_binary(op, element);
 }
 
-bool infer_predicate(Op *op) { return set_result(op, 0, DT_BOOL, shape(operand(op, 0))); }
+static bool infer_predicate(Op *op) { return set_result(op, 0, DT_BOOL, shape(operand(op, 0))); }
 
-bool infer_bitwise(Op *op) {
+static bool infer_bitwise(Op *op) {
     DType element = dtype(operand(op, 0));
     return require_dtype(op, 0, !dtype_is_float(element), "integers or booleans") &&
            (operand(op, 1) ? infer_binary(op, element) : like_operand(op));
 }
 
-bool infer_where(Op *op) {
+static bool infer_where(Op *op) {
     const Value *condition = operand(op, 0), *x = operand(op, 1), *y = operand(op, 2);
     Shape sides, all;
     return require_dtype(op, 0, dtype(condition) == DT_BOOL, "booleans") && require_same_dtype(op, x, y) &&
@@ -92,7 +90,7 @@ bool infer_where(Op *op) {
            set_result(op, 0, dtype(x), all);
 }
 
-bool infer_cast(Op *op) { return set_result_of_given_dtype(op, shape(operand(op, 0))) && copy_contents(op); }
+static bool infer_cast(Op *op) { return set_result_of_given_dtype(op, shape(operand(op, 0))) && copy_contents(op); }
 
 static bool is_real(const Expr *x) { return dtype_is_float(x->dtype); }
 
@@ -337,9 +335,9 @@ UNARY(atanh, times(expr_sub(expr_unary(EXPR_LOG1P, x), expr_unary(EXPR_LOG1P, ti
 UNARY(logit, logit(x, attr_real(op, "eps")))
 // clang-format on
 
-bool infer_shift(Op *op) { return require_number(op) && infer_bitwise(op); }
+static bool infer_shift(Op *op) { return require_number(op) && infer_bitwise(op); }
 
-bool infer_lerp(Op *op) {
+static bool infer_lerp(Op *op) {
     Shape all;
     return require_real(op, 0) && infer_binary(op, dtype(operand(op, 0))) &&
            require_same_dtype(op, operand(op, 0), operand(op, 2)) &&
@@ -347,13 +345,15 @@ bool infer_lerp(Op *op) {
            set_result(op, 0, dtype(operand(op, 0)), all);
 }
 
-bool infer_isclose(Op *op) { return require_one_element(op, 2) && require_one_element(op, 3) && infer_comparison(op); }
+static bool infer_isclose(Op *op) {
+    return require_one_element(op, 2) && require_one_element(op, 3) && infer_comparison(op);
+}
 
-Value *lower_isclose(Builder *b, Op *op) { return map_result(b, op, are_close(op, shape(result(op, 0)))); }
+static Value *lower_isclose(Builder *b, Op *op) { return map_result(b, op, are_close(op, shape(result(op, 0)))); }
 
 // As in Paddle, the shape comes from the first term that is neither a scalar nor empty. A scalar does not broadcast:
 // Paddle reads past its end.
-bool infer_add_n(Op *op) {
+static bool infer_add_n(Op *op) {
     Values terms = list_items(operand(op, 0));
     if (!terms.count)
         return op_error(op, "the list is empty");
@@ -374,7 +374,7 @@ bool infer_add_n(Op *op) {
 }
 
 // A partial sum keeps the dtype that it is computed in, so the parts round as one sum would.
-Value *lower_add_n(Builder *b, Op *op) {
+static Value *lower_add_n(Builder *b, Op *op) {
     Values terms = list_items(operand(op, 0));
     const Value *out = result(op, 0);
     const Expr *sum = NULL;
@@ -396,7 +396,7 @@ static const Expr *scalar_like(const Expr *x, const Op *op, int index) {
 
 static bool is_modest(double number) { return number > -(1 << 28) && number < 1 << 28; }
 
-bool infer_scale(Op *op) {
+static bool infer_scale(Op *op) {
     const Value *x = operand(op, 0), *scale = operand(op, 1);
     if (!require_one_element(op, 1) || !like_operand(op))
         return false;
@@ -414,7 +414,7 @@ bool infer_scale(Op *op) {
 }
 
 // Both scalars are first converted to the dtype of x, so integers scaled by 0.5 give 0.
-Value *lower_scale(Builder *b, Op *op) {
+static Value *lower_scale(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *factor = scalar_like(x, op, 1), *bias = expr_like(x, f32_attr(op, "bias"));
     if (factor == expr_like(x, 1) && bias == expr_like(x, 0))
         return operand(op, 0);
@@ -423,11 +423,11 @@ Value *lower_scale(Builder *b, Op *op) {
                                                         : expr_mul(expr_add(x, bias), factor));
 }
 
-bool infer_clip(Op *op) {
+static bool infer_clip(Op *op) {
     return require_one_element(op, 1) && require_one_element(op, 2) && infer_number_function(op);
 }
 
-Value *lower_clip(Builder *b, Op *op) {
+static Value *lower_clip(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *low = scalar_like(x, op, 1), *high = scalar_like(x, op, 2);
     // The check is a map of its own, so that with constant bounds it folds away.
     const Expr *checked =
@@ -439,3 +439,78 @@ const Expr *checked_probability(const Op *op, const Expr *p) {
     const Expr *valid = expr_and(expr_binary(EXPR_LE, expr_like(p, 0), p), expr_binary(EXPR_LE, p, expr_like(p, 1)));
     return expr_require(valid, p, p, failure(op, "a probability is not between 0 and 1"));
 }
+
+OP(ADD, "pd_op.add", "x y", "", "out", infer_arithmetic, lower_add)
+OP(SUBTRACT, "pd_op.subtract", "x y", "", "out", infer_arithmetic, lower_subtract)
+OP(MULTIPLY, "pd_op.multiply", "x y", "", "out", infer_arithmetic, lower_multiply)
+OP(DIVIDE, "pd_op.divide", "x y", "", "out", infer_arithmetic, lower_divide)
+OP(EQUAL, "pd_op.equal", "x y", "", "out", infer_comparison, lower_equal)
+OP(NOT_EQUAL, "pd_op.not_equal", "x y", "", "out", infer_comparison, lower_not_equal)
+OP(LESS_THAN, "pd_op.less_than", "x y", "", "out", infer_comparison, lower_less_than)
+OP(LESS_EQUAL, "pd_op.less_equal", "x y", "", "out", infer_comparison, lower_less_equal)
+OP(GREATER_THAN, "pd_op.greater_than", "x y", "", "out", infer_comparison, lower_greater_than)
+OP(GREATER_EQUAL, "pd_op.greater_equal", "x y", "", "out", infer_comparison, lower_greater_equal)
+OP(FLOOR_DIVIDE, "pd_op.floor_divide", "x y", "", "out", infer_arithmetic, lower_floor_divide)
+OP(REMAINDER, "pd_op.remainder", "x y", "", "out", infer_arithmetic, lower_remainder)
+OP(MAXIMUM, "pd_op.maximum", "x y", "", "out", infer_arithmetic, lower_maximum)
+OP(MINIMUM, "pd_op.minimum", "x y", "", "out", infer_arithmetic, lower_minimum)
+OP(ELEMENTWISE_POW, "pd_op.elementwise_pow", "x y", "", "out", infer_arithmetic, lower_elementwise_pow)
+OP(ATAN2, "pd_op.atan2", "x y", "", "out", infer_atan2, lower_atan2)
+OP(LOGICAL_AND, "pd_op.logical_and", "x y", "", "out", infer_comparison, lower_logical_and)
+OP(LOGICAL_OR, "pd_op.logical_or", "x y", "", "out", infer_comparison, lower_logical_or)
+OP(LOGICAL_XOR, "pd_op.logical_xor", "x y", "", "out", infer_comparison, lower_logical_xor)
+OP(LOGICAL_NOT, "pd_op.logical_not", "x", "", "out", infer_predicate, lower_logical_not)
+OP(BITWISE_AND, "pd_op.bitwise_and", "x y", "", "out", infer_bitwise, lower_bitwise_and)
+OP(BITWISE_OR, "pd_op.bitwise_or", "x y", "", "out", infer_bitwise, lower_bitwise_or)
+OP(BITWISE_XOR, "pd_op.bitwise_xor", "x y", "", "out", infer_bitwise, lower_bitwise_xor)
+OP(BITWISE_NOT, "pd_op.bitwise_not", "x", "", "out", infer_bitwise, lower_bitwise_not)
+OP(ISNAN, "pd_op.isnan", "x", "", "out", infer_predicate, lower_isnan)
+OP(ISINF, "pd_op.isinf", "x", "", "out", infer_predicate, lower_isinf)
+OP(ISFINITE, "pd_op.isfinite", "x", "", "out", infer_predicate, lower_isfinite)
+OP(WHERE, "pd_op.where", "condition x y", "", "out", infer_where, lower_where)
+OP(CLIP, "pd_op.clip", "x min max", "", "out", infer_clip, lower_clip)
+OP(INCREMENT, "pd_op.increment", "x", "value:real=1", "out", infer_number_function, lower_increment)
+OP(POW, "pd_op.pow", "x", "y:number=1", "out", infer_number_function, lower_pow)
+OP(ROUND, "pd_op.round", "x", "decimals:int=0", "out", infer_number_function, lower_round)
+OP(SIGN, "pd_op.sign", "x", "", "out", infer_number_function, lower_sign)
+OP(FLOOR, "pd_op.floor", "x", "", "out", infer_number_function, lower_floor)
+OP(CEIL, "pd_op.ceil", "x", "", "out", infer_number_function, lower_ceil)
+OP(TRUNC, "pd_op.trunc", "x", "", "out", infer_number_function, lower_trunc)
+OP(RECIPROCAL, "pd_op.reciprocal", "x", "", "out", infer_real_function, lower_reciprocal)
+OP(RSQRT, "pd_op.rsqrt", "x", "", "out", infer_real_function, lower_rsqrt)
+OP(LOG, "pd_op.log", "x", "", "out", infer_exp_or_log, lower_log)
+OP(LOG2, "pd_op.log2", "x", "", "out", infer_exp_or_log, lower_log2)
+OP(LOG10, "pd_op.log10", "x", "", "out", infer_exp_or_log, lower_log10)
+OP(LOG1P, "pd_op.log1p", "x", "", "out", infer_exp_or_log, lower_log1p)
+OP(EXPM1, "pd_op.expm1", "x", "", "out", infer_exp_or_log, lower_expm1)
+OP(TAN, "pd_op.tan", "x", "", "out", infer_real_function, lower_tan)
+OP(ASIN, "pd_op.asin", "x", "", "out", infer_real_function, lower_asin)
+OP(ACOS, "pd_op.acos", "x", "", "out", infer_real_function, lower_acos)
+OP(ATAN, "pd_op.atan", "x", "", "out", infer_real_function, lower_atan)
+OP(CAST, "pd_op.cast", "x", "dtype:dtype", "out", infer_cast, lower_cast)
+OP(SCALE, "pd_op.scale", "x scale", "bias:real=0 bias_after_scale:bool=true", "out", infer_scale, lower_scale)
+OP(ABS, "pd_op.abs", "x", "", "out", infer_number_function, lower_abs)
+OP(SQUARE, "pd_op.square", "x", "", "out", infer_number_function, lower_square)
+OP(SQRT, "pd_op.sqrt", "x", "", "out", infer_real_function, lower_sqrt)
+OP(EXP, "pd_op.exp", "x", "", "out", infer_exp_or_log, lower_exp)
+OP(ERF, "pd_op.erf", "x", "", "out", infer_real_function, lower_erf)
+OP(SIN, "pd_op.sin", "x", "", "out", infer_real_function, lower_sin)
+OP(COS, "pd_op.cos", "x", "", "out", infer_real_function, lower_cos)
+OP(TANH, "pd_op.tanh", "x", "", "out", infer_real_function, lower_tanh)
+OP(SINH, "pd_op.sinh", "x", "", "out", infer_real_function, lower_sinh)
+OP(COSH, "pd_op.cosh", "x", "", "out", infer_real_function, lower_cosh)
+OP(ASINH, "pd_op.asinh", "x", "", "out", infer_real_function, lower_asinh)
+OP(ACOSH, "pd_op.acosh", "x", "", "out", infer_real_function, lower_acosh)
+OP(ATANH, "pd_op.atanh", "x", "", "out", infer_real_function, lower_atanh)
+OP(LOGIT, "pd_op.logit", "x", "eps:real=1e-6", "out", infer_real_function, lower_logit)
+OP(RINT, "pd_op.rint", "x", "", "out", infer_number_function, lower_rint)
+OP(TRUNC_DIVIDE, "pd_op.trunc_divide", "x y", "", "out", infer_arithmetic, lower_trunc_divide)
+OP(FMAX, "pd_op.fmax", "x y", "", "out", infer_arithmetic, lower_fmax)
+OP(FMIN, "pd_op.fmin", "x y", "", "out", infer_arithmetic, lower_fmin)
+OP(COPYSIGN, "pd_op.copysign", "x y", "", "out", infer_arithmetic, lower_copysign)
+OP(HEAVISIDE, "pd_op.heaviside", "x y", "", "out", infer_arithmetic, lower_heaviside)
+OP(BITWISE_LEFT_SHIFT, "pd_op.bitwise_left_shift", "x y", "is_arithmetic:bool=true", "out", infer_shift, lower_bitwise_left_shift)
+OP(BITWISE_RIGHT_SHIFT, "pd_op.bitwise_right_shift", "x y", "is_arithmetic:bool=true", "out", infer_shift, lower_bitwise_right_shift)
+OP(LERP, "pd_op.lerp", "x y weight", "", "out", infer_lerp, lower_lerp)
+OP(ISCLOSE, "pd_op.isclose", "x y rtol atol", "equal_nan:bool=false", "out", infer_isclose, lower_isclose)
+OP(ADD_N, "pd_op.add_n", "inputs[]", "", "out", infer_add_n, lower_add_n)

@@ -13,9 +13,9 @@ static inline const Expr *arg(const Op *op, int index) {
 // Each defines lower_NAME, for an op whose element is an expression of `x`, or of `x` and `y`.
 // clang-format off
 #define UNARY(name, ...) \
-    Value *lower_##name(Builder *b, Op *op) { const Expr *x = arg(op, 0); return map_result(b, op, __VA_ARGS__); }
+    static Value *lower_##name(Builder *b, Op *op) { const Expr *x = arg(op, 0); return map_result(b, op, __VA_ARGS__); }
 #define BINARY(name, ...) \
-    Value *lower_##name(Builder *b, Op *op) { \
+    static Value *lower_##name(Builder *b, Op *op) { \
         const Expr *x = arg(op, 0), *y = arg(op, 1); \
         return map_result(b, op, __VA_ARGS__); \
     }

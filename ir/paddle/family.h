@@ -1,5 +1,5 @@
-// What a family of ops is written with. Each file of this folder holds the inference functions and the lowerings that
-// the rows of its table name; ir/infer.h describes the former.
+// What a family of ops is written with. Each file of this folder holds inference functions and lowerings, and ends
+// with the OP rows that name them. ir/infer.h describes the former, and ir/signature.h the rows.
 //
 // A lowering builds the op's first result and returns it, or null after an error. It has the result's extents, and may
 // be of a wider dtype or differ in axes of extent 1; the pass casts and reshapes it. Further results are given to
@@ -8,12 +8,47 @@
 
 #include "ir/core/core.h"
 #include "ir/infer.h"
+#include "ir/paddle/declared.h"
 
-#define OP(id, name, operands, attributes, results, infer, lower)                                                      \
-    bool infer(Op *op);                                                                                                \
-    Value *lower(Builder *b, Op *op);
-#include "ir/ops.def"
-#undef OP
+// The ops that some code tells from others.
+extern const OpKind OP_ABS[1], OP_ADD[1], OP_AFFINE_CHANNEL[1], OP_ARANGE[1], OP_ARRAY_REMOVE[1], OP_ARRAY_WRITE[1],
+    OP_ASSERT[1], OP_ASSIGN[1], OP_ASSIGN_OUT[1], OP_ASSIGN_VALUE[1], OP_BADDBMM[1], OP_BATCH_NORM[1], OP_CAST[1],
+    OP_CEIL[1], OP_CLIP[1], OP_COMBINE[1], OP_CONCAT[1], OP_CONV2D_TRANSPOSE[1], OP_CONV3D[1], OP_CONV3D_TRANSPOSE[1],
+    OP_COPYSIGN[1], OP_CREATE_ARRAY[1], OP_CUMPROD[1], OP_DATA[1], OP_DEPTHWISE_CONV2D_TRANSPOSE[1], OP_DIAG[1],
+    OP_DIVIDE[1], OP_EINSUM[1], OP_EMPTY_LIKE[1], OP_EQUAL[1], OP_EXPAND[1], OP_EXPAND_AS[1], OP_EYE[1], OP_FEED[1],
+    OP_FETCH[1], OP_FILL[1], OP_FILL_DIAGONAL[1], OP_FLATTEN[1], OP_FLIP[1], OP_FLOOR[1], OP_FLOOR_DIVIDE[1],
+    OP_FOLD[1], OP_FRACTIONAL_MAX_POOL3D[1], OP_FULL[1], OP_FULL_BATCH_SIZE_LIKE[1], OP_FULL_INT_ARRAY[1],
+    OP_FULL_LIKE[1], OP_FULL_WITH_TENSOR[1], OP_FUSED_LAYER_NORM[1], OP_FUSED_RMS_NORM[1], OP_GATHER[1],
+    OP_GATHER_ND[1], OP_GREATER_EQUAL[1], OP_GREATER_THAN[1], OP_IF[1], OP_INCREMENT[1], OP_INDEX_SELECT[1],
+    OP_INTERP_ANTIALIAS[1], OP_IS_EMPTY[1], OP_KTHVALUE[1], OP_LESS_EQUAL[1], OP_LESS_THAN[1], OP_LINSPACE[1],
+    OP_LOGCUMSUMEXP[1], OP_LOGICAL_AND[1], OP_LOGICAL_NOT[1], OP_LOGICAL_OR[1], OP_LOGICAL_XOR[1], OP_LP_POOL2D[1],
+    OP_MASKED_FILL[1], OP_MATRIX_NMS[1], OP_MAXIMUM[1], OP_MAX_POOL3D_WITH_INDEX[1], OP_MEDIAN[1], OP_MEMCPY[1],
+    OP_MEMCPY_D2H[1], OP_MEMCPY_H2D[1], OP_MESHGRID[1], OP_MINIMUM[1], OP_MULTIPLY[1], OP_NONZERO[1], OP_NOT_EQUAL[1],
+    OP_NUMEL[1], OP_ONE_HOT[1], OP_PAD[1], OP_PAD3D[1], OP_PARAMETER[1], OP_PIXEL_SHUFFLE[1], OP_PIXEL_UNSHUFFLE[1],
+    OP_POOL3D[1], OP_PSROI_POOL[1], OP_QUANTIZE_LINEAR[1], OP_REFILL[1], OP_REMAINDER[1], OP_REPEAT_INTERLEAVE[1],
+    OP_RESHAPE[1], OP_RINT[1], OP_RMS_NORM[1], OP_ROI_POOL[1], OP_ROLL[1], OP_ROUND[1], OP_SCALE[1],
+    OP_SEQUENCE_MASK[1], OP_SET_PARAMETER[1], OP_SET_VALUE[1], OP_SET_VALUE_WITH_TENSOR[1], OP_SHADOW_OUTPUT[1],
+    OP_SHAPE[1], OP_SHAPE64[1], OP_SHARE_DATA[1], OP_SLICE[1], OP_SLICE_ARRAY[1], OP_SLICE_ARRAY_DENSE[1], OP_SPLIT[1],
+    OP_SPLIT_WITH_NUM[1], OP_SQUEEZE[1], OP_STACK[1], OP_STD[1], OP_STRIDED_SLICE[1], OP_SUBTRACT[1],
+    OP_TAKE_ALONG_AXIS[1], OP_TEMPORAL_SHIFT[1], OP_TILE[1], OP_TOPK[1], OP_TRANSPOSE[1], OP_TRIL[1],
+    OP_TRIL_INDICES[1], OP_TRIU[1], OP_TRUNC[1], OP_TRUNC_DIVIDE[1], OP_UNBIND[1], OP_UNFOLD[1], OP_UNIQUE[1],
+    OP_UNPACK[1], OP_UNPOOL3D[1], OP_UNSQUEEZE[1], OP_UNSTACK[1], OP_WHERE[1], OP_WHILE[1], OP_YIELD[1];
+// The functions that serve ops of several files.
+Inference infer_empty, infer_number_function, infer_real_function, infer_softmax;
+Lowering lower_contents;
+
+// Parts of attribute lists.
+#define DROPOUT_MODE "downgrade_in_infer|downscale_in_infer|upscale_in_train=downgrade_in_infer"
+#define QUANTISED_OUTPUT "quant_round_type:int=1 quant_max_bound:real=127 quant_min_bound:real=-127"
+
+// The integers that an operand holds, as a tensor or a list. Those that inference does not know are read at run time.
+MUST_CHECK bool operand_integers(Op *op, int index, Shape *integers);
+// The same, where there may be more than a tensor has axes.
+enum { MAX_LISTED = 256 };
+MUST_CHECK bool operand_integer_list(Op *op, int index, Dims *integers);
+// As operand_integers, where they decide a rank or an axis and so must be known now.
+MUST_CHECK bool operand_constants(Op *op, int index, Shape *integers);
+MUST_CHECK bool operand_axis(Op *op, int index, int rank, int *axis);
 
 // The most tensors of a list that one map takes. A longer list is done in parts, which bounds the size of an
 // expression.

@@ -6,16 +6,16 @@ static bool gathered_axis(Op *op, int *axis) {
     return op->kind == OP_GATHER ? operand_axis(op, 2, span, axis) : resolve_axis(op, attr_int(op, "axis"), span, axis);
 }
 
-bool infer_gather(Op *op) {
+static bool infer_gather(Op *op) {
     const Value *x = operand(op, 0), *index = operand(op, 1);
     int axis;
-    op->doubted_axes = is_computed_in_file(operand(op, 2)) ? ~0U : 0;
+    misdeclared(op)->axes = is_computed_in_file(operand(op, 2)) ? ~0U : 0;
     return require_rank(op, 0, 1, MAX_RANK - 1) && require_index_list(op, 1) && gathered_axis(op, &axis) &&
            set_result(op, 0, dtype(x),
                       rank(index) ? shape_with(shape(x), axis, extent(index, 0)) : shape_drop(shape(x), 1U << axis));
 }
 
-Value *lower_gather(Builder *b, Op *op) {
+static Value *lower_gather(Builder *b, Op *op) {
     Value *x = operand(op, 0), *indices = operand(op, 1);
     int axis;
     gathered_axis(op, &axis);
@@ -24,27 +24,28 @@ Value *lower_gather(Builder *b, Op *op) {
     return map_result(b, op, load_picked(x, at, axis, index));
 }
 
-bool infer_gather_nd(Op *op) {
+static bool infer_gather_nd(Op *op) {
     const Value *indices = operand(op, 1);
     Shape extents;
     if (!indexed_shape(op, &extents))
         return false;
-    op->doubted_types = is_open_in_file(indices, rank(indices) - 1, rank(indices)); // Paddle reads junk for the shape
+    misdeclared(op)->types =
+        is_open_in_file(indices, rank(indices) - 1, rank(indices)); // Paddle reads junk for the shape
     return set_result(op, 0, dtype(operand(op, 0)), extents);
 }
 
-Value *lower_gather_nd(Builder *b, Op *op) {
+static Value *lower_gather_nd(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return map_result(b, op, load_from(x, indexed_position(op, x, operand(op, 1), result_indices(op))));
 }
 
-bool infer_take_along_axis(Op *op) {
+static bool infer_take_along_axis(Op *op) {
     int axis;
     return require_indices(op, 1) && require_rank(op, 0, 1, MAX_RANK - 1) && gathered_axis(op, &axis) &&
            require_indices_within(op, 0, axis) && set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 1)));
 }
 
-Value *lower_take_along_axis(Builder *b, Op *op) {
+static Value *lower_take_along_axis(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis;
     gathered_axis(op, &axis);
@@ -52,20 +53,20 @@ Value *lower_take_along_axis(Builder *b, Op *op) {
     return map_result(b, op, load_picked(x, result_indices(op), axis, index));
 }
 
-bool infer_index_sample(Op *op) {
+static bool infer_index_sample(Op *op) {
     const Value *x = operand(op, 0), *indices = operand(op, 1);
     return require_indices(op, 1) && require_rank(op, 0, 2, 2) && require_rank(op, 1, 2, 2) &&
            require_shape(op, 1, SHAPE(extent(x, 0), extent(indices, 1))) && set_result(op, 0, dtype(x), shape(indices));
 }
 
-Value *lower_index_sample(Builder *b, Op *op) {
+static Value *lower_index_sample(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Expr *index = natural_index(op, load_element(operand(op, 1)), extent(x, 1));
     return map_result(b, op, load_picked(x, result_indices(op), 1, index));
 }
 
 // Row i of the result is row i of the tensor that index i names.
-bool infer_multiplex(Op *op) {
+static bool infer_multiplex(Op *op) {
     Values items = list_items(operand(op, 0));
     if (!items.count || !rank(items.items[0]))
         return op_error(op, "it needs at least one tensor, of rank 1 or more");
@@ -78,7 +79,7 @@ bool infer_multiplex(Op *op) {
            set_result(op, 0, dtype(first), shape_with(shape(first), 0, extent(operand(op, 1), 0)));
 }
 
-Value *lower_multiplex(Builder *b, Op *op) {
+static Value *lower_multiplex(Builder *b, Op *op) {
     Values items = list_items(operand(op, 0));
     Shape at = result_indices(op);
     const Expr *index = natural_index(op, listed_index(operand(op, 1), at.dims[0]), constant(op, items.count));
@@ -92,14 +93,14 @@ Value *lower_multiplex(Builder *b, Op *op) {
 }
 
 // The operands are [step, batch, beam].
-bool infer_gather_tree(Op *op) {
+static bool infer_gather_tree(Op *op) {
     const Value *ids = operand(op, 0);
     return require_rank(op, 0, 3, 3) && require_indices(op, 1) && require_shape(op, 1, shape(ids)) &&
            set_result(op, 0, dtype(ids), shape(ids));
 }
 
 // Follows each beam from the last step back through its parents.
-Value *lower_gather_tree(Builder *b, Op *op) {
+static Value *lower_gather_tree(Builder *b, Op *op) {
     Value *ids = operand(op, 0);
     Shape beams = shape_drop(shape(ids), 1);
     Value *initial[] = {build_map(b, shape(ids), load_element(ids)),
@@ -117,13 +118,13 @@ Value *lower_gather_tree(Builder *b, Op *op) {
     return loop.carried[0];
 }
 
-bool infer_embedding(Op *op) {
+static bool infer_embedding(Op *op) {
     const Value *table = operand(op, 1);
     return require_indices(op, 0) && require_rank(op, 0, 0, MAX_RANK - 2) && require_rank(op, 1, 2, 2) &&
            set_result(op, 0, dtype(table), shape_join(shape(operand(op, 0)), SHAPE(extent(table, 1))));
 }
 
-Value *lower_embedding(Builder *b, Op *op) {
+static Value *lower_embedding(Builder *b, Op *op) {
     Value *ids = operand(op, 0), *table = operand(op, 1);
     const Expr *id = expr_cast(load_element(ids), DT_I64);
     const Expr *row = expr_require(expr_in_range(id, extent(table, 0)), id, expr_dim(b->module, extent(table, 0)),
@@ -137,11 +138,11 @@ Value *lower_embedding(Builder *b, Op *op) {
     return map_result(b, op, element);
 }
 
-bool infer_nonzero(Op *op) {
+static bool infer_nonzero(Op *op) {
     return set_result(op, 0, DT_I64, SHAPE(late_extent(result(op, 0), 0), constant(op, rank(operand(op, 0)))));
 }
 
-Value *lower_nonzero(Builder *b, Op *op) {
+static Value *lower_nonzero(Builder *b, Op *op) {
     Value *x = operand(op, 0), *offsets = build_selection(b, x, extent(result(op, 0), 0));
     const Expr *offset = load_element(offsets), *coordinates[MAX_RANK] = {offset};
     for (int i = 0; i < rank(x); i++)
@@ -154,12 +155,12 @@ static bool masked_shape(Op *op, Shape *extents) {
            require_dtype(op, 1, dtype(operand(op, 1)) == DT_BOOL, "booleans");
 }
 
-bool infer_masked_select(Op *op) {
+static bool infer_masked_select(Op *op) {
     Shape extents;
     return masked_shape(op, &extents) && set_result(op, 0, dtype(operand(op, 0)), SHAPE(late_extent(result(op, 0), 0)));
 }
 
-Value *lower_masked_select(Builder *b, Op *op) {
+static Value *lower_masked_select(Builder *b, Op *op) {
     Shape extents = broadcast_extents(shape(operand(op, 0)), shape(operand(op, 1)));
     Value *x = build_map(b, extents, load_broadcast(operand(op, 0), extents));
     Value *mask = build_map(b, extents, load_broadcast(operand(op, 1), extents));
@@ -167,20 +168,20 @@ Value *lower_masked_select(Builder *b, Op *op) {
     return map_result(b, op, load_item(build_flat(b, x), load_element(offsets)));
 }
 
-bool infer_masked_fill(Op *op) {
+static bool infer_masked_fill(Op *op) {
     Shape extents;
     return masked_shape(op, &extents) && require_expands_to(op, shape(operand(op, 2)), extents) &&
            set_result(op, 0, dtype(operand(op, 0)), extents);
 }
 
-Value *lower_masked_fill(Builder *b, Op *op) {
+static Value *lower_masked_fill(Builder *b, Op *op) {
     Shape extents = shape(result(op, 0));
     const Expr *x = load_broadcast(operand(op, 0), extents);
     const Expr *fill = expr_cast(load_expanded(operand(op, 2), extents, result_indices(op)), x->dtype);
     return map_result(b, op, expr_select(load_broadcast(operand(op, 1), extents), fill, x));
 }
 
-bool infer_one_hot(Op *op) {
+static bool infer_one_hot(Op *op) {
     const Dim *classes;
     return require_indices(op, 0) && require_result_rank(op, rank(operand(op, 0)) + 1) &&
            operand_integer(op, 1, &classes) && require_extents(op, SHAPE(classes)) &&
@@ -188,7 +189,7 @@ bool infer_one_hot(Op *op) {
 }
 
 // The labels are checked apart, so that the comparisons run in vectors.
-Value *lower_one_hot(Builder *b, Op *op) {
+static Value *lower_one_hot(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Value *labels = build_map(b, shape(x), natural_index(op, load_element(x), shape_last(shape(result(op, 0)))));
     const Expr *own = expr_dim(b->module, shape_last(result_indices(op)));
@@ -196,7 +197,7 @@ Value *lower_one_hot(Builder *b, Op *op) {
 }
 
 // A negative length stands for the greatest element.
-bool infer_sequence_mask(Op *op) {
+static bool infer_sequence_mask(Op *op) {
     const Dim *length;
     if (!attr_dtype(op, "out_dtype"))
         return op_error(op, "attribute 'out_dtype' is undefined");
@@ -206,7 +207,7 @@ bool infer_sequence_mask(Op *op) {
                                    dim_if_negative(length, late_extent(result(op, 0), 0), length)));
 }
 
-Value *lower_sequence_mask(Builder *b, Op *op) {
+static Value *lower_sequence_mask(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Dim *length;
     if (!operand_integer(op, 1, &length))
@@ -219,3 +220,18 @@ Value *lower_sequence_mask(Builder *b, Op *op) {
     const Expr *own = expr_cast(expr_dim(b->module, shape_last(result_indices(op))), compared);
     return map_result(b, op, expr_binary(EXPR_LT, own, expr_cast(load_element(x), compared)));
 }
+
+OP(GATHER, "pd_op.gather", "x index axis#", "", "out", infer_gather, lower_gather)
+OP(EMBEDDING, "pd_op.embedding", "x weight", "padding_idx:int=-1 sparse:bool=false", "out", infer_embedding, lower_embedding)
+OP(NONZERO, "pd_op.nonzero", "condition", "", "out", infer_nonzero, lower_nonzero)
+OP(INDEX_SELECT, "pd_op.index_select", "x index", "axis:int=0", "out", infer_gather, lower_gather)
+OP(GATHER_ND, "pd_op.gather_nd", "x index", "", "out", infer_gather_nd, lower_gather_nd)
+OP(TAKE_ALONG_AXIS, "pd_op.take_along_axis", "arr indices", "axis:int", "out", infer_take_along_axis, lower_take_along_axis)
+OP(INDEX_SAMPLE, "pd_op.index_sample", "x index", "", "out", infer_index_sample, lower_index_sample)
+OP(MASKED_SELECT, "pd_op.masked_select", "x mask", "", "out", infer_masked_select, lower_masked_select)
+OP(MASKED_FILL, "pd_op.masked_fill", "x mask value", "", "out", infer_masked_fill, lower_masked_fill)
+OP(ONE_HOT, "pd_op.one_hot", "x num_classes#", "", "out", infer_one_hot, lower_one_hot)
+OP(SEQUENCE_MASK, "pd_op.sequence_mask", "x max_len#", "out_dtype:dtype=int64", "y", infer_sequence_mask, lower_sequence_mask)
+OP(MULTIPLEX, "pd_op.multiplex", "inputs[] index", "", "out", infer_multiplex, lower_multiplex)
+OP(GATHER_TREE, "pd_op.gather_tree", "ids parents", "", "out", infer_gather_tree, lower_gather_tree)
+OP(EMBEDDING_WITH_SCALED_GRADIENT, "pd_op.embedding_with_scaled_gradient", "x weight", "padding_idx:int=-1", "out", infer_embedding, lower_embedding)

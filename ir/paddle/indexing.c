@@ -94,10 +94,6 @@ bool require_result_rank(Op *op, int rank) {
     return rank < MAX_RANK || op_error(op, "the result's rank is above the limit of %d", MAX_RANK - 1);
 }
 
-static const char *operand_name(Op *op, int index) {
-    return signature_name(&op->module->arena, signature_of(op)->operands, index);
-}
-
 bool operand_integer(Op *op, int index, const Dim **integer) {
     Shape integers = {0};
     bool ok = operand_integers(op, index, &integers) &&

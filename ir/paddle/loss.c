@@ -8,7 +8,7 @@ static bool require_labels(Op *op) {
 }
 
 // The second operand is like the first.
-bool infer_pointwise_loss(Op *op) {
+static bool infer_pointwise_loss(Op *op) {
     return require_same_dtype(op, operand(op, 0), operand(op, 1)) && require_shape(op, 1, shape(operand(op, 0))) &&
            infer_real_function(op);
 }
@@ -48,14 +48,14 @@ static bool infer_softmax_and_loss(Op *op, int axis, bool has_soft_labels) {
            set_result(op, 1, dtype(operand(op, 0)), rows);
 }
 
-bool infer_cross_entropy(Op *op) {
+static bool infer_cross_entropy(Op *op) {
     int axis;
     return require_rank(op, 0, 1, MAX_RANK - 1) &&
            resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis) &&
            infer_softmax_and_loss(op, axis, attr_bool(op, "soft_label"));
 }
 
-Value *lower_cross_entropy(Builder *b, Op *op) {
+static Value *lower_cross_entropy(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis = axis_in(op, attr_int(op, "axis"), rank(x));
     bool use_softmax = attr_bool(op, "use_softmax");
@@ -76,14 +76,14 @@ Value *lower_cross_entropy(Builder *b, Op *op) {
     return use_softmax ? map_result(b, op, expr_unary(EXPR_EXP, log)) : x;
 }
 
-bool infer_margin_cross_entropy(Op *op) {
+static bool infer_margin_cross_entropy(Op *op) {
     if (attr_int(op, "nranks") != 1 || attr_int(op, "rank") != 0)
         return op_error(op, "nranks:%ld with rank:%ld is not supported; the classes must all be on one device",
                         attr_int(op, "nranks"), attr_int(op, "rank"));
     return require_rank(op, 0, 1, MAX_RANK - 1) && infer_softmax_and_loss(op, rank(operand(op, 0)) - 1, false);
 }
 
-Value *lower_margin_cross_entropy(Builder *b, Op *op) {
+static Value *lower_margin_cross_entropy(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis = rank(x) - 1;
     Shape rows = rows_along(op, axis);
@@ -100,7 +100,7 @@ Value *lower_margin_cross_entropy(Builder *b, Op *op) {
     return map_result(b, op, expr_unary(EXPR_EXP, load_element(logs)));
 }
 
-bool infer_nll_loss(Op *op) {
+static bool infer_nll_loss(Op *op) {
     const Value *x = operand(op, 0);
     if (!require_real(op, 0) || !require_rank(op, 0, 2, MAX_RANK - 1))
         return false;
@@ -110,7 +110,7 @@ bool infer_nll_loss(Op *op) {
            set_result(op, 0, dtype(x), attr_is(op, "reduction", "none") ? rows : (Shape){0});
 }
 
-Value *lower_nll_loss(Builder *b, Op *op) {
+static Value *lower_nll_loss(Builder *b, Op *op) {
     Value *x = operand(op, 0), *weights = operand(op, 2);
     Shape rows = rows_along(op, 1);
     const Expr *label = load_label(b, op, rows), *picked = expr_widen(load_at_label(op, x, 1, label));
@@ -136,14 +136,14 @@ static const Expr *log_at_least(const Expr *x, double least) {
     return expr_binary(EXPR_MAX, expr_like(x, least), expr_unary(EXPR_LOG, x));
 }
 
-Value *lower_bce_loss(Builder *b, Op *op) {
+static Value *lower_bce_loss(Builder *b, Op *op) {
     const Expr *p = checked_probability(op, expr_widen(arg(op, 0)));
     return map_result(
         b, op,
         binary_entropy(load_target(op), log_at_least(p, -100), log_at_least(expr_sub(expr_like(p, 1), p), -100)));
 }
 
-Value *lower_log_loss(Builder *b, Op *op) {
+static Value *lower_log_loss(Builder *b, Op *op) {
     const Expr *p = arg(op, 0), *rest = expr_sub(expr_like(p, 1), p);
     double epsilon = f32_attr(op, "epsilon");
     return map_result(b, op,
@@ -151,13 +151,13 @@ Value *lower_log_loss(Builder *b, Op *op) {
                                      expr_unary(EXPR_LOG, plus(rest, epsilon))));
 }
 
-bool infer_sigmoid_cross_entropy(Op *op) {
+static bool infer_sigmoid_cross_entropy(Op *op) {
     const Value *x = operand(op, 0), *weights = operand(op, 2);
     return infer_pointwise_loss(op) &&
            (!weights || (require_same_dtype(op, x, weights) && require_shape(op, 2, shape(x))));
 }
 
-Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
+static Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *target = load_target(op);
     const Expr *label = expr_cast(target, DT_I64),
                *loss = binary_entropy(target, logsigmoid(x), logsigmoid(times(x, -1)));
@@ -172,11 +172,11 @@ Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
     return map_result(b, op, unless_ignored(op, label, loss));
 }
 
-bool infer_huber_loss(Op *op) {
+static bool infer_huber_loss(Op *op) {
     return infer_pointwise_loss(op) && set_result(op, 1, dtype(operand(op, 0)), shape(operand(op, 0)));
 }
 
-Value *lower_huber_loss(Builder *b, Op *op) {
+static Value *lower_huber_loss(Builder *b, Op *op) {
     const Expr *residual = expr_sub(load_target(op), arg(op, 0)), *size = expr_unary(EXPR_ABS, residual);
     double delta = f32_attr(op, "delta");
     set_lowered(b, op, 1, map_result(b, op, residual));
@@ -184,12 +184,12 @@ Value *lower_huber_loss(Builder *b, Op *op) {
         b, op, expr_select(above(size, delta), times(plus(size, -delta / 2), delta), times(expr_mul(size, size), 0.5)));
 }
 
-bool infer_kldiv_loss(Op *op) {
+static bool infer_kldiv_loss(Op *op) {
     return infer_pointwise_loss(op) &&
            (attr_is(op, "reduction", "none") || set_result(op, 0, dtype(operand(op, 0)), (Shape){0}));
 }
 
-Value *lower_kldiv_loss(Builder *b, Op *op) {
+static Value *lower_kldiv_loss(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Expr *target = load_target(op), *loss;
     if (attr_bool(op, "log_target"))
@@ -204,15 +204,25 @@ Value *lower_kldiv_loss(Builder *b, Op *op) {
     return map_result(b, op, expr_div(load_scalar(sum), count_along(x, averaged, dtype(sum))));
 }
 
-bool infer_label_smooth(Op *op) {
+static bool infer_label_smooth(Op *op) {
     return require_rank(op, 0, 1, MAX_RANK - 1) && infer_real_function(op) &&
            require_vectors(op, 1, 1, shape_last(shape(operand(op, 0))));
 }
 
-Value *lower_label_smooth(Builder *b, Op *op) {
+static Value *lower_label_smooth(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *share = expr_like(x, f32_attr(op, "epsilon"));
     share = operand(op, 1)
                 ? apply_vector(EXPR_MUL, share, operand(op, 1), shape_last(result_indices(op)))
                 : expr_div(share, count_along(operand(op, 0), 1U << (rank(operand(op, 0)) - 1), share->dtype));
     return map_result(b, op, expr_add(times(x, 1 - f32_attr(op, "epsilon")), share));
 }
+
+OP(CROSS_ENTROPY, "pd_op.cross_entropy_with_softmax", "input label", "soft_label:bool=false use_softmax:bool=true numeric_stable_mode:bool=true ignore_index:int=-100 axis:int=-1", "softmax loss", infer_cross_entropy, lower_cross_entropy)
+OP(MARGIN_CROSS_ENTROPY, "pd_op.margin_cross_entropy", "logits label", "return_softmax:bool=false ring_id:int=0 rank:int=0 nranks:int=1 margin1:real=1 margin2:real=0.5 margin3:real=0 scale:real=64", "softmax loss", infer_margin_cross_entropy, lower_margin_cross_entropy)
+OP(NLL_LOSS, "pd_op.nll_loss", "input label weight?", "ignore_index:int=-100 reduction:none|mean|sum=mean", "out total_weight", infer_nll_loss, lower_nll_loss)
+OP(BCE_LOSS, "pd_op.bce_loss", "input label", "", "out", infer_pointwise_loss, lower_bce_loss)
+OP(LOG_LOSS, "pd_op.log_loss", "input label", "epsilon:real=1e-4", "out", infer_pointwise_loss, lower_log_loss)
+OP(SIGMOID_CROSS_ENTROPY, "pd_op.sigmoid_cross_entropy_with_logits", "x label pos_weight?", "normalize:bool=false ignore_index:int=-100", "out", infer_sigmoid_cross_entropy, lower_sigmoid_cross_entropy)
+OP(HUBER_LOSS, "pd_op.huber_loss", "input label", "delta:real=1", "out residual", infer_huber_loss, lower_huber_loss)
+OP(KLDIV_LOSS, "pd_op.kldiv_loss", "x label", "reduction:none|mean|sum|batchmean=mean log_target:bool=false", "out", infer_kldiv_loss, lower_kldiv_loss)
+OP(LABEL_SMOOTH, "pd_op.label_smooth", "label prior_dist?", "epsilon:real=0", "out", infer_label_smooth, lower_label_smooth)

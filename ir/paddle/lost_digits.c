@@ -1,26 +1,10 @@
 // Follows each number that Paddle may have rounded to its uses. As a float it is as good as any that Paddle prints,
 // unless it reaches a step that needs its last digit. As an integer it is good only where all that print so act alike.
-#include "ir/paddle/lost_digits.h"
+#include "ir/paddle/family.h"
+#include "ir/paddle/paddle.h"
+#include "ir/verify.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-bool may_have_lost_digits(const char *spelling) {
-    if (!strstr(spelling, "e+"))
-        return false;
-    char printed[32];
-    snprintf(printed, sizeof printed, "%g", strtod(spelling, NULL));
-    return text_equal(printed, spelling);
-}
-
-const char *exact_real_text(Arena *arena, double number) {
-    const char *text = real_text(arena, number), *plus = strchr(text, '+');
-    if (!may_have_lost_digits(text))
-        return text;
-    return fabs(number) < 1e15 ? arena_printf(arena, "%.1f", number)
-                               : arena_printf(arena, "%.*s%s", (int)(plus - text), text, plus + 1);
-}
 
 typedef struct {
     double low, high;
@@ -48,7 +32,7 @@ typedef struct {
 } Visit;
 
 typedef struct {
-    Arena scratch;
+    Arena *scratch;
     Map seen;
     VEC(Visit) pending;
     const Op *origin;
@@ -59,36 +43,18 @@ typedef struct {
 
 // Which operands' elements an op passes on as they are, one bit each.
 static uint32_t copied_operands(const Op *op) {
-    switch (op->kind) {
-    case OP_COMBINE:
-    case OP_MINIMUM:
-    case OP_MAXIMUM:
-    case OP_CLIP:
-    case OP_PAD: return ~0U;
-    case OP_WHERE: return 6;
-    case OP_MASKED_FILL: return 5;
-    case OP_SET_VALUE_WITH_TENSOR: return 3;
-    case OP_FULL_LIKE:
-    case OP_FILL:
+    if (IS_ANY_OF(op, OP_COMBINE, OP_MINIMUM, OP_MAXIMUM, OP_CLIP, OP_PAD))
+        return ~0U;
+    if (IS_ANY_OF(op, OP_FULL_LIKE, OP_FILL))
         return 2;
-        // clang-format off
-    case OP_ASSIGN: case OP_ASSIGN_OUT: case OP_SHARE_DATA: case OP_MEMCPY: case OP_MEMCPY_D2H: case OP_MEMCPY_H2D:
-    case OP_CAST: case OP_FULL_WITH_TENSOR: case OP_RESHAPE: case OP_FLATTEN: case OP_SQUEEZE: case OP_UNSQUEEZE:
-    case OP_TRANSPOSE: case OP_CONCAT: case OP_STACK: case OP_EXPAND: case OP_EXPAND_AS: case OP_TILE: case OP_FLIP:
-    case OP_TRIL: case OP_TRIU: case OP_ROLL: case OP_UNPACK: case OP_SPLIT: case OP_SPLIT_WITH_NUM: case OP_UNBIND:
-    case OP_UNSTACK: case OP_SLICE: case OP_STRIDED_SLICE: case OP_SET_VALUE: case OP_PAD3D: case OP_GATHER:
-    case OP_GATHER_ND: case OP_INDEX_SELECT: case OP_TAKE_ALONG_AXIS: return 1;
-    // clang-format on
-    default: return 0;
-    }
+    if (IS_ANY_OF(op, OP_WHERE, OP_MASKED_FILL, OP_SET_VALUE_WITH_TENSOR))
+        return op->kind == OP_WHERE ? 6 : op->kind == OP_MASKED_FILL ? 5 : 3;
+    return IS_ANY_OF(op, OP_ASSIGN, OP_ASSIGN_OUT, OP_SHARE_DATA, OP_MEMCPY, OP_MEMCPY_D2H, OP_MEMCPY_H2D, OP_CAST,
+                     OP_FULL_WITH_TENSOR, OP_RESHAPE, OP_FLATTEN, OP_SQUEEZE, OP_UNSQUEEZE, OP_TRANSPOSE, OP_CONCAT,
+                     OP_STACK, OP_EXPAND, OP_EXPAND_AS, OP_TILE, OP_FLIP, OP_TRIL, OP_TRIU, OP_ROLL, OP_UNPACK,
+                     OP_SPLIT, OP_SPLIT_WITH_NUM, OP_UNBIND, OP_UNSTACK, OP_SLICE, OP_STRIDED_SLICE, OP_SET_VALUE,
+                     OP_PAD3D, OP_GATHER, OP_GATHER_ND, OP_INDEX_SELECT, OP_TAKE_ALONG_AXIS);
 }
-
-static bool is_any_of(const Op *op, const OpKind *kinds) {
-    while (*kinds && *kinds != op->kind)
-        kinds++;
-    return *kinds;
-}
-#define IS_ANY_OF(op, ...) is_any_of(op, (const OpKind[]){__VA_ARGS__, OP_UNKNOWN})
 
 static bool is_arithmetic(const Op *op) {
     return IS_ANY_OF(op, OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_SCALE, OP_INCREMENT, OP_ABS, OP_FLOOR, OP_CEIL,
@@ -194,8 +160,8 @@ static void reach(Search *s, Value *value, Trace trace, const Op *use) {
     const int64_t key[] = {(intptr_t)value, trace, is_copy ? (Scalar){.real = s->printed}.integer : 0};
     if (!value || trace == NO_TRACE || map_find(&s->seen, key, sizeof key))
         return;
-    map_put(&s->scratch, &s->seen, key, sizeof key, value);
-    PUSH(&s->scratch, s->pending, (Visit){value, trace, use});
+    map_put(s->scratch, &s->seen, key, sizeof key, value);
+    PUSH(s->scratch, s->pending, (Visit){value, trace, use});
 }
 
 static void reach_all(Search *s, Values values, Trace trace, const Op *use) {
@@ -267,33 +233,20 @@ static void restore_default_bounds(Op *clip) {
     }
 }
 
-// An attribute's items, or else itself.
-static Attrs numbers_of(Attr *attr) {
-    return attr->kind == ATTR_LIST ? (Attrs){attr->list.items, attr->list.count, 0} : (Attrs){attr, 1, 0};
-}
-
 static bool check_op(Op *op, void *search) {
     Op *user = op->kind == OP_FULL ? sole_user(result(op, 0)) : NULL;
     if (user && user->kind == OP_CLIP)
         restore_default_bounds(user);
     FOR_EACH (attr, op->attrs)
-        FOR_EACH (number, numbers_of(attr))
+        FOR_EACH (number, attr_items(attr))
             if (number->is_rounded && !follow_number(search, op, attr->name, number->real))
                 return false;
     return true;
 }
 
-bool check_lost_digits(Module *module) {
-    Search search = {0};
-    bool ok = walk_ops(module->body, check_op, &search);
-    arena_free(&search.scratch);
-    return ok;
-}
-
 static bool note_op(Op *op, void *context) {
-    (void)context;
     FOR_EACH (attr, op->attrs) {
-        FOR_EACH (number, numbers_of(attr)) {
+        FOR_EACH (number, attr_items(attr)) {
             if (!number->is_rounded || number->real < 0 || number->real >= 2.14748e9) // it is no extent
                 continue;
             note_at(op->module, op->location,
@@ -307,4 +260,9 @@ static bool note_op(Op *op, void *context) {
     return true;
 }
 
-void note_lost_digits(Module *module) { walk_ops(module->body, note_op, NULL); }
+bool verify_with_digits(Module *module) {
+    if (verify_module(module))
+        return walk_ops(module->body, check_op, &(Search){.scratch = &module->scratch});
+    walk_ops(module->body, note_op, NULL); // points at the first such number, which may be behind the error
+    return false;
+}

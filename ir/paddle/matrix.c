@@ -2,7 +2,7 @@
 #include "ir/paddle/indexing.h"
 #include "ir/paddle/norm.h"
 
-bool infer_inverse(Op *op) {
+static bool infer_inverse(Op *op) {
     const Value *x = operand(op, 0);
     return require_rank(op, 0, 2, MAX_RANK - 1) &&
            require_equal(op, extent(x, rank(x) - 2), shape_last(shape(x)), "the matrix is {0} by {1}, not square") &&
@@ -27,7 +27,7 @@ static Value *eliminate(Builder *b, const Op *op, Value *x, const Dim *k) {
 }
 
 // What turns the matrix into the identity turns the identity beside it into the inverse.
-Value *lower_inverse(Builder *b, Op *op) {
+static Value *lower_inverse(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Dim *side = shape_last(shape(x)),
               *count = shape_count(&b->module->dims, shape_range(shape(x), 0, rank(x) - 2));
@@ -51,7 +51,7 @@ static Shape as_matrix(const Op *op, int axis) {
 }
 
 // The iterations are unrolled, so that the norm of a constant weight folds.
-bool infer_spectral_norm(Op *op) {
+static bool infer_spectral_norm(Op *op) {
     enum { MOST_ITERATIONS = 1000 };
     int64_t iterations = attr_int(op, "power_iters");
     int axis;
@@ -72,7 +72,7 @@ static Value *unit_product(Builder *b, const Op *op, Value *vector, uint32_t axe
     return build_map(b, shape(product), expr_div(element, plus(expr_unary(EXPR_SQRT, squares), f32_attr(op, "eps"))));
 }
 
-Value *lower_spectral_norm(Builder *b, Op *op) {
+static Value *lower_spectral_norm(Builder *b, Op *op) {
     Value *weight = operand(op, 0);
     uint32_t rows = 1U << axis_in(op, attr_int(op, "dim"), rank(weight));
     Value *u = build_view(b, build_cast(b, operand(op, 1), dtype(weight)), reduced_shape(op, ~rows, true));
@@ -85,3 +85,6 @@ Value *lower_spectral_norm(Builder *b, Op *op) {
     Value *norm = build_reduce_axes(b, EXPR_ADD, shape(weight), ~0U, expr_mul(load_element(weight), outer));
     return map_result(b, op, expr_div(load_element(weight), load_scalar(norm)));
 }
+
+OP(INVERSE, "pd_op.inverse", "x", "", "out", infer_inverse, lower_inverse)
+OP(SPECTRAL_NORM, "pd_op.spectral_norm", "weight u v", "dim:int=0 power_iters:int=1 eps:real=1e-12", "out", infer_spectral_norm, lower_spectral_norm)

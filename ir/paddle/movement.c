@@ -8,7 +8,7 @@ static bool set_reshaped(Op *op, Shape extents) {
 
 // In the target, 0 keeps the operand's extent (unless that is empty) and -1 takes what is left.
 // An entry that was read from data may turn out to be either.
-bool infer_reshape(Op *op) {
+static bool infer_reshape(Op *op) {
     const Value *x = operand(op, 0);
     const Dim *count = element_count(x), *one = constant(op, 1);
     Shape given, extents;
@@ -45,7 +45,7 @@ bool infer_reshape(Op *op) {
            set_reshaped(op, extents);
 }
 
-bool infer_flatten(Op *op) {
+static bool infer_flatten(Op *op) {
     Shape x = shape(operand(op, 0));
     int first, last;
     if (!resolve_axis(op, attr_int(op, "start_axis"), x.rank, &first) ||
@@ -59,7 +59,7 @@ bool infer_flatten(Op *op) {
 }
 
 // An axis that is not 1 stays. A rank cannot wait for the run, so an open extent stays too, as Paddle declares it.
-bool infer_squeeze(Op *op) {
+static bool infer_squeeze(Op *op) {
     Shape x = shape(operand(op, 0)), given;
     if (!operand_constants(op, 1, &given))
         return false;
@@ -74,7 +74,7 @@ bool infer_squeeze(Op *op) {
         dropped |= (uint32_t)(named >> i & 1 && dim_is(x.dims[i], 1)) << i;
         open += named >> i & 1 && !dim_is_constant(x.dims[i]);
         if (named >> i & 1 && dim_is_constant(x.dims[i]) && is_open_in_file(operand(op, 0), i, i + 1))
-            op->doubted_axes = ~0U; // Paddle had to guess the rank
+            misdeclared(op)->axes = ~0U; // Paddle had to guess the rank
     }
     // Where the file expects the open extents to go, they must be 1.
     const Type *declared = result(op, 0)->declared;
@@ -93,7 +93,7 @@ bool infer_squeeze(Op *op) {
     return set_reshaped(op, shape_drop(x, dropped));
 }
 
-bool infer_unsqueeze(Op *op) {
+static bool infer_unsqueeze(Op *op) {
     Shape extents = shape(operand(op, 0)), given;
     if (!operand_constants(op, 1, &given))
         return false;
@@ -105,9 +105,9 @@ bool infer_unsqueeze(Op *op) {
     return set_reshaped(op, extents);
 }
 
-Value *lower_reshape(Builder *b, Op *op) { return build_reshape(b, operand(op, 0), shape(result(op, 0))); }
+static Value *lower_reshape(Builder *b, Op *op) { return build_reshape(b, operand(op, 0), shape(result(op, 0))); }
 
-bool infer_transpose(Op *op) {
+static bool infer_transpose(Op *op) {
     const Value *x = operand(op, 0);
     if (attr_count(op, "perm") != rank(x))
         return op_error(op, "attribute 'perm' has %d axes, but the operand has %d", attr_count(op, "perm"), rank(x));
@@ -124,7 +124,7 @@ bool infer_transpose(Op *op) {
     return set_result(op, 0, dtype(x), extents);
 }
 
-Value *lower_transpose(Builder *b, Op *op) {
+static Value *lower_transpose(Builder *b, Op *op) {
     int order[MAX_RANK] = {0}, count = attr_count(op, "perm");
     for (int i = 0; i < count; i++)
         order[i] = axis_in(op, attr_item(op, "perm", i)->integer, count);
@@ -134,7 +134,7 @@ Value *lower_transpose(Builder *b, Op *op) {
 // A program translated from Paddle 2 declares a scalar as one element, and so joins it to tensors that really are.
 static Shape item_shape(const Op *op, Values items, const Value *item) {
     Shape single = SHAPE(constant(op, 1));
-    if (rank(item) || item->doubt != DOUBT_MISDECLARED || !item->declared ||
+    if (rank(item) || !(doubt_of(item) & DOUBT_EXTENTS) || !item->declared ||
         !shape_equal(item->declared->shape, single))
         return shape(item);
     FOR_EACH (other, items)
@@ -179,7 +179,7 @@ static bool set_joined(Op *op, Values items, Shape extents) {
     return true;
 }
 
-bool infer_concat(Op *op) {
+static bool infer_concat(Op *op) {
     Values items = list_items(operand(op, 0));
     Shape extents = items.count ? item_shape(op, items, items.items[0]) : (Shape){0};
     if (!extents.rank)
@@ -193,7 +193,7 @@ bool infer_concat(Op *op) {
     return set_joined(op, items, extents);
 }
 
-bool infer_stack(Op *op) {
+static bool infer_stack(Op *op) {
     Values items = list_items(operand(op, 0));
     if (!items.count)
         return op_error(op, "it needs at least one tensor");
@@ -246,11 +246,19 @@ static Value *lower_join(Builder *b, Op *op, int axis) {
     return join(b, joined, items.count, axis, shape(result(op, 0)));
 }
 
-Value *lower_concat(Builder *b, Op *op) {
+static Value *lower_concat(Builder *b, Op *op) {
     int axis;
     return operand_axis(op, 1, rank(result(op, 0)), &axis) ? lower_join(b, op, axis) : NULL;
 }
 
-Value *lower_stack(Builder *b, Op *op) {
+static Value *lower_stack(Builder *b, Op *op) {
     return lower_join(b, op, axis_in(op, attr_int(op, "axis"), rank(result(op, 0))));
 }
+
+OP(RESHAPE, "pd_op.reshape", "x shape#", "", "out xshape", infer_reshape, lower_reshape)
+OP(FLATTEN, "pd_op.flatten", "x", "start_axis:int=1 stop_axis:int=1", "out xshape", infer_flatten, lower_reshape)
+OP(SQUEEZE, "pd_op.squeeze", "x axis#", "", "out xshape", infer_squeeze, lower_reshape)
+OP(UNSQUEEZE, "pd_op.unsqueeze", "x axis#", "", "out xshape", infer_unsqueeze, lower_reshape)
+OP(TRANSPOSE, "pd_op.transpose", "x", "perm:ints", "out", infer_transpose, lower_transpose)
+OP(CONCAT, "pd_op.concat", "x[] axis#", "", "out", infer_concat, lower_concat)
+OP(STACK, "pd_op.stack", "x[]", "axis:int=0", "out", infer_stack, lower_stack)

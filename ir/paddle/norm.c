@@ -13,18 +13,6 @@ bool infer_softmax(Op *op) {
 
 static int chosen_axis(Op *op) { return axis_in(op, attr_int(op, "axis"), rank(operand(op, 0))); }
 
-// Paddle's code for rows of whole vectors also floors the NaN of a row that is all minus infinity, so a row that is
-// masked throughout has equal shares.
-const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length) {
-    enum { VECTOR = 8 };
-    if (length) {
-        const Expr *is_whole = expr_less(peak->module, dim_mod(length, dim_like(length, VECTOR)), dim_like(length, 1));
-        peak =
-            expr_binary(EXPR_MAX, expr_select(is_whole, expr_like(peak, -FLT_MAX), expr_like(peak, -INFINITY)), peak);
-    }
-    return expr_binary(EXPR_MAX, expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
-}
-
 // The element less the greatest of its row, whose exponential cannot overflow.
 static const Expr *below_peak(Builder *b, Value *x, int axis, Floor floor) {
     const Expr *peak = load_broadcast(build_reduce_axes(b, EXPR_MAX, shape(x), 1U << axis, load_element(x)), shape(x));
@@ -47,17 +35,17 @@ const Expr *log_softmax_along(Builder *b, Value *x, int axis, Floor floor) {
     return expr_sub(shifted, load_broadcast(log_of_sum_of_exp(b, shape(x), 1U << axis, shifted), shape(x)));
 }
 
-Value *lower_softmax(Builder *b, Op *op) {
+static Value *lower_softmax(Builder *b, Op *op) {
     return map_result(b, op, softmax_along(b, operand(op, 0), chosen_axis(op), FLOOR_IN_VECTORS));
 }
 
-Value *lower_log_softmax(Builder *b, Op *op) {
+static Value *lower_log_softmax(Builder *b, Op *op) {
     return map_result(b, op, log_softmax_along(b, operand(op, 0), chosen_axis(op), FLOOR_PLAIN));
 }
 
 bool require_vectors(Op *op, int first, int last, const Dim *count) {
     for (int i = first; i <= last; i++) {
-        const char *name = signature_name(&op->module->arena, op_signature(op->kind)->operands, i);
+        const char *name = signature_name(&op->module->arena, op->kind->operands, i);
         if (operand(op, i) && (!require_real(op, i) ||
                                !require_equal(op, element_count(operand(op, i)), count,
                                               arena_printf(&op->module->arena,
@@ -111,9 +99,9 @@ static bool infer_row_norm(Op *op, int64_t first_axis, int first_vector, int fir
                            shape_count(&op->module->dims, shape_range(shape(x), (int)first_axis, rank(x))));
 }
 
-bool infer_layer_norm(Op *op) { return infer_row_norm(op, attr_int(op, "begin_norm_axis"), 1, 1); }
+static bool infer_layer_norm(Op *op) { return infer_row_norm(op, attr_int(op, "begin_norm_axis"), 1, 1); }
 
-Value *lower_layer_norm(Builder *b, Op *op) {
+static Value *lower_layer_norm(Builder *b, Op *op) {
     RowNorm norm = {(int)attr_int(op, "begin_norm_axis"), true, f32_attr(op, "epsilon"), operand(op, 1),
                     operand(op, 2)};
     Normalised n = normalise_rows(b, operand(op, 0), norm);
@@ -128,7 +116,7 @@ static int first_rms_axis(const Op *op) {
     return rank(operand(op, 0)) - (count ? count : 1);
 }
 
-bool infer_rms_norm(Op *op) {
+static bool infer_rms_norm(Op *op) {
     int first = first_rms_axis(op);
     if (first < 0)
         return op_error(op, "attribute 'normalized_shape' has more axes than the operand");
@@ -140,7 +128,7 @@ bool infer_rms_norm(Op *op) {
     return infer_row_norm(op, first, 1, 1);
 }
 
-Value *lower_rms_norm(Builder *b, Op *op) {
+static Value *lower_rms_norm(Builder *b, Op *op) {
     RowNorm norm = {first_rms_axis(op), false, attr_real(op, "epsilon"), .scale = operand(op, 1)};
     Normalised n = normalise_rows(b, operand(op, 0), norm);
     set_lowered(b, op, 1, n.inverse_deviation);
@@ -148,7 +136,7 @@ Value *lower_rms_norm(Builder *b, Op *op) {
 }
 
 // The norm of x + bias + residual, a sum that is also the second result.
-bool infer_residual_norm(Op *op) {
+static bool infer_residual_norm(Op *op) {
     const Value *x = operand(op, 0), *residual = operand(op, 2);
     int64_t first = attr_int(op, "begin_norm_axis");
     if (!infer_row_norm(op, first, 3, 2) ||
@@ -160,7 +148,7 @@ bool infer_residual_norm(Op *op) {
     return set_result(op, 1, dtype(x), shape(x)) && infer_quantised_output(op, "quant_scale");
 }
 
-Value *lower_residual_norm(Builder *b, Op *op) {
+static Value *lower_residual_norm(Builder *b, Op *op) {
     Value *x = operand(op, 0), *residual = operand(op, 2);
     RowNorm norm = {(int)attr_int(op, "begin_norm_axis"), op->kind == OP_FUSED_LAYER_NORM, f32_attr(op, "epsilon"),
                     operand(op, 3), operand(op, 4)};
@@ -186,12 +174,12 @@ static int channel_axis(const Op *op) {
     return layout && text_equal(layout->text, "NHWC") ? rank(operand(op, 0)) - 1 : 1;
 }
 
-bool infer_channel_norm(Op *op) {
+static bool infer_channel_norm(Op *op) {
     return require_rank(op, 0, 2, 5) && infer_real_function(op) &&
            require_vectors(op, 1, op->operands.count - 1, extent(operand(op, 0), channel_axis(op)));
 }
 
-Value *lower_instance_norm(Builder *b, Op *op) {
+static Value *lower_instance_norm(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Normalised n = normalise(b, x, (1U << rank(x)) - 4, true, f32_attr(op, "epsilon"));
     return map_result(b, op, scale_and_shift(n.element, operand(op, 1), operand(op, 2), result_indices(op).dims[1]));
@@ -204,7 +192,7 @@ bool require_groups(Op *op, const Dim *channels, int64_t groups) {
                          "the channels do not divide into the groups: {0} are left");
 }
 
-bool infer_group_norm(Op *op) {
+static bool infer_group_norm(Op *op) {
     const Value *x = operand(op, 0);
     if (!infer_channel_norm(op) || !require_groups(op, extent(x, channel_axis(op)), attr_int(op, "groups")))
         return false;
@@ -214,7 +202,7 @@ bool infer_group_norm(Op *op) {
 }
 
 // The axis of channels becomes two: the group, and the channel within it.
-Value *lower_group_norm(Builder *b, Op *op) {
+static Value *lower_group_norm(Builder *b, Op *op) {
     int axis = channel_axis(op);
     const Dim *groups = constant(op, attr_int(op, "groups")), *width = dim_div(extent(operand(op, 0), axis), groups);
     Shape extents = shape_insert(shape_with(shape(operand(op, 0)), axis, width), axis, groups);
@@ -236,7 +224,7 @@ static bool only_updates(const Op *user, const Value *running) {
 }
 
 // With its own statistics, Paddle also updates the running ones, which matters only if something reads them.
-bool infer_batch_norm(Op *op) {
+static bool infer_batch_norm(Op *op) {
     for (int i = 1; i <= 2 && has_own_statistics(op); i++)
         FOR_EACH (user, operand(op, i)->users)
             if (!only_updates(*user, operand(op, i)))
@@ -258,7 +246,7 @@ static const Expr *normalise_batch(Builder *b, Op *op, const Dim *channel) {
 }
 
 // The mean comes off first, since a large factor would magnify its rounding. The factors fold to constants.
-Value *lower_batch_norm(Builder *b, Op *op) {
+static Value *lower_batch_norm(Builder *b, Op *op) {
     const Dim *channel = result_indices(op).dims[channel_axis(op)];
     if (has_own_statistics(op))
         return map_result(b, op, normalise_batch(b, op, channel));
@@ -273,17 +261,17 @@ Value *lower_batch_norm(Builder *b, Op *op) {
     return map_result(b, op, scale_and_shift(centred, factors, operand(op, 4), channel));
 }
 
-Value *lower_affine_channel(Builder *b, Op *op) {
+static Value *lower_affine_channel(Builder *b, Op *op) {
     return map_result(
         b, op, scale_and_shift(arg(op, 0), operand(op, 1), operand(op, 2), result_indices(op).dims[channel_axis(op)]));
 }
 
-bool infer_l2_normalise(Op *op) {
+static bool infer_l2_normalise(Op *op) {
     return infer_softmax(op) &&
            set_result(op, 1, dtype(operand(op, 0)), reduced_shape(op, 1U << chosen_axis(op), true));
 }
 
-Value *lower_l2_normalise(Builder *b, Op *op) {
+static Value *lower_l2_normalise(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Value *sum =
         build_reduce_axes(b, EXPR_ADD, shape(x), 1U << chosen_axis(op), expr_mul(load_element(x), load_element(x)));
@@ -291,3 +279,15 @@ Value *lower_l2_normalise(Builder *b, Op *op) {
     set_lowered(b, op, 1, length);
     return map_result(b, op, expr_div(load_element(x), load_broadcast(length, shape(x))));
 }
+
+OP(SOFTMAX, "pd_op.softmax", "x", "axis:int=-1", "out", infer_softmax, lower_softmax)
+OP(LOG_SOFTMAX, "pd_op.log_softmax", "x", "axis:int=-1", "out", infer_softmax, lower_log_softmax)
+OP(LAYER_NORM, "pd_op.layer_norm", "x scale? bias?", "epsilon:real=1e-5 begin_norm_axis:int=1", "out mean variance", infer_layer_norm, lower_layer_norm)
+OP(BATCH_NORM, "pd_op.batch_norm_", "x mean variance scale? bias?", "is_test:bool=true momentum:real=0.9 epsilon:real=1e-5 data_format:NCHW|NHWC|AnyLayout=NCHW use_global_stats:bool=false trainable_statistics:bool=false", "out mean_out variance_out saved_mean saved_variance reserve_space", infer_batch_norm, lower_batch_norm)
+OP(INSTANCE_NORM, "pd_op.instance_norm", "x scale? bias?", "epsilon:real=1e-5", "y saved_mean saved_variance", infer_channel_norm, lower_instance_norm)
+OP(GROUP_NORM, "pd_op.group_norm", "x scale? bias?", "epsilon:real=1e-5 groups:int data_format:NCHW|NHWC=NCHW", "y mean variance", infer_group_norm, lower_group_norm)
+OP(AFFINE_CHANNEL, "pd_op.affine_channel", "x scale bias", "data_layout:NCHW|NHWC=NCHW", "out", infer_channel_norm, lower_affine_channel)
+OP(RMS_NORM, "pd_op.rms_norm", "x scale?", "normalized_shape:ints=[] epsilon:real=1e-5", "y invvar", infer_rms_norm, lower_rms_norm)
+OP(FUSED_RMS_NORM, "pd_op.fused_rms_norm_quant", "x bias? residual? norm_weight norm_bias?", "epsilon:real=1e-5 begin_norm_axis:int=1 quant_scale:real=-1 " QUANTISED_OUTPUT, "out residual_out inv_var", infer_residual_norm, lower_residual_norm)
+OP(FUSED_LAYER_NORM, "pd_op.fused_bias_residual_layernorm", "x bias? residual? norm_weight? norm_bias?", "epsilon:real=1e-5 residual_alpha:real=1 begin_norm_axis:int=1 quant_scale:real=-1 " QUANTISED_OUTPUT, "out residual_out mean variance", infer_residual_norm, lower_residual_norm)
+OP(L2_NORMALISE, "pd_op.norm", "x", "axis:int=1 epsilon:real=1e-10 is_test:bool=false", "out norm", infer_l2_normalise, lower_l2_normalise)

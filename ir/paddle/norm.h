@@ -4,15 +4,12 @@
 #include "ir/paddle/axes.h"
 #include "ir/paddle/elementwise.h"
 
-// Paddle's CPU kernels take no exponent below this, so no share of a softmax is 0 and its logarithm is finite.
-enum { LEAST_EXPONENT = -64 };
+// Paddle's CPU kernels take no exponent below LEAST_EXPONENT.
 typedef enum {
     FLOOR_NONE, // for ops that Paddle has on a GPU alone
     FLOOR_PLAIN,
     FLOOR_IN_VECTORS // by Paddle's vector code, where that applies; see floored_exponent
 } Floor;
-// `length` is that of a row that the vector code takes, or null.
-const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length);
 
 // Each gives the element at the point being computed of a tensor of the extents of `x`.
 const Expr *softmax_along(Builder *b, Value *x, int axis, Floor floor);

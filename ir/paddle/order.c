@@ -2,7 +2,7 @@
 #include "ir/paddle/axes.h"
 #include "ir/paddle/indexing.h"
 
-bool infer_kthvalue(Op *op) {
+static bool infer_kthvalue(Op *op) {
     const Value *x = operand(op, 0);
     int axis;
     if (!resolve_axis(op, attr_int(op, "axis"), rank(x), &axis))
@@ -14,7 +14,7 @@ bool infer_kthvalue(Op *op) {
            set_result(op, 0, dtype(x), extents) && set_result(op, 1, DT_I64, extents);
 }
 
-bool infer_topk(Op *op) {
+static bool infer_topk(Op *op) {
     const Value *x = operand(op, 0);
     Shape k;
     int axis;
@@ -28,7 +28,7 @@ bool infer_topk(Op *op) {
            set_result(op, 0, dtype(x), extents) && set_result(op, 1, DT_I64, extents);
 }
 
-bool infer_argsort(Op *op) {
+static bool infer_argsort(Op *op) {
     const Value *x = operand(op, 0);
     int axis;
     return resolve_axis(op, attr_int(op, "axis"), rank(x), &axis) && set_result(op, 0, dtype(x), shape(x)) &&
@@ -62,13 +62,13 @@ static Value *lower_sorted(Builder *b, Op *op, bool descending, int64_t first) {
     return set_picked(b, op, x, axis, extents, index);
 }
 
-Value *lower_kthvalue(Builder *b, Op *op) { return lower_sorted(b, op, false, attr_int(op, "k") - 1); }
+static Value *lower_kthvalue(Builder *b, Op *op) { return lower_sorted(b, op, false, attr_int(op, "k") - 1); }
 
-Value *lower_topk(Builder *b, Op *op) { return lower_sorted(b, op, attr_bool(op, "largest"), 0); }
+static Value *lower_topk(Builder *b, Op *op) { return lower_sorted(b, op, attr_bool(op, "largest"), 0); }
 
-Value *lower_argsort(Builder *b, Op *op) { return lower_sorted(b, op, attr_bool(op, "descending"), 0); }
+static Value *lower_argsort(Builder *b, Op *op) { return lower_sorted(b, op, attr_bool(op, "descending"), 0); }
 
-bool infer_mode(Op *op) {
+static bool infer_mode(Op *op) {
     const Value *x = operand(op, 0);
     int axis;
     if (!resolve_axis(op, attr_int(op, "axis"), rank(x), &axis))
@@ -80,7 +80,7 @@ bool infer_mode(Op *op) {
 
 // In the sorted row, the first place that is furthest into its run of equal elements is the last occurrence of the
 // least of the most frequent.
-Value *lower_mode(Builder *b, Op *op) {
+static Value *lower_mode(Builder *b, Op *op) {
     int axis = axis_in(op, attr_int(op, "axis"), rank(operand(op, 0)));
     Value *x = swap_with_last(b, operand(op, 0), axis);
     Value *order = build_sort(b, build_cast(b, x, dtype_computed(dtype(x))));
@@ -109,7 +109,7 @@ static bool median_axes(Op *op, uint32_t *axes) {
 static const Dim *middle_count(const Op *op) { return constant(op, attr_is(op, "mode", "avg") ? 2 : 1); }
 
 // The second result has the index of the lower middle element, and for a mean that of the upper one too.
-bool infer_median(Op *op) {
+static bool infer_median(Op *op) {
     const Value *x = operand(op, 0);
     uint32_t axes;
     if (!median_axes(op, &axes) || !require_rank(op, 0, 0, MAX_RANK - 2))
@@ -136,7 +136,7 @@ static Value *rows_along(Builder *b, Value *x, uint32_t axes) {
 }
 
 // NaN sorts last. So the numbers come first, and a median that does not skip NaN takes the first element after them.
-Value *lower_median(Builder *b, Op *op) {
+static Value *lower_median(Builder *b, Op *op) {
     uint32_t axes;
     median_axes(op, &axes);
     Value *rows = rows_along(b, build_cast(b, operand(op, 0), dtype_computed(dtype(operand(op, 0)))), axes);
@@ -158,7 +158,7 @@ Value *lower_median(Builder *b, Op *op) {
         lower == upper ? low : expr_select(expr_binary(EXPR_EQ, lower, upper), low, expr_div(sum, expr_like(sum, 2))));
 }
 
-bool infer_searchsorted(Op *op) {
+static bool infer_searchsorted(Op *op) {
     const Value *sorted = operand(op, 0), *values = operand(op, 1);
     return require_rank(op, 0, 1, MAX_RANK - 1) &&
            (rank(sorted) == 1 ||
@@ -168,6 +168,14 @@ bool infer_searchsorted(Op *op) {
            require_countable(op, 0, shape_last(shape(sorted)));
 }
 
-Value *lower_searchsorted(Builder *b, Op *op) {
+static Value *lower_searchsorted(Builder *b, Op *op) {
     return build_search(b, operand(op, 0), operand(op, 1), attr_bool(op, "right"));
 }
+
+OP(TOPK, "pd_op.topk", "x k#", "axis:int=-1 largest:bool=true sorted:bool=true", "out indices", infer_topk, lower_topk)
+OP(ARGSORT, "pd_op.argsort", "x", "axis:int=-1 descending:bool=false stable:bool=false", "out indices", infer_argsort, lower_argsort)
+OP(KTHVALUE, "pd_op.kthvalue", "x", "k:int=1 axis:int=-1 keepdim:bool=false", "out indices", infer_kthvalue, lower_kthvalue)
+OP(MODE, "pd_op.mode", "x", "axis:int=-1 keepdim:bool=false", "out indices", infer_mode, lower_mode)
+OP(SEARCHSORTED, "pd_op.searchsorted", "sorted_sequence values", "out_int32:bool=false right:bool=false", "out", infer_searchsorted, lower_searchsorted)
+OP(MEDIAN, "pd_op.median", "x axis#", "keepdim:bool=true mode:avg|min=avg", "out medians", infer_median, lower_median)
+OP(NANMEDIAN, "pd_op.nanmedian", "x axis#", "keepdim:bool=true mode:avg|min=avg", "out medians", infer_median, lower_median)

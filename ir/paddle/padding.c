@@ -39,7 +39,7 @@ static bool border_of(Op *op, Border *border) {
     return op->kind == OP_PAD ? border_of_every_axis(op, border) : border_of_volume(op, border);
 }
 
-bool infer_pad(Op *op) {
+static bool infer_pad(Op *op) {
     Shape extents = shape(operand(op, 0));
     Border border;
     if (!border_of(op, &border))
@@ -66,7 +66,7 @@ static const Dim *folded_index(const Op *op, const Dim *index, const Dim *size) 
     return dim_min(dim_max(index, dim_times(index, -1)), dim_sub(dim_times(last, 2), index));
 }
 
-Value *lower_pad(Builder *b, Op *op) {
+static Value *lower_pad(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Border border;
     border_of(op, &border);
@@ -84,3 +84,6 @@ Value *lower_pad(Builder *b, Op *op) {
                            : expr_constant(b->module, dtype(x), attr_scalar(attr_find(op, "pad_value"), dtype(x)));
     return map_result(b, op, expr_guard(inside, expr_load(x, at), fill));
 }
+
+OP(PAD, "pd_op.pad", "x pad_value", "paddings:ints", "out", infer_pad, lower_pad)
+OP(PAD3D, "pd_op.pad3d", "x paddings#", "mode:constant|reflect|replicate|circular=constant pad_value:real=0 data_format:NCDHW|NDHWC=NCDHW", "out", infer_pad, lower_pad)

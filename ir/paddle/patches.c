@@ -20,13 +20,13 @@ static Shape as_columns(const Op *op, Shape patches) {
                  shape_count(&op->module->dims, shape_range(patches, 4, 6)));
 }
 
-bool infer_unfold(Op *op) {
+static bool infer_unfold(Op *op) {
     Window window;
     Shape patches;
     return patches_of(op, &window, &patches) && set_result(op, 0, dtype(operand(op, 0)), as_columns(op, patches));
 }
 
-Value *lower_unfold(Builder *b, Op *op) {
+static Value *lower_unfold(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Window window;
     Shape patches;
@@ -42,7 +42,7 @@ Value *lower_unfold(Builder *b, Op *op) {
                      expr_guard(inside, expr_load(x, source), expr_constant(b->module, dtype(x), (Scalar){0})));
 }
 
-bool infer_fold(Op *op) {
+static bool infer_fold(Op *op) {
     Window window;
     Shape patches;
     return patches_of(op, &window, &patches) && require_shape(op, 0, as_columns(op, patches)) &&
@@ -50,7 +50,7 @@ bool infer_fold(Op *op) {
 }
 
 // Each pixel sums the taps that lie on it.
-Value *lower_fold(Builder *b, Op *op) {
+static Value *lower_fold(Builder *b, Op *op) {
     Window window;
     Shape patches;
     if (!patches_of(op, &window, &patches))
@@ -64,3 +64,7 @@ Value *lower_fold(Builder *b, Op *op) {
     const Expr *element = expr_load(build_view(b, operand(op, 0), patches), source);
     return build_reduce(b, EXPR_ADD, shape(result(op, 0)), taps, expr_guard(exists, element, expr_like(element, 0)));
 }
+
+#define PATCHES "strides:ints=[1,1] paddings:ints=[0,0,0,0] dilations:ints=[1,1]"
+OP(UNFOLD, "pd_op.unfold", "x kernel_sizes#", PATCHES, "out", infer_unfold, lower_unfold)
+OP(FOLD, "pd_op.fold", "x kernel_sizes# output_sizes#", PATCHES, "out", infer_fold, lower_fold)

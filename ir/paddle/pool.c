@@ -19,7 +19,7 @@ static bool infer_offsets(Op *op) {
            require_countable(op, 1, shape_count(&op->module->dims, spatial_of(op, shape(operand(op, 0)))));
 }
 
-bool infer_pool(Op *op) {
+static bool infer_pool(Op *op) {
     Window window;
     if (op->kind == OP_LP_POOL2D && attr_real(op, "norm_type") == 0)
         return op_error(op, "attribute 'norm_type' must not be 0");
@@ -80,7 +80,7 @@ static Value *pool(Builder *b, const Op *op, const Pooling *p, ExprKind combiner
                         expr_guard(p->inside, body, expr_like(body, outside)));
 }
 
-Value *lower_pool(Builder *b, Op *op) {
+static Value *lower_pool(Builder *b, Op *op) {
     Pooling p = pooling_of(op);
     if (attr_is(op, "pooling_type", "max"))
         return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
@@ -88,7 +88,7 @@ Value *lower_pool(Builder *b, Op *op) {
     return map_result(b, op, expr_div(sum, expr_cast(expr_dim(b->module, p.divisor), sum->dtype)));
 }
 
-Value *lower_lp_pool(Builder *b, Op *op) {
+static Value *lower_lp_pool(Builder *b, Op *op) {
     Pooling p = pooling_of(op);
     double norm = f32_attr(op, "norm_type");
     if (norm == INFINITY)
@@ -112,10 +112,10 @@ static Value *max_with_index(Builder *b, Op *op, Pooling p) {
     return greatest;
 }
 
-Value *lower_max_pool_with_index(Builder *b, Op *op) { return max_with_index(b, op, pooling_of(op)); }
+static Value *lower_max_pool_with_index(Builder *b, Op *op) { return max_with_index(b, op, pooling_of(op)); }
 
 // A `random_u` of 0 asks for new windows on each run, as in training.
-bool infer_fractional_pool(Op *op) {
+static bool infer_fractional_pool(Op *op) {
     int count = spatial_count(op);
     if (!(f32_attr(op, "random_u") > 0 && f32_attr(op, "random_u") < 1))
         return op_error(op, "attribute 'random_u' is %g, but must lie between 0 and 1", attr_real(op, "random_u"));
@@ -148,7 +148,7 @@ static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *o
     return expr_sub(expr_cast(expr_mul(expr_add(as_f32(op, index), phase), stride), DT_I64), origin);
 }
 
-Value *lower_fractional_pool(Builder *b, Op *op) {
+static Value *lower_fractional_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op), sizes = attr_shape(op, "kernel_size");
     Position source = position_of(b->module, at), in_channel = {0};
@@ -171,7 +171,7 @@ Value *lower_fractional_pool(Builder *b, Op *op) {
 }
 
 // The indices say where each element goes, so the window's attributes are not needed.
-bool infer_unpool(Op *op) {
+static bool infer_unpool(Op *op) {
     const Value *x = operand(op, 0);
     Shape sizes;
     return require_image(op) && require_indices(op, 1) && require_shape(op, 1, shape(x)) &&
@@ -179,7 +179,7 @@ bool infer_unpool(Op *op) {
            set_image(op, extent(x, 1), sizes);
 }
 
-Value *lower_unpool(Builder *b, Op *op) {
+static Value *lower_unpool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape extents = shape(result(op, 0)), space = shape_join(spatial_of(op, shape(x)), shape_range(extents, 0, 2));
     int count = spatial_count(op);
@@ -191,3 +191,17 @@ Value *lower_unpool(Builder *b, Op *op) {
                          offset_within(b->module, SHAPE(extents.dims[0], extents.dims[1], plane), target),
                          expr_load(x, at));
 }
+
+#define PLANE "strides:ints=[1,1] paddings:ints=[0,0] "
+#define VOLUME "strides:ints=[1,1,1] paddings:ints=[0,0,0] "
+#define SPANS "ceil_mode:bool=false global_pooling:bool=false adaptive:bool=false"
+#define POOL SPANS " exclusive:bool=true padding_algorithm:EXPLICIT|SAME|VALID=EXPLICIT "
+OP(POOL2D, "pd_op.pool2d", "x kernel_size#", PLANE POOL "pooling_type:max|avg data_format:NCHW|NHWC|AnyLayout=NCHW", "out", infer_pool, lower_pool)
+OP(POOL3D, "pd_op.pool3d", "x kernel_size#", VOLUME POOL "pooling_type:max|avg data_format:NCDHW|NDHWC|NCHW|NHWC|AnyLayout=NCDHW", "out", infer_pool, lower_pool)
+OP(LP_POOL2D, "pd_op.lp_pool2d", "x kernel_size#", PLANE POOL "norm_type:real pooling_type:lp=lp data_format:NCHW|NHWC=NCHW", "out", infer_pool, lower_lp_pool)
+OP(MAX_POOL2D_WITH_INDEX, "pd_op.max_pool2d_with_index", "x kernel_size#", PLANE SPANS, "out mask", infer_pool, lower_max_pool_with_index)
+OP(MAX_POOL3D_WITH_INDEX, "pd_op.max_pool3d_with_index", "x kernel_size#", VOLUME SPANS, "out mask", infer_pool, lower_max_pool_with_index)
+OP(FRACTIONAL_MAX_POOL2D, "pd_op.fractional_max_pool2d", "x", "output_size:ints kernel_size:ints=[0,0] random_u:real return_mask:bool=true", "out mask", infer_fractional_pool, lower_fractional_pool)
+OP(FRACTIONAL_MAX_POOL3D, "pd_op.fractional_max_pool3d", "x", "output_size:ints kernel_size:ints=[0,0,0] random_u:real return_mask:bool=true", "out mask", infer_fractional_pool, lower_fractional_pool)
+OP(UNPOOL, "pd_op.unpool", "x indices output_size#", "ksize:ints=[] strides:ints=[] padding:ints=[] data_format:NCHW=NCHW", "out", infer_unpool, lower_unpool)
+OP(UNPOOL3D, "pd_op.unpool3d", "x indices output_size#", "ksize:ints=[] strides:ints=[] paddings:ints=[] data_format:NCDHW=NCDHW", "out", infer_unpool, lower_unpool)

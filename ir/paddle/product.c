@@ -31,7 +31,7 @@ static bool infer_product(Op *op, int first) {
 
 // Paddle does not broadcast the batch that it declares. It takes that of the operand of higher rank, or else the
 // greater of each two extents, where an open one counts as -1.
-bool infer_matmul(Op *op) {
+static bool infer_matmul(Op *op) {
     if (!infer_product(op, 0))
         return false;
     const Value *x = operand(op, 0), *y = operand(op, 1), *higher = rank(x) > rank(y) ? x : y;
@@ -40,7 +40,7 @@ bool infer_matmul(Op *op) {
     const Type *declared = result(op, 0)->declared;
     for (int i = 0; declared && x_axes && y_axes && i < batch_of(higher).rank && i < declared->shape.rank; i++) {
         bool is_passed_over = x_axes != y_axes ? dim_is(extent(higher, i), 1) : dim_is(extent(result(op, 0), i), 0);
-        op->doubted_axes |= (uint32_t)(dim_is(declared->shape.dims[i], 1) && (is_open || is_passed_over)) << i;
+        misdeclared(op)->axes |= (uint32_t)(dim_is(declared->shape.dims[i], 1) && (is_open || is_passed_over)) << i;
     }
     return true;
 }
@@ -65,7 +65,7 @@ Value *multiply_matrices(Builder *b, Value *x, bool transpose_x, Value *y, bool 
     return build_matmul(b, left, as_matrices(b, y, 1, transpose_y, rank(y) > 2 ? batch : (Shape){0}));
 }
 
-Value *lower_matmul(Builder *b, Op *op) {
+static Value *lower_matmul(Builder *b, Op *op) {
     return multiply_matrices(b, operand(op, 0), is_transposed(op, 0), operand(op, 1), is_transposed(op, 1));
 }
 
@@ -76,11 +76,11 @@ static bool infer_product_of_ranks(Op *op, int first, int x_rank, int y_rank) {
            infer_product(op, first);
 }
 
-bool infer_bmm(Op *op) { return infer_product_of_ranks(op, 0, 3, 3); }
+static bool infer_bmm(Op *op) { return infer_product_of_ranks(op, 0, 3, 3); }
 
-bool infer_mv(Op *op) { return infer_product_of_ranks(op, 0, 2, 1); }
+static bool infer_mv(Op *op) { return infer_product_of_ranks(op, 0, 2, 1); }
 
-bool infer_addmm(Op *op) {
+static bool infer_addmm(Op *op) {
     int matrix_rank = op->kind == OP_BADDBMM ? 3 : 2;
     return require_real(op, 0) && require_same_dtype(op, operand(op, 0), operand(op, 1)) &&
            infer_product_of_ranks(op, 1, matrix_rank, matrix_rank) &&
@@ -88,25 +88,25 @@ bool infer_addmm(Op *op) {
 }
 
 // As in BLAS, a beta of 0 leaves the input unread, so that its NaNs do not spread.
-Value *lower_addmm(Builder *b, Op *op) {
+static Value *lower_addmm(Builder *b, Op *op) {
     Value *product = multiply_matrices(b, operand(op, 1), false, operand(op, 2), false);
     const Expr *scaled = times(load_element(product), f32_attr(op, "alpha"));
     double beta = f32_attr(op, "beta");
     return map_result(b, op, beta == 0 ? scaled : expr_add(scaled, times(arg(op, 0), beta)));
 }
 
-bool infer_linear(Op *op) {
+static bool infer_linear(Op *op) {
     return require_real(op, 0) && require_rank(op, 1, 2, 2) && infer_product(op, 0) &&
            require_same_dtype(op, operand(op, 0), operand(op, 2)) &&
            require_broadcasts_to(op, operand(op, 2), shape(result(op, 0)), "'bias'");
 }
 
-Value *lower_linear(Builder *b, Op *op) {
+static Value *lower_linear(Builder *b, Op *op) {
     return map_result(b, op,
                       expr_add(load_element(build_reshape(b, lower_matmul(b, op), shape(result(op, 0)))), arg(op, 2)));
 }
 
-bool infer_bilinear(Op *op) {
+static bool infer_bilinear(Op *op) {
     const Value *x = operand(op, 0), *weight = operand(op, 2);
     return require_real(op, 0) && require_rank(op, 0, 2, 2) && require_rank(op, 2, 3, 3) &&
            require_same_dtype(op, x, operand(op, 1)) && require_same_dtype(op, x, weight) &&
@@ -116,7 +116,7 @@ bool infer_bilinear(Op *op) {
            set_result(op, 0, dtype(x), SHAPE(extent(x, 0), extent(weight, 0)));
 }
 
-Value *lower_bilinear(Builder *b, Op *op) {
+static Value *lower_bilinear(Builder *b, Op *op) {
     Value *halfway = multiply_matrices(b, operand(op, 0), false, operand(op, 2), false);
     Shape at = result_indices(op), space = SHAPE(extent(halfway, 2));
     const Dim *k = dim_index(2, space.dims[0]);
@@ -126,20 +126,20 @@ Value *lower_bilinear(Builder *b, Op *op) {
     return map_result(b, op, apply_vector(EXPR_ADD, load_element(sums), operand(op, 3), at.dims[1]));
 }
 
-bool infer_dot(Op *op) {
+static bool infer_dot(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     return require_rank(op, 0, 1, 2) && require_same_dtype(op, x, y) &&
            require_dtype(op, 0, dtype(x) != DT_BOOL, "numbers") && require_shape(op, 1, shape(x)) &&
            set_result(op, 0, dtype(x), shape_range(shape(x), 0, rank(x) - 1));
 }
 
-Value *lower_dot(Builder *b, Op *op) {
+static Value *lower_dot(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return build_reduce_axes(b, EXPR_ADD, shape(x), 1U << (rank(x) - 1),
                              expr_mul(load_element(x), expr_load(operand(op, 1), shape_indices(shape(x), 0))));
 }
 
-bool infer_kron(Op *op) {
+static bool infer_kron(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     Shape extents = shape(rank(x) > rank(y) ? x : y);
     for (int back = 1; back <= rank(x) && back <= rank(y); back++)
@@ -147,7 +147,7 @@ bool infer_kron(Op *op) {
     return require_same_dtype(op, x, y) && set_result(op, 0, dtype(x), extents);
 }
 
-Value *lower_kron(Builder *b, Op *op) {
+static Value *lower_kron(Builder *b, Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
     Shape block = result_indices(op), within = shape(y);
     for (int i = 0, axis = block.rank - rank(y); i < rank(y); i++, axis++) {
@@ -172,7 +172,7 @@ static bool cross_axes(Op *op, uint32_t *axes) {
     return *axes || op_error(op, "no axis has the extent 3");
 }
 
-bool infer_cross(Op *op) {
+static bool infer_cross(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     uint32_t axes;
     if (!require_rank(op, 0, 1, MAX_RANK - 1) || !require_same_dtype(op, x, y) || !require_shape(op, 1, shape(x)) ||
@@ -193,7 +193,7 @@ static const Expr *cross_along(const Op *op, int axis) {
     return expr_sub(expr_mul(expr_load(x, next), expr_load(y, last)), expr_mul(expr_load(x, last), expr_load(y, next)));
 }
 
-Value *lower_cross(Builder *b, Op *op) {
+static Value *lower_cross(Builder *b, Op *op) {
     uint32_t axes;
     if (!cross_axes(op, &axes))
         return NULL;
@@ -206,3 +206,14 @@ Value *lower_cross(Builder *b, Op *op) {
     }
     return map_result(b, op, product);
 }
+
+OP(MATMUL, "pd_op.matmul", "x y", "transpose_x:bool=false transpose_y:bool=false", "out", infer_matmul, lower_matmul)
+OP(BMM, "pd_op.bmm", "x y", "", "out", infer_bmm, lower_matmul)
+OP(MV, "pd_op.mv", "x vec", "", "out", infer_mv, lower_matmul)
+OP(ADDMM, "pd_op.addmm", "input x y", "beta:real=1 alpha:real=1", "out", infer_addmm, lower_addmm)
+OP(BADDBMM, "pd_op.baddbmm", "input x y", "beta:real=1 alpha:real=1", "out", infer_addmm, lower_addmm)
+OP(DOT, "pd_op.dot", "x y", "", "out", infer_dot, lower_dot)
+OP(KRON, "pd_op.kron", "x y", "", "out", infer_kron, lower_kron)
+OP(CROSS, "pd_op.cross", "x y", "axis:int=9", "out", infer_cross, lower_cross)
+OP(LINEAR, "pd_op.linear_v2", "input weight bias", "transpose_weight:bool=false", "out", infer_linear, lower_linear)
+OP(BILINEAR, "pd_op.bilinear", "x y weight bias?", "", "out", infer_bilinear, lower_bilinear)

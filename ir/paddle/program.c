@@ -3,22 +3,11 @@
 #include "ir/paddle/family.h"
 #include "ir/print.h"
 
-bool infer_nothing(Op *op) { return op != NULL; }
-
-// Marks the ops that stay as they are.
-Value *lower_nothing(Builder *b, Op *op) {
-    (void)b;
-    return result(op, 0);
-}
-
-bool infer_identity(Op *op) {
+static bool infer_identity(Op *op) {
     return set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0))) && copy_contents(op);
 }
 
-Value *lower_identity(Builder *b, Op *op) {
-    (void)b;
-    return operand(op, 0);
-}
+static Value *lower_identity(Builder *b, Op *op) { return operand(op, 0); }
 
 static bool require_plain_tensor(Op *op, const Type *type, int64_t lowest) {
     bool ok = type->kind == TYPE_TENSOR && type->dtype;
@@ -39,7 +28,7 @@ bool declared_input_type(Op *op, Type *type) {
     return (declared || shape_attribute(op, -1, &type->shape)) && require_plain_tensor(op, type, -1);
 }
 
-bool infer_input(Op *op) {
+static bool infer_input(Op *op) {
     Value *value = result(op, 0);
     if (!declared_input_type(op, &value->type))
         return false;
@@ -52,20 +41,13 @@ bool infer_input(Op *op) {
     return true;
 }
 
-Value *lower_input(Builder *b, Op *op) {
+static Value *lower_input(Builder *b, Op *op) {
     Op *input = build_op(b, OP_CORE_INPUT);
     attr_set(input, *attr_find(op, "name"));
     return op_add_result(input, result(op, 0)->type);
 }
 
-static bool is_state(const Value *parameter) {
-    FOR_EACH (user, parameter->users)
-        if (is_store(*user) && operand(*user, 1) == parameter)
-            return true;
-    return false;
-}
-
-bool infer_parameter(Op *op) {
+static bool infer_parameter(Op *op) {
     Value *value = result(op, 0);
     if (!op->weights) {
         if (!value->declared)
@@ -79,7 +61,7 @@ bool infer_parameter(Op *op) {
     return true;
 }
 
-Value *lower_parameter(Builder *b, Op *op) {
+static Value *lower_parameter(Builder *b, Op *op) {
     if (!result(op, 0)->users.count) // such as the dropout state of an rnn, which no file holds
         return result(op, 0);
     if (!op->weights) {
@@ -94,7 +76,7 @@ Value *lower_parameter(Builder *b, Op *op) {
     return op_add_result(state, weights->type);
 }
 
-bool infer_store(Op *op) {
+static bool infer_store(Op *op) {
     const Value *x = operand(op, 0), *parameter = operand(op, 1);
     const char *fault =
         arena_printf(&op->module->arena, "parameter '%s' is %s, and must stay so to be kept between runs",
@@ -109,7 +91,7 @@ bool infer_store(Op *op) {
     return true;
 }
 
-Value *lower_store(Builder *b, Op *op) {
+static Value *lower_store(Builder *b, Op *op) {
     Value *x = build_view(b, operand(op, 0), shape(operand(op, 1)));
     Op *store = build_op(b, OP_CORE_STORE);
     op_add_operand(store, x);
@@ -117,10 +99,26 @@ Value *lower_store(Builder *b, Op *op) {
     return x;
 }
 
-bool infer_combine(Op *op) {
+static bool infer_combine(Op *op) {
     Type list = {.kind = TYPE_LIST};
     FOR_EACH (item, op->operands)
         PUSH(&op->module->arena, list.items, &(*item)->type);
     result(op, 0)->type = list;
     return true;
 }
+
+OP(DATA, "pd_op.data", "", "name:string shape:ints=[] dtype:string=float32", "out", infer_input, lower_input, IS_INPUT)
+OP(FEED, "pd_op.feed", "", "name:string col:int=0", "out", infer_input, lower_input, IS_INPUT)
+OP(PARAMETER, "builtin.parameter", "", "parameter_name:string", "out", infer_parameter, lower_parameter, IS_PARAMETER)
+OP(SET_PARAMETER, "builtin.set_parameter", "x parameter?", "parameter_name:string", "", infer_store, lower_store, IS_STORE)
+OP(FETCH, "pd_op.fetch", "x", "name:string col:int=-1", "out", infer_identity, lower_identity, IS_OUTPUT)
+OP(SHADOW_OUTPUT, "builtin.shadow_output", "x", "output_name:string", "", NULL, NULL, IS_OUTPUT)
+OP(COMBINE, "builtin.combine", "...", "", "out", infer_combine, NULL, IS_LIST)
+OP(ASSIGN, "pd_op.assign", "x", "", "out", infer_identity, lower_identity)
+OP(MEMCPY, "pd_op.memcpy", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
+OP(MEMCPY_D2H, "pd_op.memcpy_d2h", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
+OP(MEMCPY_H2D, "pd_op.memcpy_h2d", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
+OP(SHADOW_FEED, "pd_op.shadow_feed", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
+OP(ASSIGN_OUT, "pd_op.assign_out", "x output", "", "out=output", infer_identity, lower_identity)
+OP(SHARE_DATA, "pd_op.share_data", "x", "", "out", infer_identity, lower_identity)
+OP(PRINT, "pd_op.print", "in", "first_n:int=-1 message:string= summarize:int=-1 print_tensor_name:bool=true print_tensor_type:bool=true print_tensor_shape:bool=true print_tensor_layout:bool=true print_tensor_lod:bool=true print_phase:string=BOTH is_forward:bool=true", "out", infer_identity, lower_identity)

@@ -33,7 +33,7 @@ static bool require_settled_range(Op *op, int64_t axis) {
 }
 
 // A negative `quant_axis` means one scale for the whole tensor. Paddle's grid is symmetric: it ignores the zero point.
-bool infer_quantize_linear(Op *op) {
+static bool infer_quantize_linear(Op *op) {
     const Value *x = operand(op, 0), *scale = operand(op, 1);
     int64_t axis = attr_int(op, "quant_axis");
     if (!require_settled_range(op, axis))
@@ -79,13 +79,13 @@ static const Expr *dequantise(const Expr *steps, const Expr *scale, int64_t qmax
     return expr_div(expr_mul(expr_cast(steps, scale->dtype), scale), expr_like(scale, (double)qmax));
 }
 
-Value *lower_quantize_linear(Builder *b, Op *op) {
+static Value *lower_quantize_linear(Builder *b, Op *op) {
     if (attr_bool(op, "only_observer"))
         return operand(op, 0);
     return map_result(b, op, quantise(arg(op, 0), load_scale(op), attr_int(op, "qmax"), attr_int(op, "round_type")));
 }
 
-Value *lower_dequantize_linear(Builder *b, Op *op) {
+static Value *lower_dequantize_linear(Builder *b, Op *op) {
     if (attr_bool(op, "only_observer"))
         return operand(op, 0);
     return map_result(b, op, dequantise(arg(op, 0), load_scale(op), attr_int(op, "qmax")));
@@ -95,7 +95,7 @@ static int64_t channel_axis(const Op *op) { return attr_find(op, "quant_axis") ?
 
 // Quantisation-aware training leaves these, which round to the grid and scale back. The scale is the operand after x,
 // or else the greatest magnitude of the tensor or of each channel.
-bool infer_fake_quantize(Op *op) {
+static bool infer_fake_quantize(Op *op) {
     const Value *x = operand(op, 0);
     int64_t axis = channel_axis(op);
     if (attr_int(op, "bit_length") < 2 || attr_int(op, "bit_length") > 32)
@@ -105,7 +105,7 @@ bool infer_fake_quantize(Op *op) {
            (operand(op, 1) || set_result(op, 1, dtype(x), SHAPE(axis < 0 ? constant(op, 1) : extent(x, (int)axis))));
 }
 
-Value *lower_fake_quantize(Builder *b, Op *op) {
+static Value *lower_fake_quantize(Builder *b, Op *op) {
     Value *x = operand(op, 0), *scales = operand(op, 1);
     if (!scales) {
         int64_t axis = channel_axis(op);
@@ -119,3 +119,12 @@ Value *lower_fake_quantize(Builder *b, Op *op) {
     return map_result(b, op,
                       dequantise(quantise(load_element(x), scale, qmax, attr_int(op, "round_type")), scale, qmax));
 }
+
+#define QUANTISATION                                                                                                   \
+    "quant_axis:int=0 bit_length:int=8 qmin:int=-128 qmax:int=127 round_type:int=0 is_test:bool=true "                 \
+    "only_observer:bool=false"
+OP(QUANTIZE_LINEAR, "pd_op.quantize_linear", "x scale zero_point? in_accum? in_state?", QUANTISATION, "y out_state out_accum out_scale", infer_quantize_linear, lower_quantize_linear)
+OP(DEQUANTIZE_LINEAR, "pd_op.dequantize_linear", "x scale zero_point? in_accum? in_state?", QUANTISATION, "y out_state out_accum out_scale", infer_quantize_linear, lower_dequantize_linear)
+OP(FAKE_QUANTIZE, "pd_op.fake_quantize_dequantize_abs_max", "x", "bit_length:int=8 round_type:int=1", "out out_scale", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_QUANTIZE_CHANNELS, "pd_op.fake_channel_wise_quantize_dequantize_abs_max", "x", "bit_length:int=8 round_type:int=1 quant_axis:int=0", "out out_scale", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_QUANTIZE_AVERAGED, "pd_op.fake_quantize_dequantize_moving_average_abs_max", "x in_scale in_accum? in_state?", "moving_rate:real=0.9 bit_length:int=8 is_test:bool=false round_type:int=1", "out out_scale out_state out_accum", infer_fake_quantize, lower_fake_quantize)

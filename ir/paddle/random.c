@@ -44,16 +44,16 @@ static const Expr *result_fraction(Builder *b, const Op *op, const Expr *key, DT
     return random_fraction(key, counter_over(b, shape(result(op, 0))), dtype);
 }
 
-bool infer_random_reals(Op *op) {
+static bool infer_random_reals(Op *op) {
     return infer_empty(op) && (dtype_is_float(dtype(result(op, 0))) ||
                                op_error(op, "attribute 'dtype' is %s, but must be a float", attr_text(op, "dtype")));
 }
 
-bool infer_uniform(Op *op) {
+static bool infer_uniform(Op *op) {
     return require_one_element(op, 1) && require_one_element(op, 2) && infer_random_reals(op);
 }
 
-Value *lower_uniform(Builder *b, Op *op) {
+static Value *lower_uniform(Builder *b, Op *op) {
     const Expr *fraction = result_fraction(b, op, key_of(b, op), dtype(result(op, 0)));
     const Expr *low = expr_cast(load_scalar(operand(op, 1)), fraction->dtype),
                *high = expr_cast(load_scalar(operand(op, 2)), fraction->dtype);
@@ -65,7 +65,7 @@ static const Expr *random_exponential(const Expr *key, const Dim *counter, DType
 }
 
 // The Box-Muller transform.
-Value *lower_gaussian(Builder *b, Op *op) {
+static Value *lower_gaussian(Builder *b, Op *op) {
     DType computed = dtype_computed(dtype(result(op, 0)));
     const Expr *key = key_of(b, op);
     const Dim *first = dim_times(counter_over(b, shape(result(op, 0))), 2);
@@ -75,35 +75,35 @@ Value *lower_gaussian(Builder *b, Op *op) {
     return map_result(b, op, plus(times(normal, f32_attr(op, "std")), f32_attr(op, "mean")));
 }
 
-bool infer_randint(Op *op) {
+static bool infer_randint(Op *op) {
     int64_t span;
     if (__builtin_sub_overflow(attr_int(op, "high"), attr_int(op, "low"), &span) || span < 1)
         return op_error(op, "'high' must be above 'low', by less than 2^63");
     return infer_empty(op);
 }
 
-Value *lower_randint(Builder *b, Op *op) {
+static Value *lower_randint(Builder *b, Op *op) {
     const Expr *span = bits(b->module, (uint64_t)(attr_int(op, "high") - attr_int(op, "low")));
     const Expr *drawn = top_bits(random_bits(drawn_key(b), counter_over(b, shape(result(op, 0)))), 63);
     const Expr *rest = expr_sub(drawn, expr_mul(expr_div(drawn, span), span));
     return map_result(b, op, expr_add(rest, bits(b->module, (uint64_t)attr_int(op, "low"))));
 }
 
-bool infer_randperm(Op *op) {
+static bool infer_randperm(Op *op) {
     Shape extents = SHAPE(constant(op, attr_int(op, "n")));
     return require_extents(op, extents) && set_result_of_given_dtype(op, extents);
 }
 
-Value *lower_randperm(Builder *b, Op *op) {
+static Value *lower_randperm(Builder *b, Op *op) {
     return build_sort(b, build_map(b, shape(result(op, 0)), random_bits(drawn_key(b), result_indices(op).dims[0])));
 }
 
-Value *lower_bernoulli(Builder *b, Op *op) {
+static Value *lower_bernoulli(Builder *b, Op *op) {
     const Expr *p = checked_probability(op, expr_widen(arg(op, 0)));
     return map_result(b, op, expr_binary(EXPR_LT, result_fraction(b, op, drawn_key(b), p->dtype), p));
 }
 
-bool infer_multinomial(Op *op) {
+static bool infer_multinomial(Op *op) {
     const Value *x = operand(op, 0);
     Shape samples;
     return require_real(op, 0) && require_rank(op, 0, 1, 2) && require_one_element(op, 1) &&
@@ -134,7 +134,7 @@ static Value *sample_distinct(Builder *b, const Op *op, Value *weights) {
                                    failure(op, "a row has fewer positive weights than there are samples")));
 }
 
-Value *lower_multinomial(Builder *b, Op *op) {
+static Value *lower_multinomial(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Expr *weight = expr_cast(load_element(x), DT_F64);
     const Expr *valid = expr_and(expr_binary(EXPR_LE, expr_like(weight, 0), weight), below(weight, INFINITY));
@@ -144,13 +144,13 @@ Value *lower_multinomial(Builder *b, Op *op) {
     return (is_independent ? sample_independently : sample_distinct)(b, op, weights);
 }
 
-bool infer_gumbel_softmax(Op *op) {
+static bool infer_gumbel_softmax(Op *op) {
     return (attr_real(op, "temperature") > 0 || op_error(op, "attribute 'temperature' must be positive")) &&
            infer_softmax(op);
 }
 
 // The hard form marks the first of a row's greatest.
-Value *lower_gumbel_softmax(Builder *b, Op *op) {
+static Value *lower_gumbel_softmax(Builder *b, Op *op) {
     Shape extents = shape(result(op, 0));
     int axis = axis_in(op, attr_int(op, "axis"), extents.rank);
     const Expr *x = expr_widen(arg(op, 0)),
@@ -198,12 +198,12 @@ const Expr *apply_dropout(Builder *b, Shape extents, const Expr *element, Dropou
                        expr_like(element, 0));
 }
 
-bool infer_dropout(Op *op) {
+static bool infer_dropout(Op *op) {
     return (!operand(op, 1) || require_one_element(op, 1)) && require_one_element(op, 2) && infer_real_function(op) &&
            (attr_bool(op, "is_test") || set_result(op, 1, DT_U8, shape(operand(op, 0))));
 }
 
-Value *lower_dropout(Builder *b, Op *op) {
+static Value *lower_dropout(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Dropout dropout = {load_scalar(operand(op, 2)), attr_bool(op, "is_test"), attr_is(op, "mode", "upscale_in_train"),
                        dropout_seed(op, operand(op, 1), "fix_seed", "seed")};
@@ -218,10 +218,20 @@ Value *lower_dropout(Builder *b, Op *op) {
 }
 
 // In inference the slope is the middle of its range.
-Value *lower_rrelu(Builder *b, Op *op) {
+static Value *lower_rrelu(Builder *b, Op *op) {
     const Expr *x = expr_widen(arg(op, 0));
     const Expr *fraction =
         attr_bool(op, "is_test") ? expr_like(x, 0.5) : result_fraction(b, op, drawn_key(b), x->dtype);
     const Expr *slope = plus(times(fraction, f32_attr(op, "upper") - f32_attr(op, "lower")), f32_attr(op, "lower"));
     return map_result(b, op, expr_select(below(x, 0), expr_mul(x, slope), x));
 }
+
+OP(DROPOUT, "pd_op.dropout", "x seed_tensor? p", "is_test:bool=false mode:" DROPOUT_MODE " seed:int=0 fix_seed:bool=false", "out mask", infer_dropout, lower_dropout)
+OP(UNIFORM, "pd_op.uniform", "shape# min max", "dtype:dtype=float32 seed:int=0", "out", infer_uniform, lower_uniform)
+OP(GAUSSIAN, "pd_op.gaussian", "shape#", "mean:real=0 std:real=1 seed:int=0 dtype:dtype=float32", "out", infer_random_reals, lower_gaussian)
+OP(RANDINT, "pd_op.randint", "shape#", "low:int=0 high:int dtype:dtype=int64", "out", infer_randint, lower_randint)
+OP(RANDPERM, "pd_op.randperm", "", "n:int dtype:dtype=int64", "out", infer_randperm, lower_randperm)
+OP(BERNOULLI, "pd_op.bernoulli", "x", "", "out", infer_real_function, lower_bernoulli)
+OP(MULTINOMIAL, "pd_op.multinomial", "x num_samples#", "replacement:bool=false", "out", infer_multinomial, lower_multinomial)
+OP(RRELU, "pd_op.rrelu", "x", "lower:real=0.125 upper:real=0.3333333333333333 is_test:bool=false", "out noise", infer_real_function, lower_rrelu)
+OP(GUMBEL_SOFTMAX, "pd_op.gumbel_softmax", "x", "temperature:real=1 hard:bool=false axis:int=-1", "out", infer_gumbel_softmax, lower_gumbel_softmax)

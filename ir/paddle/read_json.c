@@ -1,6 +1,8 @@
 // Paddle 3's saved programs. The format versions differ only in the width of numbers and in attributes that have
 // defaults, and op_conform evens those out.
-#include "ir/paddle/reader.h"
+#include "ir/limits.h"
+#include "ir/paddle/paddle.h"
+#include "ir/report.h"
 #include "ir/rewriter.h"
 #include "ir/signature.h"
 
@@ -192,7 +194,7 @@ static bool read_op(Reader *r, Block *block, const json_t *json) {
     if (!tag)
         return malformed(r, "the op has no name");
     Op *op = build_op(&(Builder){r->module, block, NULL, r->location}, OP_UNKNOWN);
-    op_identify(op, op_name(r, tag));
+    r->module->dialect->identify(op, op_name(r, tag));
     r->location = op->location;
     bool ok = text_equal(tag, "p")
                   ? read_parameter_attrs(r, op, json)

@@ -1,25 +1,17 @@
 // Weights. A .pdiparams file is a run of unnamed tensors, in the order of the parameters' sorted names.
+#include "ir/limits.h"
+#include "ir/paddle/paddle.h"
 #include "ir/print.h"
-#include "ir/paddle/reader.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char *parameter_name(const Op *op) { return attr_text(op, "parameter_name"); }
-
-static bool collect_parameter(Op *op, void *parameters) {
-    if (op->kind == OP_PARAMETER)
-        PUSH(&op->module->arena, *(Ops *)parameters, op);
-    return true;
-}
 
 static int compare_parameters(const void *a, const void *b) {
     return strcmp(parameter_name(*(Op *const *)a), parameter_name(*(Op *const *)b));
 }
 
 Ops module_parameters(Module *module) {
-    Ops parameters = {0};
-    walk_ops(module->body, collect_parameter, &parameters);
+    Ops parameters = list_ops(&module->arena, module->body, IS_PARAMETER);
     if (parameters.count)
         qsort(parameters.items, (size_t)parameters.count, sizeof(Op *), compare_parameters);
     return parameters;
@@ -87,6 +79,12 @@ static bool take_extent(Module *module, Cursor *cursor, Type *type) {
     return true;
 }
 
+static DType dtype_from_code(uint64_t code) {
+    static const DType dtypes[] = {DT_BOOL, DT_I16, DT_I32,       DT_I64, DT_F16,
+                                   DT_F32,  DT_F64, [20] = DT_U8, DT_I8,  DT_BF16};
+    return code < COUNT(dtypes) ? dtypes[code] : DT_NONE;
+}
+
 // The protobuf message TensorDesc.
 static bool parse_description(Module *module, Cursor message, Type *type) {
     enum { DTYPE_TAG = 0x08, EXTENT_TAG = 0x10, PACKED_EXTENTS_TAG = 0x12 };
@@ -94,7 +92,7 @@ static bool parse_description(Module *module, Cursor message, Type *type) {
     while (ok && message.left && !message.short_of_bytes) {
         uint64_t tag = take_varint(&message);
         if (tag == DTYPE_TAG) {
-            type->dtype = dtype_from_paddle_code(take_varint(&message));
+            type->dtype = dtype_from_code(take_varint(&message));
         } else if (tag == PACKED_EXTENTS_TAG) {
             for (Cursor packed = take(&message, take_varint(&message)); ok && packed.left;)
                 ok = take_extent(module, &packed, type);
@@ -128,7 +126,8 @@ static bool is_stored(const Op *parameter) {
     return !flags || flags->kind != ATTR_LIST || !flags->list.count || flags->list.items[0].integer;
 }
 
-static bool bind_all(Module *module, const char *path, Cursor cursor) {
+bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size) {
+    Cursor cursor = {bytes, size, false};
     if (cursor.left && cursor.next[0] == 0x80)
         return error_in_file(module, path, "it is a Python pickle (.pdparams); irc needs the .pdiparams of an export");
     Ops parameters = module_parameters(module);
@@ -151,12 +150,4 @@ static bool bind_all(Module *module, const char *path, Cursor cursor) {
            error_in_file(module, path,
                          "%zu bytes are left after the last parameter; are these another model's weights?",
                          cursor.left);
-}
-
-bool read_pdiparams(Module *module, const char *path) {
-    size_t size;
-    char *bytes = read_file(module, path, MAX_WEIGHTS_BYTES, &size);
-    bool ok = bytes && bind_all(module, path, (Cursor){(const uint8_t *)bytes, size, false});
-    free(bytes);
-    return ok;
 }

@@ -61,7 +61,7 @@ static bool require_lists(Op *op, const Net *net) {
     return true;
 }
 
-bool infer_rnn(Op *op) {
+static bool infer_rnn(Op *op) {
     static const char *const sizes[] = {"input_size", "hidden_size", "num_layers"};
     for (int i = 0; i < COUNT(sizes); i++)
         if (attr_int(op, sizes[i]) < 1 || attr_int(op, sizes[i]) > 1 << 24)
@@ -200,7 +200,7 @@ static Value *drop_between_layers(Builder *b, const Op *op, int pass, Value *x) 
     return dropped == load_element(x) ? x : build_map(b, shape(x), dropped);
 }
 
-Value *lower_rnn(Builder *b, Op *op) {
+static Value *lower_rnn(Builder *b, Op *op) {
     Net net = net_of(op);
     net.lengths = operand(op, LENGTHS) ? checked_lengths(b, &net) : NULL;
     Op **passes = NEW(&b->module->arena, Op *, net.passes);
@@ -215,3 +215,7 @@ Value *lower_rnn(Builder *b, Op *op) {
         set_lowered_item(result(op, FINAL_STATES), i, final_state(b, &net, i, passes));
     return x;
 }
+
+OP(RNN, "pd_op.rnn", "x pre_state[] weight_list[] sequence_length? dropout_state_in?",
+   "dropout_prob:real=0 is_bidirec:bool=false input_size:int=10 hidden_size:int=100 num_layers:int=1 mode:" CELL "=RNN_TANH seed:int=0 is_test:bool=false",
+   "out dropout_state_out state reserve", infer_rnn, lower_rnn)

@@ -29,18 +29,18 @@ static bool infer_reduction(Op *op, DType element, const char *keep, bool needs_
 
 static DType dtype_of_sum(const Value *x) { return dtype(x) == DT_BOOL || dtype(x) == DT_I32 ? DT_I64 : dtype(x); }
 
-bool infer_sum(Op *op) {
+static bool infer_sum(Op *op) {
     DType given = attr_dtype(op, "dtype");
     return infer_reduction(op, given ? given : dtype_of_sum(operand(op, 0)), "keepdim", false);
 }
 
-bool infer_plain_reduction(Op *op) { return infer_reduction(op, dtype(operand(op, 0)), "keepdim", false); }
+static bool infer_plain_reduction(Op *op) { return infer_reduction(op, dtype(operand(op, 0)), "keepdim", false); }
 
-bool infer_extreme(Op *op) { return infer_reduction(op, dtype(operand(op, 0)), "keepdim", true); }
+static bool infer_extreme(Op *op) { return infer_reduction(op, dtype(operand(op, 0)), "keepdim", true); }
 
-bool infer_logical_reduction(Op *op) {
+static bool infer_logical_reduction(Op *op) {
     const Type *declared = result(op, 0)->declared;
-    op->doubted_dtypes = declared && declared->dtype == dtype(operand(op, 0)); // as Paddle declares it
+    misdeclared(op)->dtypes = declared && declared->dtype == dtype(operand(op, 0)); // as Paddle declares it
     return infer_reduction(op, DT_BOOL, "keepdim", false);
 }
 
@@ -50,26 +50,26 @@ static Value *reduce_operand(Builder *b, Op *op, ExprKind combiner) {
 }
 
 // Paddle converts the sum of 16-bit floats, but each element of other types.
-Value *lower_sum(Builder *b, Op *op) {
+static Value *lower_sum(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return dtype_is_half(dtype(x)) ? build_reduce_axes(b, EXPR_ADD, shape(x), reduced_axes(op), load_element(x))
                                    : reduce_operand(b, op, EXPR_ADD);
 }
 
-Value *lower_nansum(Builder *b, Op *op) {
+static Value *lower_nansum(Builder *b, Op *op) {
     const Expr *x = expr_widen(load_element(operand(op, 0)));
     return build_reduce_axes(b, EXPR_ADD, shape(operand(op, 0)), reduced_axes(op),
                              expr_cast(expr_select(is_nan(x), expr_like(x, 0), x), dtype(result(op, 0))));
 }
 
-bool infer_reduce_as(Op *op) {
+static bool infer_reduce_as(Op *op) {
     const Value *x = operand(op, 0), *target = operand(op, 1);
     return require_broadcasts_to(op, target, shape(x), "the target") &&
            set_result(op, 0, dtype_of_sum(x), shape(target));
 }
 
 // An open extent of the target may turn out to be 1, so each axis has a loop, which takes one step if the axis stays.
-Value *lower_reduce_as(Builder *b, Op *op) {
+static Value *lower_reduce_as(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape kept = result_indices(op), space = shape(x), at = {0};
     for (int i = 0, own = kept.rank - rank(x); i < rank(x); i++, own++) {
@@ -82,25 +82,25 @@ Value *lower_reduce_as(Builder *b, Op *op) {
                         expr_widen(expr_cast(expr_load(x, at), dtype(result(op, 0)))));
 }
 
-Value *lower_prod(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MUL); }
+static Value *lower_prod(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MUL); }
 
-Value *lower_max(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MAX); }
+static Value *lower_max(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MAX); }
 
-Value *lower_min(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MIN); }
+static Value *lower_min(Builder *b, Op *op) { return reduce_operand(b, op, EXPR_MIN); }
 
 // Paddle takes the mean of integers in f32, and casts it back.
-Value *lower_mean(Builder *b, Op *op) {
+static Value *lower_mean(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return mean_along(b, x, reduced_axes(op), expr_cast(load_element(x), dtype_is_float(dtype(x)) ? dtype(x) : DT_F32));
 }
 
-bool infer_real_reduction(Op *op) {
+static bool infer_real_reduction(Op *op) {
     return require_real(op, 0) && infer_reduction(op, dtype(operand(op, 0)), "keepdim", false);
 }
 
 // `unbiased` only repeats what the correction says. As in Paddle, a scalar gives 0 whatever that is, and so do fewer
 // elements than the correction.
-Value *lower_variance(Builder *b, Op *op) {
+static Value *lower_variance(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     uint32_t axes = reduced_axes(op);
     const Expr *gap = expr_sub(load_element(x), load_broadcast(centre_along(b, x, axes), shape(x)));
@@ -118,7 +118,7 @@ static Value *finite_peaks(Builder *b, Value *peaks) {
     return build_map(b, shape(peaks), expr_select(below(expr_unary(EXPR_ABS, top), INFINITY), top, expr_like(top, 0)));
 }
 
-Value *lower_logsumexp(Builder *b, Op *op) {
+static Value *lower_logsumexp(Builder *b, Op *op) {
     Value *x = operand(op, 0), *peak = build_reduce_axes(b, EXPR_MAX, shape(x), reduced_axes(op), load_element(x));
     Value *shift = finite_peaks(b, peak);
     Value *rest =
@@ -159,15 +159,15 @@ static Value *norm_of_operand(Builder *b, Op *op, double order) {
 }
 
 // Epsilon serves only the gradient.
-Value *lower_p_norm(Builder *b, Op *op) { return norm_of_operand(b, op, f32_attr(op, "porder")); }
+static Value *lower_p_norm(Builder *b, Op *op) { return norm_of_operand(b, op, f32_attr(op, "porder")); }
 
-bool infer_frobenius_norm(Op *op) {
+static bool infer_frobenius_norm(Op *op) {
     return require_real(op, 0) && infer_reduction(op, dtype(operand(op, 0)), "keep_dim", false);
 }
 
-Value *lower_frobenius_norm(Builder *b, Op *op) { return norm_of_operand(b, op, 2); }
+static Value *lower_frobenius_norm(Builder *b, Op *op) { return norm_of_operand(b, op, 2); }
 
-Value *lower_l1_norm(Builder *b, Op *op) { return norm_of_operand(b, op, 1); }
+static Value *lower_l1_norm(Builder *b, Op *op) { return norm_of_operand(b, op, 1); }
 
 // Scales down each slice over `axes` whose norm is above the limit.
 static Value *limit_norms(Builder *b, Op *op, uint32_t axes, double order) {
@@ -178,23 +178,23 @@ static Value *limit_norms(Builder *b, Op *op, uint32_t axes, double order) {
     return map_result(b, op, expr_mul(load_element(x), factor));
 }
 
-bool infer_renorm(Op *op) {
+static bool infer_renorm(Op *op) {
     int axis;
     return (attr_real(op, "p") > 0 || op_error(op, "attribute 'p' is %g, but must be positive", attr_real(op, "p"))) &&
            resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis) && infer_real_function(op);
 }
 
-Value *lower_renorm(Builder *b, Op *op) {
+static Value *lower_renorm(Builder *b, Op *op) {
     return limit_norms(b, op, ~(1U << axis_in(op, attr_int(op, "axis"), rank(operand(op, 0)))), f32_attr(op, "p"));
 }
 
-Value *lower_clip_by_norm(Builder *b, Op *op) { return limit_norms(b, op, ~0U, 2); }
+static Value *lower_clip_by_norm(Builder *b, Op *op) { return limit_norms(b, op, ~0U, 2); }
 
-bool infer_squared_l2_norm(Op *op) {
+static bool infer_squared_l2_norm(Op *op) {
     return require_real(op, 0) && set_result(op, 0, dtype(operand(op, 0)), SHAPE(constant(op, 1)));
 }
 
-Value *lower_squared_l2_norm(Builder *b, Op *op) {
+static Value *lower_squared_l2_norm(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return build_reduce_axes(b, EXPR_ADD, shape(x), ~0U, expr_mul(load_element(x), load_element(x)));
 }
@@ -206,30 +206,30 @@ static bool infer_over_pair(Op *op, DType element) {
            set_result(op, 0, element, (Shape){0});
 }
 
-bool infer_dist(Op *op) { return require_real(op, 0) && infer_over_pair(op, dtype(operand(op, 0))); }
+static bool infer_dist(Op *op) { return require_real(op, 0) && infer_over_pair(op, dtype(operand(op, 0))); }
 
-Value *lower_dist(Builder *b, Op *op) {
+static Value *lower_dist(Builder *b, Op *op) {
     Shape both = broadcast_extents(shape(operand(op, 0)), shape(operand(op, 1)));
     const Expr *gap = expr_sub(load_broadcast(operand(op, 0), both), load_broadcast(operand(op, 1), both));
     return norm_along(b, both, ~0U, gap, f32_attr(op, "p"));
 }
 
-bool infer_allclose(Op *op) {
+static bool infer_allclose(Op *op) {
     return require_one_element(op, 2) && require_one_element(op, 3) && infer_over_pair(op, DT_BOOL);
 }
 
-Value *lower_allclose(Builder *b, Op *op) {
+static Value *lower_allclose(Builder *b, Op *op) {
     Shape both = broadcast_extents(shape(operand(op, 0)), shape(operand(op, 1)));
     return build_reduce_axes(b, EXPR_MIN, both, ~0U, are_close(op, both));
 }
 
-bool infer_equal_all(Op *op) {
-    op->doubted_dtypes = 1; // Paddle declares its default, f32
+static bool infer_equal_all(Op *op) {
+    misdeclared(op)->dtypes = 1; // Paddle declares its default, f32
     return require_same_dtype(op, operand(op, 0), operand(op, 1)) && set_result(op, 0, DT_BOOL, (Shape){0});
 }
 
 // Tensors of different shapes are unequal, so only what they have in common is compared.
-Value *lower_equal_all(Builder *b, Op *op) {
+static Value *lower_equal_all(Builder *b, Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
     const Expr *alike = expr_constant(b->module, DT_BOOL, (Scalar){rank(x) == rank(y)});
     if (rank(x) != rank(y))
@@ -251,7 +251,7 @@ static bool index_dtype_of(Op *op, DType *element) {
            op_error(op, "attribute 'dtype' is %s, but must be int32 or int64", attr_text(op, "dtype"));
 }
 
-bool infer_arg_extreme(Op *op) {
+static bool infer_arg_extreme(Op *op) {
     DType element;
     int axis;
     if (!index_dtype_of(op, &element))
@@ -270,15 +270,15 @@ static Value *lower_arg_extreme(Builder *b, Op *op, ExprKind combiner) {
     return build_arg_extreme(b, combiner, shape(operand(op, 0)), reduced_axes(op), load_element(operand(op, 0)));
 }
 
-Value *lower_argmax(Builder *b, Op *op) { return lower_arg_extreme(b, op, EXPR_MAX); }
+static Value *lower_argmax(Builder *b, Op *op) { return lower_arg_extreme(b, op, EXPR_MAX); }
 
-Value *lower_argmin(Builder *b, Op *op) { return lower_arg_extreme(b, op, EXPR_MIN); }
+static Value *lower_argmin(Builder *b, Op *op) { return lower_arg_extreme(b, op, EXPR_MIN); }
 
-bool infer_cumulative(Op *op) {
+static bool infer_cumulative(Op *op) {
     const Value *x = operand(op, 0);
     bool flatten = has_flag(op, "flatten");
     int axis;
-    op->doubted_axes = flatten && is_open_in_file(x, 0, rank(x));
+    misdeclared(op)->axes = flatten && is_open_in_file(x, 0, rank(x));
     return require_dtype(op, 0, dtype(x) != DT_BOOL, "numbers") && operand_axis(op, 1, flatten ? 1 : rank(x), &axis) &&
            set_result(op, 0, dtype(x), flatten ? SHAPE(element_count(x)) : shape(x));
 }
@@ -305,15 +305,15 @@ static Value *lower_cumulative(Builder *b, Op *op, double identity) {
     return swap_with_last(b, attr_bool(op, "reverse") ? reverse_last(b, totals) : totals, axis);
 }
 
-Value *lower_cumsum(Builder *b, Op *op) { return lower_cumulative(b, op, 0); }
+static Value *lower_cumsum(Builder *b, Op *op) { return lower_cumulative(b, op, 0); }
 
-Value *lower_cumprod(Builder *b, Op *op) { return lower_cumulative(b, op, 1); }
+static Value *lower_cumprod(Builder *b, Op *op) { return lower_cumulative(b, op, 1); }
 
-bool infer_logcumsumexp(Op *op) { return require_real(op, 0) && infer_cumulative(op); }
+static bool infer_logcumsumexp(Op *op) { return require_real(op, 0) && infer_cumulative(op); }
 
-Value *lower_logcumsumexp(Builder *b, Op *op) { return lower_cumulative(b, op, -INFINITY); }
+static Value *lower_logcumsumexp(Builder *b, Op *op) { return lower_cumulative(b, op, -INFINITY); }
 
-bool infer_running_extreme(Op *op) {
+static bool infer_running_extreme(Op *op) {
     const Value *x = operand(op, 0);
     DType element;
     int axis;
@@ -334,6 +334,38 @@ static Value *lower_running_extreme(Builder *b, Op *op, ExprKind combiner) {
     return swap_with_last(b, extremes, axis);
 }
 
-Value *lower_cummax(Builder *b, Op *op) { return lower_running_extreme(b, op, EXPR_MAX); }
+static Value *lower_cummax(Builder *b, Op *op) { return lower_running_extreme(b, op, EXPR_MAX); }
 
-Value *lower_cummin(Builder *b, Op *op) { return lower_running_extreme(b, op, EXPR_MIN); }
+static Value *lower_cummin(Builder *b, Op *op) { return lower_running_extreme(b, op, EXPR_MIN); }
+
+OP(SUM, "pd_op.sum", "x axis#", "dtype:dtype=Undefined keepdim:bool=false", "out", infer_sum, lower_sum)
+OP(MEAN, "pd_op.mean", "x axis#", "keepdim:bool=false", "out", infer_plain_reduction, lower_mean)
+OP(MEAN_ALL, "pd_op.mean_all", "x", "", "out", infer_real_reduction, lower_mean)
+OP(PROD, "pd_op.prod", "x axis#", "keepdim:bool=false reduce_all:bool=false", "out", infer_plain_reduction, lower_prod)
+OP(MAX, "pd_op.max", "x axis#", "keepdim:bool=false", "out", infer_extreme, lower_max)
+OP(MIN, "pd_op.min", "x axis#", "keepdim:bool=false", "out", infer_extreme, lower_min)
+OP(AMAX, "pd_op.amax", "x axis#", "keepdim:bool=false", "out", infer_extreme, lower_max)
+OP(AMIN, "pd_op.amin", "x axis#", "keepdim:bool=false", "out", infer_extreme, lower_min)
+OP(ANY, "pd_op.any", "x axis#", "keepdim:bool=false", "out", infer_logical_reduction, lower_max)
+OP(ALL, "pd_op.all", "x axis#", "keepdim:bool=false", "out", infer_logical_reduction, lower_min)
+OP(LOGSUMEXP, "pd_op.logsumexp", "x axis#", "keepdim:bool=false reduce_all:bool=false", "out", infer_real_reduction, lower_logsumexp)
+OP(ARGMAX, "pd_op.argmax", "x axis#", "keepdims:bool=false flatten:bool=false dtype:dtype=int64", "out", infer_arg_extreme, lower_argmax)
+OP(ARGMIN, "pd_op.argmin", "x axis#", "keepdims:bool=false flatten:bool=false dtype:dtype=int64", "out", infer_arg_extreme, lower_argmin)
+OP(CUMSUM, "pd_op.cumsum", "x axis#", "flatten:bool=false exclusive:bool=false reverse:bool=false", "out", infer_cumulative, lower_cumsum)
+OP(CUMPROD, "pd_op.cumprod", "x dim#", "exclusive:bool=false reverse:bool=false", "out", infer_cumulative, lower_cumprod)
+OP(CUMMAX, "pd_op.cummax", "x axis#", "dtype:dtype=int64", "out indices", infer_running_extreme, lower_cummax)
+OP(CUMMIN, "pd_op.cummin", "x axis#", "dtype:dtype=int64", "out indices", infer_running_extreme, lower_cummin)
+OP(P_NORM, "pd_op.p_norm", "x axis#", "porder:real=2 epsilon:real=1e-12 keepdim:bool=false asvector:bool=false", "out", infer_real_reduction, lower_p_norm)
+OP(FROBENIUS_NORM, "pd_op.frobenius_norm", "x axis#", "keep_dim:bool=false reduce_all:bool=false", "out", infer_frobenius_norm, lower_frobenius_norm)
+OP(L1_NORM, "pd_op.l1_norm", "x", "", "out", infer_real_reduction, lower_l1_norm)
+OP(DIST, "pd_op.dist", "x y", "p:real=2", "out", infer_dist, lower_dist)
+OP(ALLCLOSE, "pd_op.allclose", "x y rtol atol", "equal_nan:bool=false", "out", infer_allclose, lower_allclose)
+OP(EQUAL_ALL, "pd_op.equal_all", "x y", "", "out", infer_equal_all, lower_equal_all)
+OP(SQUARED_L2_NORM, "pd_op.squared_l2_norm", "x", "", "out", infer_squared_l2_norm, lower_squared_l2_norm)
+OP(LOGCUMSUMEXP, "pd_op.logcumsumexp", "x axis#", "flatten:bool=false exclusive:bool=false reverse:bool=false", "out", infer_logcumsumexp, lower_logcumsumexp)
+OP(NANSUM, "pd_op.nansum", "x axis#", "dtype:dtype=Undefined keepdim:bool=false", "out", infer_sum, lower_nansum)
+OP(VAR, "pd_op.var", "x axis#", "keepdim:bool=false unbiased:bool=true correction:real=1", "out", infer_real_reduction, lower_variance)
+OP(STD, "pd_op.std", "x axis#", "keepdim:bool=false unbiased:bool=true correction:real=1", "out", infer_real_reduction, lower_variance)
+OP(REDUCE_AS, "pd_op.reduce_as", "x target", "", "out", infer_reduce_as, lower_reduce_as)
+OP(RENORM, "pd_op.renorm", "x", "p:real axis:int max_norm:real", "out", infer_renorm, lower_renorm)
+OP(CLIP_BY_NORM, "pd_op.clip_by_norm", "x", "max_norm:real", "out", infer_real_function, lower_clip_by_norm)

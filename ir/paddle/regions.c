@@ -6,7 +6,7 @@
 
 enum { BOXES = 1, COUNTS = 2 };
 
-bool infer_region_pool(Op *op) {
+static bool infer_region_pool(Op *op) {
     const Value *x = operand(op, 0), *boxes = operand(op, BOXES);
     const Dim *images;
     if (!require_rank(op, 0, 4, 4) || !require_rank(op, BOXES, 2, 2) ||
@@ -52,7 +52,7 @@ static const Dim *longest_loop(Builder *b, const Op *op, const Expr *steps) {
 }
 
 // Each bin is the mean of a grid of samples. With no `sampling_ratio`, they are at most a pixel apart.
-Value *lower_roi_align(Builder *b, Op *op) {
+static Value *lower_roi_align(Builder *b, Op *op) {
     enum { MOST_SAMPLES = 1 << 15 }; // along a bin; a box that needs more is taken to be corrupt
     Value *x = operand(op, 0);
     Shape at = result_indices(op), space = {0};
@@ -138,7 +138,7 @@ static const Expr *over_bin(Builder *b, const Op *op, const Bin *bin, ExprKind c
 }
 
 // An empty bin gives 0, and the index -1. NaN is passed over.
-Value *lower_roi_pool(Builder *b, Op *op) {
+static Value *lower_roi_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Bin bin = bin_of(b, op, result_indices(op).dims[1]);
     const Expr *pixel = expr_widen(load_from(x, bin.position));
@@ -154,10 +154,15 @@ Value *lower_roi_pool(Builder *b, Op *op) {
 }
 
 // Each bin is the mean of a channel of its own.
-Value *lower_psroi_pool(Builder *b, Op *op) {
+static Value *lower_psroi_pool(Builder *b, Op *op) {
     Bin bin = bin_of(
         b, op,
         shape_offset(&b->module->dims, shape_range(shape(result(op, 0)), 1, 4), shape_range(result_indices(op), 1, 4)));
     const Expr *sum = over_bin(b, op, &bin, EXPR_ADD, expr_widen(load_from(operand(op, 0), bin.position)));
     return map_result(b, op, expr_div(sum, expr_binary(EXPR_MAX, bin.area, expr_like(sum, 1))));
 }
+
+#define BINS "pooled_height:int=1 pooled_width:int=1 spatial_scale:real=1"
+OP(ROI_ALIGN, "pd_op.roi_align", "x boxes boxes_num?", BINS " sampling_ratio:int=-1 aligned:bool=false", "out", infer_region_pool, lower_roi_align)
+OP(ROI_POOL, "pd_op.roi_pool", "x boxes boxes_num?", BINS, "out arg_max", infer_region_pool, lower_roi_pool)
+OP(PSROI_POOL, "pd_op.psroi_pool", "x boxes boxes_num?", BINS " output_channels:int=1", "out", infer_region_pool, lower_psroi_pool)

@@ -13,7 +13,7 @@ static bool expansion_target(Op *op, Shape *target) {
 }
 
 // In a target that is given as numbers, -1 keeps the operand's extent.
-bool infer_expand(Op *op) {
+static bool infer_expand(Op *op) {
     const Value *x = operand(op, 0);
     Shape target = {0};
     if (!expansion_target(op, &target))
@@ -31,7 +31,7 @@ bool infer_expand(Op *op) {
            set_result(op, 0, dtype(x), target);
 }
 
-Value *lower_expand(Builder *b, Op *op) {
+static Value *lower_expand(Builder *b, Op *op) {
     return map_result(b, op, load_broadcast(operand(op, 0), shape(result(op, 0))));
 }
 
@@ -51,7 +51,7 @@ static bool shared_extents(Op *op, Values items, Shape *extents) {
     return true;
 }
 
-bool infer_expand_all(Op *op) {
+static bool infer_expand_all(Op *op) {
     Values items = list_items(operand(op, 0));
     Shape extents;
     if (!shared_extents(op, items, &extents))
@@ -62,7 +62,7 @@ bool infer_expand_all(Op *op) {
     return true;
 }
 
-Value *lower_expand_all(Builder *b, Op *op) {
+static Value *lower_expand_all(Builder *b, Op *op) {
     Values items = list_items(operand(op, 0));
     for (int i = 0; i < items.count; i++) {
         Value *x = items.items[i];
@@ -75,7 +75,7 @@ Value *lower_expand_all(Builder *b, Op *op) {
 }
 
 // The shorter of the shape and the counts is filled up with ones in front.
-bool infer_tile(Op *op) {
+static bool infer_tile(Op *op) {
     Shape x = shape(operand(op, 0)), counts;
     if (!operand_integers(op, 1, &counts) || !require_extents(op, counts))
         return false;
@@ -85,7 +85,7 @@ bool infer_tile(Op *op) {
     return set_result(op, 0, dtype(operand(op, 0)), extents);
 }
 
-Value *lower_tile(Builder *b, Op *op) {
+static Value *lower_tile(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape all = result_indices(op), at = shape_range(all, all.rank - rank(x), all.rank);
     for (int i = 0; i < at.rank; i++)
@@ -94,7 +94,7 @@ Value *lower_tile(Builder *b, Op *op) {
 }
 
 // A positive `output_size` states the length that the repeats come to.
-bool infer_repeat_interleave(Op *op) {
+static bool infer_repeat_interleave(Op *op) {
     const Value *x = operand(op, 0);
     int axis;
     if (!require_rank(op, 0, 1, MAX_RANK - 1) || !resolve_axis(op, attr_int(op, "axis"), rank(x), &axis))
@@ -112,7 +112,7 @@ bool infer_repeat_interleave(Op *op) {
            set_result(op, 0, dtype(x), shape_with(shape(x), axis, length));
 }
 
-Value *lower_repeat_interleave(Builder *b, Op *op) {
+static Value *lower_repeat_interleave(Builder *b, Op *op) {
     Value *x = operand(op, 0), *repeats = operand(op, 1);
     int axis = axis_in(op, attr_int(op, "axis"), rank(x));
     Shape at = result_indices(op);
@@ -143,12 +143,12 @@ static bool rotation_of(Op *op, Shape *extents, Shape *turns) {
     return true;
 }
 
-bool infer_roll(Op *op) {
+static bool infer_roll(Op *op) {
     Shape extents, turns;
     return rotation_of(op, &extents, &turns) && set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0)));
 }
 
-Value *lower_roll(Builder *b, Op *op) {
+static Value *lower_roll(Builder *b, Op *op) {
     Shape extents, turns;
     rotation_of(op, &extents, &turns);
     Shape at = shape_indices(extents, 0);
@@ -159,12 +159,12 @@ Value *lower_roll(Builder *b, Op *op) {
     return build_map(b, extents, expr_load(build_reshape(b, operand(op, 0), extents), at));
 }
 
-bool infer_flip(Op *op) {
+static bool infer_flip(Op *op) {
     uint32_t axes;
     return named_axes_of(op, &axes) && set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0)));
 }
 
-Value *lower_flip(Builder *b, Op *op) {
+static Value *lower_flip(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     uint32_t axes;
     named_axes_of(op, &axes);
@@ -175,13 +175,13 @@ Value *lower_flip(Builder *b, Op *op) {
     return map_result(b, op, expr_load(x, at));
 }
 
-bool infer_triangle(Op *op) {
+static bool infer_triangle(Op *op) {
     if (attr_int(op, "diagonal") < INT32_MIN || attr_int(op, "diagonal") > INT32_MAX)
         return op_error(op, "attribute 'diagonal' is %ld, but must fit in 32 bits", attr_int(op, "diagonal"));
     return require_rank(op, 0, 2, MAX_RANK - 1) && set_result(op, 0, dtype(operand(op, 0)), shape(operand(op, 0)));
 }
 
-Value *lower_triangle(Builder *b, Op *op) {
+static Value *lower_triangle(Builder *b, Op *op) {
     Shape at = result_indices(op);
     const Dim *column = shape_last(at), *diagonal = dim_plus(at.dims[at.rank - 2], attr_int(op, "diagonal"));
     const Expr *x = load_element(operand(op, 0)), *zero = expr_constant(b->module, x->dtype, (Scalar){0});
@@ -189,3 +189,16 @@ Value *lower_triangle(Builder *b, Op *op) {
         op->kind == OP_TRIL ? expr_less(b->module, diagonal, column) : expr_less(b->module, column, diagonal);
     return map_result(b, op, expr_select(is_cut, zero, x));
 }
+
+OP(EXPAND, "pd_op.expand", "x shape#", "", "out", infer_expand, lower_expand)
+OP(EXPAND_AS, "pd_op.expand_as", "x y?", "target_shape:ints=[]", "out", infer_expand, lower_expand)
+OP(TILE, "pd_op.tile", "x repeat_times#", "", "out", infer_tile, lower_tile)
+OP(FLIP, "pd_op.flip", "x axis#", "", "out", infer_flip, lower_flip)
+OP(TRIL, "pd_op.tril", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle)
+OP(TRIU, "pd_op.triu", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle)
+OP(BROADCAST_TENSORS, "pd_op.broadcast_tensors", "input[]", "", "out", infer_expand_all, lower_expand_all)
+OP(MESHGRID, "pd_op.meshgrid", "inputs[]", "", "out", infer_expand_all, lower_expand_all)
+OP(REPEAT_INTERLEAVE, "pd_op.repeat_interleave", "x", "repeats:int axis:int output_size:int=-1", "out", infer_repeat_interleave, lower_repeat_interleave)
+OP(REPEAT_INTERLEAVE_WITH_TENSOR_INDEX, "pd_op.repeat_interleave_with_tensor_index", "x repeats", "axis:int output_size:int=-1", "out", infer_repeat_interleave, lower_repeat_interleave)
+OP(ROLL, "pd_op.roll", "x shifts#", "axis:ints=[]", "out", infer_roll, lower_roll)
+OP(REVERSE, "pd_op.reverse", "x axis#", "", "out", infer_flip, lower_flip)

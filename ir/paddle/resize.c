@@ -51,7 +51,7 @@ static bool scaled_sizes(Op *op, Shape inputs, Shape *sizes) {
         // Paddle declares the product in f32.
         if (dim_is_constant(inputs.dims[i]) &&
             truncf((float)dim_value(inputs.dims[i]) * (float)factor) != (float)dim_value(sizes->dims[i]))
-            op->doubted_axes |= 1U << (first_spatial_axis(op) + i);
+            misdeclared(op)->axes |= 1U << (first_spatial_axis(op) + i);
     }
     return true;
 }
@@ -60,7 +60,7 @@ static bool has_late_sizes(const Op *op) {
     return is_scaled(op) && !operand(op, OUT_SIZE) && scale_of(op, 0)->kind != EXPR_CONSTANT;
 }
 
-bool infer_interp(Op *op) {
+static bool infer_interp(Op *op) {
     const Value *x = operand(op, 0);
     int lowest = is_method(op, "linear") ? 3 : is_method(op, "trilinear") ? 5 : 4;
     if (!require_rank(op, 0, lowest, is_method(op, "nearest") ? 5 : lowest))
@@ -217,7 +217,7 @@ static void bind_late_size(Builder *b, const Op *op, Stretch s) {
 }
 
 // The last axis goes first: its pass reads single elements, and an image is usually smaller before it than after.
-Value *lower_interp(Builder *b, Op *op) {
+static Value *lower_interp(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op);
     Position nearest = position_of(b->module, at);
@@ -232,3 +232,15 @@ Value *lower_interp(Builder *b, Op *op) {
     }
     return is_method(op, "nearest") ? map_result(b, op, load_from(x, nearest)) : x;
 }
+
+#define SIZES "x out_size#? size_tensor#? scale_tensor?"
+#define INTERP                                                                                                         \
+    "data_format:NCHW|NHWC|NCDHW|NDHWC|AnyLayout=NCHW out_d:int=-1 out_h:int=-1 out_w:int=-1 scale:reals=[] "          \
+    "align_corners:bool=false align_mode:int=1 interp_method:"
+#define METHODS "nearest|linear|bilinear|bicubic|trilinear"
+OP(NEAREST_INTERP, "pd_op.nearest_interp", SIZES, INTERP METHODS "=nearest", "out", infer_interp, lower_interp)
+OP(LINEAR_INTERP, "pd_op.linear_interp", SIZES, INTERP METHODS "=linear", "out", infer_interp, lower_interp)
+OP(BILINEAR_INTERP, "pd_op.bilinear_interp", SIZES, INTERP METHODS "=bilinear", "out", infer_interp, lower_interp)
+OP(BICUBIC_INTERP, "pd_op.bicubic_interp", SIZES, INTERP METHODS "=bicubic", "out", infer_interp, lower_interp)
+OP(TRILINEAR_INTERP, "pd_op.trilinear_interp", SIZES, INTERP METHODS "=trilinear", "out", infer_interp, lower_interp)
+OP(INTERP_ANTIALIAS, "pd_op.interp_antialias", SIZES, INTERP "bilinear|bicubic=bilinear", "out", infer_interp, lower_interp)

@@ -1,9 +1,6 @@
 // Control flow that other ops can express, and that nothing after the reader therefore has to know.
-#include "ir/paddle/respell.h"
-
-#include "ir/paddle/reader.h"
-#include "ir/rewriter.h"
-#include "ir/signature.h"
+#include "ir/paddle/family.h"
+#include "ir/paddle/paddle.h"
 
 static bool is_named(const Op *op, const char *name) { return text_equal(op->name, name); }
 
@@ -14,16 +11,12 @@ static void drop_saved_tensors(Block *forward) {
         if (!stack || op->results.count || op->blocks.count || !is_named(stack, "cf.stack_create"))
             continue;
         op_erase(op);
-        bool is_used = stack->blocks.count;
-        FOR_EACH (value, stack->results)
-            is_used |= (*value)->users.count > 0;
-        if (!is_used)
+        if (!stack->blocks.count && !used_result(stack))
             op_erase(stack);
     }
 }
 
 static bool uses_only_what_it_sees(Op *op, void *context) {
-    (void)context;
     FOR_EACH (value, op->operands)
         if (*value && !block_encloses((*value)->block, op->block))
             return op_error(op, "%%%s is out of scope: it is defined inside another block", value_name(*value));
@@ -91,13 +84,12 @@ static bool select_by_branch(Op *op) {
                        operand(op, chosen));
     op_truncate_operands(op, 0);
     op_add_operand(op, op_add_result(condition, (Type){0}));
-    op->kind = OP_IF;
-    op->name = signature_of(op)->name;
+    op_set_kind(op, OP_IF);
     return true;
 }
 
 static bool note_respelled(Op *op, void *found) {
-    if (!op->kind && text_is_one_of(op->name, "pd_op.pylayer pd_op.select_input"))
+    if (op->kind == OP_UNKNOWN && text_is_one_of(op->name, "pd_op.pylayer pd_op.select_input"))
         PUSH(&op->module->arena, *(Ops *)found, op);
     return true;
 }

@@ -27,7 +27,7 @@ const Expr *sample_linearly(Value *image, Position position, const Expr *const *
     return sample_from_axis(image, position, places, 2);
 }
 
-bool infer_grid_sample(Op *op) {
+static bool infer_grid_sample(Op *op) {
     const Value *x = operand(op, 0), *grid = operand(op, 1);
     if (!require_rank(op, 0, 4, 5) || !require_real(op, 0) || !require_rank(op, 1, rank(x), rank(x)) ||
         !require_same_dtype(op, x, grid))
@@ -57,7 +57,7 @@ static const Expr *grid_place(const Op *op, const Expr *coordinate, const Dim *s
     return attr_is(op, "padding_mode", "zeros") ? place : between(place, expr_like(place, 0), last);
 }
 
-Value *lower_grid_sample(Builder *b, Op *op) {
+static Value *lower_grid_sample(Builder *b, Op *op) {
     Value *x = operand(op, 0), *grid = operand(op, 1);
     Shape at = result_indices(op), points = shape_range(shape(grid), 0, rank(x) - 1);
     Position position = position_of(b->module, at);
@@ -73,7 +73,7 @@ Value *lower_grid_sample(Builder *b, Op *op) {
 }
 
 // The batch and the channels in the given shape are unused.
-bool infer_affine_grid(Op *op) {
+static bool infer_affine_grid(Op *op) {
     const Value *theta = operand(op, 0);
     Shape image;
     if (!require_rank(op, 0, 3, 3) || !require_real(op, 0) || !operand_integers(op, 1, &image))
@@ -83,12 +83,12 @@ bool infer_affine_grid(Op *op) {
     Shape outputs = shape_range(image, 2, image.rank);
     const Dim *axes = constant(op, outputs.rank);
     if (result(op, 0)->declared && result(op, 0)->declared->shape.rank == 5 && image.rank == 4)
-        op->doubted_axes = ~0U;
+        misdeclared(op)->axes = ~0U;
     return require_shape(op, 0, SHAPE(extent(theta, 0), axes, dim_plus(axes, 1))) && require_extents(op, outputs) &&
            set_result(op, 0, dtype(theta), shape_insert(shape_join(outputs, SHAPE(axes)), 0, extent(theta, 0)));
 }
 
-Value *lower_affine_grid(Builder *b, Op *op) {
+static Value *lower_affine_grid(Builder *b, Op *op) {
     Value *theta = operand(op, 0);
     Shape at = result_indices(op);
     int count = at.rank - 2;
@@ -111,7 +111,7 @@ static bool deformed_window(Op *op, Window *window) {
                      window);
 }
 
-bool infer_deformable_conv(Op *op) {
+static bool infer_deformable_conv(Op *op) {
     const Value *x = operand(op, 0), *filter = operand(op, FILTER);
     int64_t sets = attr_int(op, "deformable_groups");
     Window window;
@@ -132,7 +132,7 @@ bool infer_deformable_conv(Op *op) {
 }
 
 // The samples of each window become the channels of one pixel, and a pointwise conv does the rest.
-Value *lower_deformable_conv(Builder *b, Op *op) {
+static Value *lower_deformable_conv(Builder *b, Op *op) {
     Value *x = operand(op, 0), *filter = operand(op, FILTER);
     Window window;
     deformed_window(op, &window);
@@ -161,3 +161,7 @@ Value *lower_deformable_conv(Builder *b, Op *op) {
     Value *out = build_conv(b, samples, build_view(b, weights, SHAPE(one, one, depth, extent(filter, 0))), pointwise);
     return build_transpose(b, out, (int[]){0, 3, 1, 2});
 }
+
+OP(GRID_SAMPLE, "pd_op.grid_sample", "x grid", "mode:bilinear|nearest=bilinear padding_mode:zeros|border|reflection=zeros align_corners:bool=true", "out", infer_grid_sample, lower_grid_sample)
+OP(AFFINE_GRID, "pd_op.affine_grid", "input output_shape#", "align_corners:bool=true", "output", infer_affine_grid, lower_affine_grid)
+OP(DEFORMABLE_CONV, "pd_op.deformable_conv", "x offset filter mask?", "strides:ints=[1,1] paddings:ints=[0,0] dilations:ints=[1,1] deformable_groups:int=1 groups:int=1 im2col_step:int=64", "out", infer_deformable_conv, lower_deformable_conv)

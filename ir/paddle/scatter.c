@@ -56,7 +56,7 @@ static Updates listed_updates(const Op *op, int axis) {
 }
 
 // Rows of updates beyond the number of indices are unused.
-bool infer_scatter(Op *op) {
+static bool infer_scatter(Op *op) {
     const Value *x = operand(op, 0), *values = operand(op, 2);
     if (!require_rank(op, 0, 1, MAX_RANK - 1) || !require_index_list(op, 1))
         return false;
@@ -67,13 +67,13 @@ bool infer_scatter(Op *op) {
            set_updated(op, 2);
 }
 
-Value *lower_scatter(Builder *b, Op *op) {
+static Value *lower_scatter(Builder *b, Op *op) {
     Updates updates = listed_updates(op, 0);
     return attr_bool(op, "overwrite") ? store(b, operand(op, 0), updates, updates.value)
                                       : combine_afresh(b, operand(op, 0), updates, EXPR_ADD);
 }
 
-bool infer_index_add(Op *op) {
+static bool infer_index_add(Op *op) {
     const Value *x = operand(op, 0);
     int axis;
     return require_rank(op, 0, 1, MAX_RANK - 1) && require_index_list(op, 1) &&
@@ -81,24 +81,24 @@ bool infer_index_add(Op *op) {
            require_shape(op, 2, shape_with(shape(x), axis, list_length(op))) && set_updated(op, 2);
 }
 
-Value *lower_index_add(Builder *b, Op *op) {
+static Value *lower_index_add(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return combine(b, x, listed_updates(op, axis_in(op, attr_int(op, "axis"), rank(x))), EXPR_ADD);
 }
 
-bool infer_scatter_nd_add(Op *op) {
+static bool infer_scatter_nd_add(Op *op) {
     Shape extents;
     return indexed_shape(op, &extents) && require_shape(op, 2, extents) && set_updated(op, 2);
 }
 
-Value *lower_scatter_nd_add(Builder *b, Op *op) {
+static Value *lower_scatter_nd_add(Builder *b, Op *op) {
     Value *x = operand(op, 0), *indices = operand(op, 1), *values = operand(op, 2);
     Shape at = shape_indices(shape(values), rank(x));
     Updates updates = {shape(values), rank(indices) - 1, indexed_position(op, x, indices, at), expr_load(values, at)};
     return combine(b, x, updates, EXPR_ADD);
 }
 
-bool infer_put_along_axis(Op *op) {
+static bool infer_put_along_axis(Op *op) {
     int axis;
     return require_indices(op, 1) && require_rank(op, 0, 1, MAX_RANK - 1) &&
            resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis) && require_indices_within(op, 0, axis) &&
@@ -117,7 +117,7 @@ static Value *divide_by_counts(Builder *b, Value *sums, Updates updates, bool co
     return build_map(b, shape(sums), expr_sub(mean, expr_cast(is_rounded_up, DT_I64)));
 }
 
-Value *lower_put_along_axis(Builder *b, Op *op) {
+static Value *lower_put_along_axis(Builder *b, Op *op) {
     Value *x = operand(op, 0), *indices = operand(op, 1);
     int axis = axis_in(op, attr_int(op, "axis"), rank(x));
     Shape at;
@@ -160,7 +160,7 @@ static bool is_masked_fill(const Op *op) {
 }
 
 // A mask stands for one vector of indices for each of its axes. Their length is unknown until the mask is counted.
-bool infer_index_put(Op *op) {
+static bool infer_index_put(Op *op) {
     const Value *x = operand(op, 0);
     Values indices = list_items(operand(op, 1));
     int depth = 0;
@@ -207,7 +207,7 @@ static Value *put_under_mask(Builder *b, Op *op, Value *mask) {
                       expr_select(load_element(mask), attr_bool(op, "accumulate") ? expr_add(old, value) : value, old));
 }
 
-Value *lower_index_put(Builder *b, Op *op) {
+static Value *lower_index_put(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Values given = list_items(operand(op, 1));
     if (is_masked_fill(op))
@@ -231,11 +231,11 @@ Value *lower_index_put(Builder *b, Op *op) {
 }
 
 // With weights other than f32 the sums are f64, though Paddle declares them as the weights.
-bool infer_bincount(Op *op) {
+static bool infer_bincount(Op *op) {
     const Value *weights = operand(op, 1);
     const Dim *least;
     if (weights && result(op, 0)->declared && result(op, 0)->declared->dtype == dtype(weights))
-        op->doubted_dtypes = 1;
+        misdeclared(op)->dtypes = 1;
     return require_indices(op, 0) && require_rank(op, 0, 1, 1) &&
            (!weights || require_shape(op, 1, shape(operand(op, 0)))) && operand_integer(op, 2, &least) &&
            require_extents(op, SHAPE(least)) &&
@@ -246,7 +246,7 @@ bool infer_bincount(Op *op) {
                       SHAPE(dim_max(late_extent(result(op, 0), 0), least)));
 }
 
-Value *lower_bincount(Builder *b, Op *op) {
+static Value *lower_bincount(Builder *b, Op *op) {
     Value *x = operand(op, 0), *weights = operand(op, 1), *out = result(op, 0);
     const Expr *bin = expr_cast(load_element(x), DT_I64), *zero = expr_like(bin, 0), *one = expr_like(bin, 1);
     bin = expr_require(expr_in_range(bin, constant(op, INT64_MAX / 2)), bin, bin,
@@ -261,7 +261,7 @@ Value *lower_bincount(Builder *b, Op *op) {
     return combine(b, map_result(b, op, zero), updates, EXPR_ADD);
 }
 
-bool infer_histogram(Op *op) {
+static bool infer_histogram(Op *op) {
     const Value *weights = operand(op, 1);
     const Dim *bins = constant(op, attr_int(op, "bins"));
     double low = f32_attr(op, "min"), high = f32_attr(op, "max");
@@ -284,7 +284,7 @@ static void histogram_range(Builder *b, const Op *op, Value *x, const Expr *ends
     ends[1] = expr_add(ends[1], margin);
 }
 
-Value *lower_histogram(Builder *b, Op *op) {
+static Value *lower_histogram(Builder *b, Op *op) {
     Value *given = operand(op, 0), *weights = operand(op, 1), *out = result(op, 0);
     Value *x =
         build_flat(b, build_cast(b, given, dtype_is_float(dtype(given)) ? dtype_computed(dtype(given)) : DT_F64));
@@ -308,3 +308,11 @@ Value *lower_histogram(Builder *b, Op *op) {
     const Expr *total = load_scalar(build_reduce_axes(b, EXPR_ADD, shape(sums), 1, load_element(sums)));
     return map_result(b, op, expr_div(load_element(sums), expr_mul(total, times(expr_cast(span, DT_F32), 1 / bins))));
 }
+
+OP(SCATTER, "pd_op.scatter", "x index updates", "overwrite:bool=true", "out", infer_scatter, lower_scatter)
+OP(INDEX_ADD, "pd_op.index_add", "x index add_value", "axis:int=0", "out", infer_index_add, lower_index_add)
+OP(SCATTER_ND_ADD, "pd_op.scatter_nd_add", "x index updates", "", "out", infer_scatter_nd_add, lower_scatter_nd_add)
+OP(PUT_ALONG_AXIS, "pd_op.put_along_axis", "arr indices values", "axis:int reduce:assign|add|mul|multiply|mean|amin|amax=assign include_self:bool=true", "out", infer_put_along_axis, lower_put_along_axis)
+OP(INDEX_PUT, "pd_op.index_put", "x indices[] value", "accumulate:bool=false", "out", infer_index_put, lower_index_put)
+OP(BINCOUNT, "pd_op.bincount", "x weights? minlength#", "", "out", infer_bincount, lower_bincount)
+OP(HISTOGRAM, "pd_op.histogram", "input weight?", "bins:int=100 min:real=0 max:real=0 density:bool=false", "out", infer_histogram, lower_histogram)

@@ -15,15 +15,8 @@ static Shape in_layout(const Op *op, Image image) {
     return image_shape(op, image.batch, image.channel, SHAPE(image.row, image.column));
 }
 
-static const char *factor_name(const Op *op) {
-    switch (op->kind) {
-    case OP_PIXEL_SHUFFLE: return "upscale_factor";
-    case OP_PIXEL_UNSHUFFLE: return "downscale_factor";
-    case OP_CHANNEL_SHUFFLE: return "groups";
-    case OP_SHUFFLE_CHANNEL: return "group";
-    default: return "seg_num";
-    }
-}
+// It is the first attribute of each.
+static const char *factor_name(const Op *op) { return signature_name(&op->module->arena, op->kind->attributes, 0); }
 
 static const Dim *factor_of(const Op *op) { return constant(op, attr_int(op, factor_name(op))); }
 
@@ -34,7 +27,7 @@ static bool divide(Op *op, const Dim **size, const Dim *factor) {
     return require_equal(op, whole, dim_mul(*size, factor), message);
 }
 
-bool infer_shuffle(Op *op) {
+static bool infer_shuffle(Op *op) {
     const Dim *factor = factor_of(op);
     if (dim_value(factor) < 1 || dim_value(factor) > INT32_MAX)
         return op_error(op, "attribute '%s' is %ld, but must be from 1 to 2^31", factor_name(op), dim_value(factor));
@@ -56,7 +49,7 @@ bool infer_shuffle(Op *op) {
 
 static const Expr *load_pixel(const Op *op, Image at) { return expr_load(operand(op, 0), in_layout(op, at)); }
 
-Value *lower_pixel_shuffle(Builder *b, Op *op) {
+static Value *lower_pixel_shuffle(Builder *b, Op *op) {
     const Dim *factor = factor_of(op);
     Image at = image_of(op, result_indices(op));
     const Dim *channel = shape_offset(&b->module->dims, SHAPE(factor, factor, factor),
@@ -65,7 +58,7 @@ Value *lower_pixel_shuffle(Builder *b, Op *op) {
                       load_pixel(op, (Image){at.batch, channel, dim_div(at.row, factor), dim_div(at.column, factor)}));
 }
 
-Value *lower_pixel_unshuffle(Builder *b, Op *op) {
+static Value *lower_pixel_unshuffle(Builder *b, Op *op) {
     const Dim *factor = factor_of(op);
     Image at = image_of(op, result_indices(op));
     Shape parts = shape_position(SHAPE(image_of(op, shape(operand(op, 0))).channel, factor, factor), at.channel);
@@ -74,7 +67,7 @@ Value *lower_pixel_unshuffle(Builder *b, Op *op) {
                                              dim_add(dim_mul(at.column, factor), parts.dims[2])}));
 }
 
-Value *lower_channel_shuffle(Builder *b, Op *op) {
+static Value *lower_channel_shuffle(Builder *b, Op *op) {
     const Dim *groups = factor_of(op), *each = dim_div(image_of(op, shape(operand(op, 0))).channel, groups);
     Image at = image_of(op, result_indices(op));
     at.channel = dim_add(dim_mul(dim_mod(at.channel, groups), each), dim_div(at.channel, groups));
@@ -82,7 +75,7 @@ Value *lower_channel_shuffle(Builder *b, Op *op) {
 }
 
 // One share of the channels comes from the previous frame of the segment, and the next share from the following frame.
-Value *lower_temporal_shift(Builder *b, Op *op) {
+static Value *lower_temporal_shift(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Image at = image_of(op, result_indices(op));
     const Expr *channels = expr_cast(expr_dim(b->module, image_of(op, shape(x)).channel), DT_F32);
@@ -97,3 +90,9 @@ Value *lower_temporal_shift(Builder *b, Op *op) {
     return map_result(
         b, op, expr_guard(expr_in_range(frame, factor_of(op)), pixel, expr_constant(b->module, dtype(x), (Scalar){0})));
 }
+
+OP(PIXEL_SHUFFLE, "pd_op.pixel_shuffle", "x", "upscale_factor:int=1 data_format:NCHW|NHWC=NCHW", "out", infer_shuffle, lower_pixel_shuffle)
+OP(PIXEL_UNSHUFFLE, "pd_op.pixel_unshuffle", "x", "downscale_factor:int=1 data_format:NCHW|NHWC=NCHW", "out", infer_shuffle, lower_pixel_unshuffle)
+OP(CHANNEL_SHUFFLE, "pd_op.channel_shuffle", "x", "groups:int data_format:NCHW|NHWC=NCHW", "out", infer_shuffle, lower_channel_shuffle)
+OP(SHUFFLE_CHANNEL, "pd_op.shuffle_channel", "x", "group:int=1", "out", infer_shuffle, lower_channel_shuffle)
+OP(TEMPORAL_SHIFT, "pd_op.temporal_shift", "x", "seg_num:int shift_ratio:real=0.25 data_format:NCHW|NHWC=NCHW", "out", infer_shuffle, lower_temporal_shift)

@@ -113,11 +113,11 @@ static void doubt_cut_axes(Op *op, uint32_t dropped) {
         return;
     FOR_EACH (given, attr_find(op, "axes")->list) {
         uint32_t bit = 1U << axis_in(op, given->integer, rank(operand(op, 0)));
-        op->doubted_axes |= (bit & ~dropped) >> __builtin_popcount(dropped & (bit - 1));
+        misdeclared(op)->axes |= (bit & ~dropped) >> __builtin_popcount(dropped & (bit - 1));
     }
 }
 
-bool infer_slice(Op *op) {
+static bool infer_slice(Op *op) {
     const Value *x = operand(op, 0);
     Slicing slicing;
     if (!slicing_of(op, &slicing))
@@ -132,12 +132,12 @@ bool infer_slice(Op *op) {
     // Programs translated from Paddle 2, which had no rank 0, declare one element instead.
     const Type *declared = result(op, 0)->declared;
     if (!rank(result(op, 0)) && declared && shape_equal(declared->shape, SHAPE(constant(op, 1))))
-        op->doubted_axes = ~0U;
+        misdeclared(op)->axes = ~0U;
     slice_contents(op, &slicing);
     return true;
 }
 
-Value *lower_slice(Builder *b, Op *op) {
+static Value *lower_slice(Builder *b, Op *op) {
     Slicing slicing;
     slicing_of(op, &slicing);
     return map_result(b, op,
@@ -145,7 +145,7 @@ Value *lower_slice(Builder *b, Op *op) {
 }
 
 // An extent of -1 takes the rest of the axis.
-bool infer_crop(Op *op) {
+static bool infer_crop(Op *op) {
     const Value *x = operand(op, 0);
     Shape extents, starts;
     if (!operand_integers(op, 1, &extents) || !operand_integers(op, 2, &starts))
@@ -161,7 +161,7 @@ bool infer_crop(Op *op) {
     return require_extents(op, starts) && require_extents(op, extents) && set_result(op, 0, dtype(x), extents);
 }
 
-Value *lower_crop(Builder *b, Op *op) {
+static Value *lower_crop(Builder *b, Op *op) {
     Shape at = result_indices(op), starts;
     if (!operand_integers(op, 2, &starts))
         return NULL;
@@ -197,7 +197,7 @@ static bool assigned_shape(Op *op, Shape *extents) {
 }
 
 // An index out of range makes the range empty, and nothing is written.
-bool infer_set_value(Op *op) {
+static bool infer_set_value(Op *op) {
     const Value *x = operand(op, 0);
     Slicing slicing;
     Shape own, target;
@@ -218,7 +218,7 @@ static Value *assigned_value(Builder *b, Op *op) {
 }
 
 // A scatter, so that where the operand dies the cost is that of the range alone.
-Value *lower_set_value(Builder *b, Op *op) {
+static Value *lower_set_value(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Slicing slicing;
     slicing_of(op, &slicing);
@@ -229,3 +229,10 @@ Value *lower_set_value(Builder *b, Op *op) {
     return build_scatter(b, shape(x), load_element(x), slicing.extents, 0, expr_dim(b->module, offset),
                          load_expanded(assigned_value(b, op), target, in_target));
 }
+
+#define RANGE "axes:ints decrease_axes:ints=[] none_axes:ints=[]"
+OP(SLICE, "pd_op.slice", "input starts# ends#", "axes:ints infer_flags:ints=[] decrease_axis:ints=[]", "out", infer_slice, lower_slice)
+OP(STRIDED_SLICE, "pd_op.strided_slice", "x starts# ends# strides#", "axes:ints", "out", infer_slice, lower_slice)
+OP(CROP, "pd_op.crop", "x shape# offsets#", "", "out", infer_crop, lower_crop)
+OP(SET_VALUE, "pd_op.set_value", "x starts# ends# steps#", RANGE " shape:ints=[1] values:reals", "out", infer_set_value, lower_set_value)
+OP(SET_VALUE_WITH_TENSOR, "pd_op.set_value_with_tensor", "x values starts# ends# steps#", RANGE, "out", infer_set_value, lower_set_value)

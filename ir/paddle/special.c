@@ -45,3 +45,7 @@ static const Expr *log_gamma(const Expr *x) {
 
 UNARY(erfinv, inverse_erf(expr_cast(x, DT_F64)))
 UNARY(lgamma, log_gamma(expr_cast(x, DT_F64)))
+
+OP(ERFINV, "pd_op.erfinv", "x", "", "out", infer_real_function, lower_erfinv)
+OP(LGAMMA, "pd_op.lgamma", "x", "", "out", infer_real_function, lower_lgamma)
+OP(GAMMALN, "pd_op.gammaln", "x", "", "out", infer_real_function, lower_lgamma)

@@ -67,7 +67,7 @@ static bool pieces_of(Op *op, int *axis, Dims *sizes) {
     return require_equal(op, whole, constant(op, count), fault) && equal_pieces(op, constant(op, count), count, sizes);
 }
 
-bool infer_split(Op *op) {
+static bool infer_split(Op *op) {
     const Value *x = operand(op, 0);
     Value *list = result(op, 0);
     int axis;
@@ -81,7 +81,7 @@ bool infer_split(Op *op) {
     return true;
 }
 
-Value *lower_split(Builder *b, Op *op) {
+static Value *lower_split(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis;
     Dims sizes;
@@ -96,7 +96,7 @@ Value *lower_split(Builder *b, Op *op) {
     return result(op, 0);
 }
 
-bool infer_unpack(Op *op) {
+static bool infer_unpack(Op *op) {
     Values items = list_items(operand(op, 0));
     if (items.count != op->results.count || !items.count)
         return op_error(op, "it has %d results, but the list has %d tensors", op->results.count, items.count);
@@ -105,14 +105,14 @@ bool infer_unpack(Op *op) {
     return true;
 }
 
-Value *lower_unpack(Builder *b, Op *op) {
+static Value *lower_unpack(Builder *b, Op *op) {
     Values items = list_items(operand(op, 0));
     for (int i = 1; i < items.count; i++)
         set_lowered(b, op, i, items.items[i]);
     return items.items[0];
 }
 
-bool infer_list_item(Op *op) {
+static bool infer_list_item(Op *op) {
     Values items = list_items(operand(op, 0));
     int64_t index = attr_int(op, "index");
     if (index < 0 || index >= items.count)
@@ -121,7 +121,11 @@ bool infer_list_item(Op *op) {
     return true;
 }
 
-Value *lower_list_item(Builder *b, Op *op) {
-    (void)b;
-    return list_items(operand(op, 0)).items[attr_int(op, "index")];
-}
+static Value *lower_list_item(Builder *b, Op *op) { return list_items(operand(op, 0)).items[attr_int(op, "index")]; }
+
+OP(UNPACK, "builtin.split", "x[]", "", "...", infer_unpack, lower_unpack)
+OP(LIST_ITEM, "builtin.slice", "x[]", "index:int", "out", infer_list_item, lower_list_item)
+OP(SPLIT, "pd_op.split", "x sections# axis#", "", "out", infer_split, lower_split)
+OP(SPLIT_WITH_NUM, "pd_op.split_with_num", "x axis#", "num:int", "out", infer_split, lower_split)
+OP(UNBIND, "pd_op.unbind", "input", "axis:int=0", "out", infer_split, lower_split)
+OP(UNSTACK, "pd_op.unstack", "x", "axis:int=0 num:int=0", "out", infer_split, lower_split)

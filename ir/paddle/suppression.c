@@ -35,12 +35,12 @@ static const Expr *or_is_full(const Expr *removes, int64_t most) {
     return most > 0 ? expr_or(removes, above(expr_result(removes->module, DT_I64), (double)most - 1)) : removes;
 }
 
-bool infer_nms(Op *op) {
+static bool infer_nms(Op *op) {
     return require_rank(op, 0, 2, 2) && require_boxes(op, 0, SHAPE(extent(operand(op, 0), 0))) &&
            set_result(op, 0, DT_I64, SHAPE(late_extent(result(op, 0), 0)));
 }
 
-Value *lower_nms(Builder *b, Op *op) {
+static Value *lower_nms(Builder *b, Op *op) {
     Value *boxes = operand(op, 0);
     Value *is_kept = build_sieve(b, SHAPE(extent(boxes, 0)), expr_constant(b->module, DT_BOOL, (Scalar){1}),
                                  above(overlap_with_rival(boxes, 0), f32_attr(op, "threshold")));
@@ -104,7 +104,7 @@ static bool score_extents(Op *op, Shape *extents) {
     return count_images(op, 2, &extents->dims[0]);
 }
 
-bool infer_detections(Op *op) {
+static bool infer_detections(Op *op) {
     const Value *boxes = operand(op, 0), *scores = operand(op, 1);
     Shape extents;
     if (!require_rank(op, 1, op->kind == OP_MATRIX_NMS ? 3 : 2, 3) || !require_same_dtype(op, boxes, scores) ||
@@ -112,7 +112,8 @@ bool infer_detections(Op *op) {
         !score_extents(op, &extents))
         return false;
     const Dim *count = late_extent(result(op, 0), 0);
-    op->doubted_axes = (uint32_t)is_open_in_file(boxes, rank(boxes) - 1, rank(boxes)) << 1; // Paddle adds 2 to its -1
+    misdeclared(op)->axes = (uint32_t)is_open_in_file(boxes, rank(boxes) - 1, rank(boxes))
+                            << 1; // Paddle adds 2 to its -1
     return set_result(op, 0, dtype(boxes), SHAPE(count, constant(op, 6))) &&
            set_result(op, 1, DT_I32, SHAPE(count, constant(op, 1))) &&
            set_result(op, 2, DT_I32, SHAPE(extents.dims[0]));
@@ -185,7 +186,7 @@ static Value *list_detections(Builder *b, Op *op, Candidates candidates, Value *
 }
 
 // The detections are listed by class, and within it by score, or by index where each class has boxes of its own.
-Value *lower_multiclass_nms(Builder *b, Op *op) {
+static Value *lower_multiclass_nms(Builder *b, Op *op) {
     Candidates candidates = candidates_of(b, op);
     const Expr *removes = overlaps_too_much(candidates.boxes, !attr_bool(op, "normalized"),
                                             (float)attr_real(op, "nms_threshold"), (float)attr_real(op, "nms_eta"));
@@ -212,7 +213,7 @@ static Value *over_better(Builder *b, Candidates candidates, ExprKind combiner, 
 }
 
 // A better box lowers a score by their overlap, less so where a box better still overlaps that one.
-Value *lower_matrix_nms(Builder *b, Op *op) {
+static Value *lower_matrix_nms(Builder *b, Op *op) {
     Candidates candidates = candidates_of(b, op);
     Shape extents = shape(candidates.ranking),
           rival = shape_with(shape_indices(extents, 0), 2, dim_index(3, extents.dims[2]));
@@ -236,7 +237,7 @@ static const Dim *anchor_count(const Op *op) {
     return shape_count(&op->module->dims, shape_drop(shape(operand(op, 0)), 1));
 }
 
-bool infer_proposals(Op *op) {
+static bool infer_proposals(Op *op) {
     const Value *scores = operand(op, 0);
     if (!require_rank(op, 0, 4, 4) || !require_real(op, 0) ||
         !require_shape(op, DELTAS, shape_with(shape(scores), 1, dim_times(extent(scores, 1), 4))) ||
@@ -250,7 +251,7 @@ bool infer_proposals(Op *op) {
             return false;
     const Type *declared = result(op, 2) ? result(op, 2)->declared : NULL;
     if (declared && (dtype_is_float(declared->dtype) || !declared->shape.rank)) // as Paddle 3 and Paddle 2 declare it
-        op->doubted_types = 1U << 2;
+        misdeclared(op)->types = 1U << 2;
     const Dim *count = late_extent(result(op, 0), 0);
     return set_result(op, 0, dtype(scores), SHAPE(count, constant(op, 4))) &&
            set_result(op, 1, dtype(scores), SHAPE(count, constant(op, 1))) &&
@@ -305,7 +306,7 @@ static Value *sieve_proposals(Builder *b, const Op *op, Value *boxes, double pix
 }
 
 // An image with no proposal gets one of zeros, which has the place after all the others.
-Value *lower_proposals(Builder *b, Op *op) {
+static Value *lower_proposals(Builder *b, Op *op) {
     double pixel = attr_bool(op, "pixel_offset");
     Value *scores = by_anchor(b, op, 0, (Shape){0});
     Value *all = build_map(b, shape(scores), expr_dim(b->module, dim_index(1, extent(scores, 1))));
@@ -327,3 +328,9 @@ Value *lower_proposals(Builder *b, Op *op) {
     row.at[2] = expr_dim(b->module, result_indices(op).dims[1]);
     return map_result(b, op, expr_guard(is_real, load_from(boxes, row), zero));
 }
+
+#define DETECTIONS "score_threshold:real nms_top_k:int keep_top_k:int background_label:int=0 normalized:bool=true"
+OP(NMS, "pd_op.nms", "x", "threshold:real=1", "out", infer_nms, lower_nms)
+OP(MULTICLASS_NMS3, "pd_op.multiclass_nms3", "bboxes scores rois_num?", DETECTIONS " nms_threshold:real=0.3 nms_eta:real=1", "out index nms_rois_num", infer_detections, lower_multiclass_nms)
+OP(MATRIX_NMS, "pd_op.matrix_nms", "bboxes scores", DETECTIONS " post_threshold:real=0 use_gaussian:bool=false gaussian_sigma:real=2", "out index roisnum", infer_detections, lower_matrix_nms)
+OP(GENERATE_PROPOSALS, "pd_op.generate_proposals", "scores bbox_deltas im_shape anchors variances", "pre_nms_top_n:int post_nms_top_n:int nms_thresh:real min_size:real eta:real=1 pixel_offset:bool=true", "rpn_rois rpn_roi_probs rpn_rois_num", infer_proposals, lower_proposals)

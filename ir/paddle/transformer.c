@@ -26,7 +26,7 @@ Value *normalise_last(Builder *b, Value *x, double epsilon, Value *scale, Value 
     return build_map(b, shape(x), normalise_rows(b, x, (RowNorm){rank(x) - 1, true, epsilon, scale, bias}).element);
 }
 
-bool infer_fused_gemm_epilogue(Op *op) {
+static bool infer_fused_gemm_epilogue(Op *op) {
     const Value *x = operand(op, 0), *y = operand(op, 1);
     bool trans_x = attr_bool(op, "trans_x"), trans_y = attr_bool(op, "trans_y");
     if (!require_real(op, 0) || !require_same_dtype(op, x, y) || !require_rank(op, 0, 2, trans_x ? 2 : MAX_RANK - 1) ||
@@ -39,7 +39,7 @@ bool infer_fused_gemm_epilogue(Op *op) {
 }
 
 // Paddle leaves this gelu to cuBLASLt, which approximates it with tanh.
-Value *lower_fused_gemm_epilogue(Builder *b, Op *op) {
+static Value *lower_fused_gemm_epilogue(Builder *b, Op *op) {
     Value *x = attr_bool(op, "trans_x") ? build_transpose(b, operand(op, 0), (int[]){1, 0}) : operand(op, 0);
     const Expr *sum = project(b, x, operand(op, 1), attr_bool(op, "trans_y"), operand(op, 2));
     return map_result(b, op,
@@ -51,7 +51,7 @@ Value *lower_fused_gemm_epilogue(Builder *b, Op *op) {
 // The second half of each row then multiplies the activation of the first.
 static bool is_gated(const Op *op) { return text_ends_with(attr_text(op, "act_method"), "glu"); }
 
-bool infer_fused_bias_act(Op *op) {
+static bool infer_fused_bias_act(Op *op) {
     const Value *x = operand(op, 0);
     bool is_quantised = dtype(x) == DT_I32;
     if (is_quantised && (!operand(op, 2) || !compute_dtype(op)))
@@ -75,7 +75,7 @@ static const Expr *load_biased(const Op *op, const Dim *column) {
     return apply_vector(EXPR_ADD, element, operand(op, 1), column);
 }
 
-Value *lower_fused_bias_act(Builder *b, Op *op) {
+static Value *lower_fused_bias_act(Builder *b, Op *op) {
     const Dim *column = shape_last(result_indices(op));
     const Expr *x = load_biased(op, column);
     const Expr *out = attr_is(op, "act_method", "relu")     ? relu(x)
@@ -89,7 +89,7 @@ Value *lower_fused_bias_act(Builder *b, Op *op) {
 
 enum { DROPOUT1_SEED = 1, DROPOUT2_SEED, WEIGHT1, BIAS1, WEIGHT2, BIAS2, LN1_SCALE, LN1_BIAS, LN2_SCALE, LN2_BIAS };
 
-bool infer_fused_feedforward(Op *op) {
+static bool infer_fused_feedforward(Op *op) {
     const Value *x = operand(op, 0), *weight1 = operand(op, WEIGHT1), *weight2 = operand(op, WEIGHT2);
     if (!require_one_device(op) || !require_rank(op, 0, 2, MAX_RANK - 1) || !require_rank(op, WEIGHT1, 2, 2))
         return false;
@@ -104,7 +104,7 @@ bool infer_fused_feedforward(Op *op) {
            require_vectors(op, scale, scale + 1, width) && infer_real_function(op);
 }
 
-Value *lower_fused_feedforward(Builder *b, Op *op) {
+static Value *lower_fused_feedforward(Builder *b, Op *op) {
     Value *x = operand(op, 0), *normal = x;
     bool is_pre_norm = attr_bool(op, "pre_layer_norm");
     if (is_pre_norm)
@@ -124,13 +124,13 @@ Value *lower_fused_feedforward(Builder *b, Op *op) {
                : normalise_last(b, sum, f32_attr(op, "ln2_epsilon"), operand(op, LN2_SCALE), operand(op, LN2_BIAS));
 }
 
-bool infer_dropout_residual_norm(Op *op) {
+static bool infer_dropout_residual_norm(Op *op) {
     const Value *x = operand(op, 0), *residual = operand(op, 1);
     return require_rank(op, 0, 1, MAX_RANK - 1) && require_same_dtype(op, x, residual) &&
            require_shape(op, 1, shape(x)) && require_vectors(op, 2, 4, shape_last(shape(x))) && infer_real_function(op);
 }
 
-Value *lower_dropout_residual_norm(Builder *b, Op *op) {
+static Value *lower_dropout_residual_norm(Builder *b, Op *op) {
     Shape extents = shape(operand(op, 0));
     const Expr *term =
         apply_dropout(b, extents, apply_vector(EXPR_ADD, arg(op, 0), operand(op, 2), last_index(extents)),
@@ -172,7 +172,7 @@ static bool require_rotary_tables(Op *op) {
                : require_at_most(op, steps, table_rows(op), "there are {0} steps, but the tables have {1}");
 }
 
-bool infer_rotary_embedding(Op *op) {
+static bool infer_rotary_embedding(Op *op) {
     const Value *q = operand(op, 0);
     for (int i = 0; i < ROTATED_COUNT; i++) {
         const Value *x = operand(op, i);
@@ -213,9 +213,26 @@ static Value *embed_positions(Builder *b, const Op *op, Value *x) {
     return build_map(b, shape(x), rotate_lanes(x, at, distance, turn[1], turn[0]));
 }
 
-Value *lower_rotary_embedding(Builder *b, Op *op) {
+static Value *lower_rotary_embedding(Builder *b, Op *op) {
     for (int i = 1; i < ROTATED_COUNT; i++)
         if (operand(op, i))
             set_lowered(b, op, i, embed_positions(b, op, operand(op, i)));
     return embed_positions(b, op, operand(op, 0));
 }
+
+OP(FUSED_GEMM_EPILOGUE, "pd_op.fused_gemm_epilogue", "x y bias", "trans_x:bool=false trans_y:bool=false activation:none|relu|gelu=none", "out reserve_space", infer_fused_gemm_epilogue, lower_fused_gemm_epilogue)
+OP(FUSED_FEEDFORWARD, "pd_op.fused_feedforward",
+   "x dropout1_seed? dropout2_seed? linear1_weight linear1_bias? linear2_weight linear2_bias? ln1_scale? ln1_bias? ln2_scale? ln2_bias?",
+   "pre_layer_norm:bool=false ln1_epsilon:real=1e-5 ln2_epsilon:real=1e-5 act_method:relu|gelu=relu is_test:bool=false add_residual:bool=true ring_id:int=-1 "
+   "dropout1_prob:real=0.5 dropout1_implementation:" DROPOUT_MODE " dropout1_fix_seed:bool=false dropout1_seed_val:int=0 "
+   "dropout2_prob:real=0.5 dropout2_implementation:" DROPOUT_MODE " dropout2_fix_seed:bool=false dropout2_seed_val:int=0",
+   "out dropout1_mask dropout2_mask ln1_mean ln1_variance ln2_mean ln2_variance linear1_out ln1_out dropout1_out dropout2_out",
+   infer_fused_feedforward, lower_fused_feedforward)
+OP(DROPOUT_RESIDUAL_NORM, "pd_op.fused_bias_dropout_residual_layer_norm", "x residual bias? ln_scale? ln_bias?",
+   "is_test:bool=false ln_epsilon:real=1e-5 dropout_rate:real=0.5 dropout_implementation:" DROPOUT_MODE " dropout_fix_seed:bool=false dropout_seed:int=0",
+   "y bias_dropout_residual_out dropout_mask_out ln_mean ln_variance", infer_dropout_residual_norm, lower_dropout_residual_norm)
+OP(ROTARY_EMBEDDING, "pd_op.fused_rotary_position_embedding", "q k? v? sin? cos? position_ids?",
+   "use_neox_rotary_style:bool=true time_major:bool=false rotary_emb_base:real=10000", "out_q out_k out_v", infer_rotary_embedding, lower_rotary_embedding)
+OP(FUSED_BIAS_ACT, "pd_op.fused_bias_act", "x bias? dequant_scales? shift? smooth?",
+   "act_method:gelu|relu|geglu|swiglu=gelu compute_dtype:default|fp16|bf16|fp32=default quant_scale:real=-1 " QUANTISED_OUTPUT,
+   "out", infer_fused_bias_act, lower_fused_bias_act)

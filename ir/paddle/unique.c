@@ -22,7 +22,7 @@ static bool compared_axis(Op *op, Shape *extents, int *axis) {
            (require_rank(op, 0, 1, MAX_RANK - 1) && resolve_axis(op, attr_item(op, "axis", 0)->integer, rank(x), axis));
 }
 
-bool infer_unique(Op *op) {
+static bool infer_unique(Op *op) {
     DType index = attr_dtype(op, "dtype");
     Shape extents;
     int axis;
@@ -35,7 +35,7 @@ bool infer_unique(Op *op) {
     const Dim *count = late_extent(result(op, 0), 0);
     for (int i = 0; i < op->results.count; i++) {
         const Type *declared = result(op, i)->declared;
-        op->doubted_dtypes |= (uint32_t)(declared && declared->dtype == DT_F32) << i; // Paddle's default
+        misdeclared(op)->dtypes |= (uint32_t)(declared && declared->dtype == DT_F32) << i; // Paddle's default
         set_result(op, i, index, SHAPE(i == roles_of(op).inverse ? extents.dims[axis] : count));
     }
     return set_result(op, 0, dtype(operand(op, 0)), shape_with(extents, axis, count)) &&
@@ -81,7 +81,7 @@ static Value *run_lengths(Builder *b, Value *starts, const Dim *total) {
     return build_map(b, shape(starts), expr_sub(end, load_element(starts)));
 }
 
-Value *lower_unique(Builder *b, Op *op) {
+static Value *lower_unique(Builder *b, Op *op) {
     Shape extents;
     int axis, exchanged[MAX_RANK] = {0};
     compared_axis(op, &extents, &axis);
@@ -111,3 +111,7 @@ Value *lower_unique(Builder *b, Op *op) {
     Shape at = result_indices(op);
     return map_result(b, op, load_picked(x, at, axis, expr_load(firsts, SHAPE(at.dims[axis]))));
 }
+
+#define UNIQUE_ATTRIBUTES "return_inverse:bool=false return_counts:bool=false axis:ints=[] dtype:dtype=int64"
+OP(UNIQUE, "pd_op.unique", "x", UNIQUE_ATTRIBUTES " return_index:bool=false is_sorted:bool=true", "out indices inverse counts", infer_unique, lower_unique)
+OP(UNIQUE_CONSECUTIVE, "pd_op.unique_consecutive", "x", UNIQUE_ATTRIBUTES, "out index counts", infer_unique, lower_unique)

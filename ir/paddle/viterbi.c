@@ -4,9 +4,9 @@
 #include "ir/paddle/elementwise.h"
 #include "ir/paddle/indexing.h"
 
-bool infer_viterbi_decode(Op *op) {
+static bool infer_viterbi_decode(Op *op) {
     const Value *x = operand(op, 0);
-    op->doubted_types = 3; // Paddle gives the scores the path's dtype, and the path none
+    misdeclared(op)->types = 3; // Paddle gives the scores the path's dtype, and the path none
     return require_rank(op, 0, 3, 3) && require_real(op, 0) && require_same_dtype(op, x, operand(op, 1)) &&
            require_shape(op, 1, SHAPE(extent(x, 2), extent(x, 2))) && require_indices(op, 2) &&
            require_shape(op, 2, SHAPE(extent(x, 0))) &&
@@ -76,7 +76,7 @@ static Value *trace_back(Builder *b, const Op *op, Value *history, Value *last) 
     return loop.carried[0];
 }
 
-Value *lower_viterbi_decode(Builder *b, Op *op) {
+static Value *lower_viterbi_decode(Builder *b, Op *op) {
     Value **found = search_forwards(b, op);
     Shape tags = shape(found[0]);
     const Expr *score = load_element(found[0]);
@@ -87,3 +87,5 @@ Value *lower_viterbi_decode(Builder *b, Op *op) {
     }
     return build_reduce_axes(b, EXPR_MAX, tags, 1U << 1, score);
 }
+
+OP(VITERBI_DECODE, "pd_op.viterbi_decode", "potentials transition_params lengths", "include_bos_eos_tag:bool=true", "scores path", infer_viterbi_decode, lower_viterbi_decode)

@@ -11,22 +11,15 @@ bool set_image(Op *op, const Dim *channels, Shape spatial) {
 }
 
 int spatial_count(const Op *op) {
-    switch (op->kind) {
-    case OP_CONV3D:
-    case OP_CONV3D_TRANSPOSE:
-    case OP_POOL3D:
-    case OP_MAX_POOL3D_WITH_INDEX:
-    case OP_FRACTIONAL_MAX_POOL3D:
-    case OP_UNPOOL3D: return 3;
-    default: return 2;
-    }
+    return 2 + IS_ANY_OF(op, OP_CONV3D, OP_CONV3D_TRANSPOSE, OP_POOL3D, OP_MAX_POOL3D_WITH_INDEX,
+                         OP_FRACTIONAL_MAX_POOL3D, OP_UNPOOL3D);
 }
 
 bool spatial_operand(Op *op, int index, int count, Shape *integers) {
     return operand_integers(op, index, integers) &&
            (integers->rank == count ||
             op_error(op, "operand '%s' must have %d elements, not %d",
-                     signature_name(&op->module->arena, signature_of(op)->operands, index), count, integers->rank));
+                     signature_name(&op->module->arena, op->kind->operands, index), count, integers->rank));
 }
 
 bool require_filter(Op *op, int index) {

@@ -118,7 +118,8 @@ static const char *copy_string(Copier *c, const char *start, bool is_curly) {
 }
 
 static void follow_brackets(Copier *c, char next) {
-    bool opens_attributes = next == '{' && (c->open_brackets || (c->last == ')' && !op_is(c, "pd_op.while")));
+    bool opens_attributes =
+        next == '{' && (c->open_brackets || (c->last == ')' && !op_is(c, "pd_op.while") && !op_is(c, "core.while")));
     c->open_brackets += next == '(' || next == '[' || opens_attributes;
     c->open_brackets -= c->open_brackets && strchr(")]}", next);
     c->depth += (next == '{') - (next == '}');

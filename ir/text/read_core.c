@@ -1,6 +1,5 @@
 #include "ir/text/read_core.h"
 
-#include "ir/core/core.h"
 #include "ir/signature.h"
 
 #include <stdlib.h>
@@ -13,7 +12,7 @@ static bool read_data(FormulaReader *r, const Op *op, Attr *attr) {
         return formula_error(r, "data needs a result of constant extents");
     if (formula_accept(r, '<') && text_starts_with(r->next, "data>")) {
         r->next += strlen("data>");
-        return r->module->lacks_data = true;
+        return true;
     }
     int64_t count = dim_value(element_count(out));
     // An element takes two characters at least, which keeps a wrong type from claiming much memory.
@@ -123,7 +122,7 @@ static bool read_type(FormulaReader *r, const Op *op, Value *value) {
     const char *spelling = value->declared ? value->declared->spelling : NULL;
     if (!spelling || !strstr(spelling, "tensor<"))
         return op_error(op, "%%%s needs a tensor type, since those of core ops are not inferred", value_name(value));
-    formula_start(r, (Source){strchr(spelling, '<') + 1, op->location, false});
+    formula_start(r, (Passage){strchr(spelling, '<') + 1, op->location, false});
     Shape extents = {0};
     while (strchr("(-0123456789", *r->next) && extents.rank < MAX_RANK) {
         shape_append(&extents, read_extent(r));
@@ -132,7 +131,7 @@ static bool read_type(FormulaReader *r, const Op *op, Value *value) {
     }
     DType dtype = dtype_from_name(arena_copy_text(&r->module->arena, r->next, strcspn(r->next, ">")));
     value->type = tensor_type(dtype, extents);
-    value->place = text_starts_with(spelling, "gpu_") ? PLACE_GPU : PLACE_HOST;
+    value->memory = text_starts_with(spelling, "gpu_") ? "gpu" : NULL;
     value->declared = NULL;
     return (dtype && byte_count(value) && !r->module->dims.overflowed) ||
            op_error(op, "the type %s is not supported", spelling);
@@ -153,7 +152,7 @@ static bool binds(Reading *reading, const Dim *dim) {
     return true;
 }
 
-// The values that control flow joins. Inference finds their types again, and holds them to the ones read.
+// The values that control flow joins.
 static bool read_joined(Reading *reading, const Op *op, Values values) {
     FOR_EACH (each, values) {
         Value *value = *each;
@@ -162,9 +161,6 @@ static bool read_joined(Reading *reading, const Op *op, Values values) {
         for (int i = 0; i < rank(value); i++)
             if (extent(value, i)->facts.late && binds(reading, extent(value, i)))
                 bind_symbol(value, i, extent(value, i));
-        Type *declared = NEW(&op->module->arena, Type, 1);
-        *declared = value->type;
-        value->declared = declared;
     }
     return true;
 }
@@ -191,58 +187,9 @@ static bool bind_symbols(Reading *reading, const Op *op) {
     return true;
 }
 
-static bool is_well_formed_rnn(const Op *op) {
-    const Value *x = operand(op, 0), *state = operand(op, 1);
-    if (rank(x) != 3 || rank(state) != 3 || !dtype_is_float(dtype(x)) || dtype_is_half(dtype(x)))
-        return false;
-    const Dim *rows = extent(x, 1), *hidden = extent(state, 2), *gates = dim_times(hidden, gate_count(cell_of(op)));
-    const Shape wanted[] = {shape(x),
-                            SHAPE(dim_like(rows, state_count(cell_of(op))), rows, hidden),
-                            SHAPE(gates, extent(x, 2)),
-                            SHAPE(gates, hidden),
-                            SHAPE(gates),
-                            SHAPE(gates),
-                            SHAPE(extent(x, 0), rows, hidden),
-                            SHAPE(rows, hidden)};
-    bool fits = true;
-    for (int i = 0; i < COUNT(wanted); i++) {
-        const Value *value = i < RNN_OPERANDS ? operand(op, i) : result(op, i - RNN_OPERANDS);
-        fits &= dtype(value) == dtype(x) && shape_equal(shape(value), wanted[i]);
-    }
-    return fits;
-}
-
-// What the builders of core.h ensure, and passes rely on.
-static bool is_well_formed(const Op *op) {
-    const Value *x = operand(op, 0), *y = operand(op, 1), *out = result(op, 0);
-    if (attr_find(op, "space") && attr_count(op, "space") > MAX_RANK)
-        return false;
-    switch (op->kind) {
-    case OP_CORE_CHECK: return attr_count(op, "operands") == 2;
-    case OP_CORE_DRAW: return attr_count(op, "symbols") == 1;
-    case OP_CORE_READ: return dtype_is_index(dtype(x)) && dim_is(element_count(x), attr_count(op, "symbols"));
-    case OP_CORE_RNN: return is_well_formed_rnn(op);
-    case OP_CORE_COPY: return type_equal(&x->type, &out->type);
-    case OP_CORE_VIEW:
-        return dtype(x) == dtype(out) &&
-               (element_count(x) == element_count(out) || !shape_is_constant(shape(x)) ||
-                !shape_is_constant(shape(out)) || dim_proves_at_most(element_count(out), element_count(x)));
-    case OP_CORE_SCAN:
-    case OP_CORE_SIEVE: return rank(out) > 0;
-    case OP_CORE_SORT: return rank(x) > 0 && shape_equal(shape(x), shape(out)) && dtype(out) == DT_I64;
-    case OP_CORE_MATMUL:
-        return dtype(x) == dtype(y) && rank(x) == rank(out) && rank(x) > 0 &&
-               (rank(y) == 2 || (rank(y) > 2 && rank(y) == rank(x)));
-    case OP_CORE_CONV:
-        return dtype(x) == dtype(y) && rank(x) == 4 && rank(y) == 4 && rank(out) == 4 && attr_int(op, "groups") > 0 &&
-               attr_count(op, "strides") == 2 && attr_count(op, "dilations") == 2 && attr_count(op, "pads") == 2;
-    default: return true;
-    }
-}
-
 static bool read_core_op(Reading *reading, Op *op) {
-    const Source *attributes = map_find_pointer(reading->attributes, op);
-    int results = signature_count(signature_of(op)->results);
+    const Passage *attributes = map_find_pointer(reading->attributes, op);
+    int results = signature_count(op->kind->results);
     if (op->results.count < results)
         return op_error(op, "it has %d results, not %d", results, op->results.count);
     FOR_EACH (value, op->results)
@@ -253,20 +200,15 @@ static bool read_core_op(Reading *reading, Op *op) {
         if (!formula_expect(reading->r, '{') || !read_attributes(reading->r, op))
             return false;
     }
-    if (op->operands.count < named_operand_count(op->kind))
-        return op_error(op, "it takes %d operands, not %d", named_operand_count(op->kind), op->operands.count);
-    return op_conform(op) &&
-           (!op->module->is_lowered ||
-            (bind_symbols(reading, op) &&
-             (is_well_formed(op) || op_error(op, "its operands, attributes and result do not fit together"))));
+    if (op->operands.count < named_operand_count(op))
+        return op_error(op, "it takes %d operands, not %d", named_operand_count(op), op->operands.count);
+    return op_conform(op) && (!op->module->is_lowered || bind_symbols(reading, op));
 }
-
-static bool is_control_flow(const Op *op) { return op->kind == OP_IF || op->kind == OP_WHILE || op->kind == OP_YIELD; }
 
 static void take_types(Values results, Values args) {
     for (int i = 0; i < results.count && i < args.count; i++) {
         results.items[i]->type = args.items[i]->type;
-        results.items[i]->place = args.items[i]->place;
+        results.items[i]->memory = args.items[i]->memory;
         results.items[i]->declared = NULL;
     }
 }
@@ -277,26 +219,23 @@ static bool read_block(Reading *reading, Block *block) {
     FOR_OPS (op, block) {
         if (op->kind == OP_UNKNOWN)
             return op_error(op, "this op is not supported");
-        if (!is_core(op) && !is_control_flow(op))
+        if (!is_core(op) && !has_trait(op, IS_CONTROL_FLOW))
             return op_error(op, "it cannot stand among core ops: a program is lowered as a whole");
-        if (is_core(op) && !read_core_op(reading, op))
+        if (!has_trait(op, IS_CONTROL_FLOW) && !read_core_op(reading, op))
             return false;
         FOR_EACH (inner, op->blocks)
             if (!read_block(reading, *inner))
                 return false;
-        if (op->kind == OP_IF && !read_joined(reading, op, op->results))
+        if (is_branch(op) && !read_joined(reading, op, op->results))
             return false;
-        if (op->kind == OP_WHILE && op->blocks.count)
+        if (is_loop(op) && op->blocks.count)
             take_types(op->results, op->blocks.items[0]->args);
     }
     return true;
 }
 
 // choose_outputs runs before the lowering, so core.output stands among pd_ops too.
-static bool is_unlowered(Op *op, void *context) {
-    (void)context;
-    return !is_core(op) || is_output(op);
-}
+static bool is_unlowered(Op *op, void *context) { return !is_core(op) || is_output(op); }
 
 bool read_core_ops(FormulaReader *r, const Map *attributes) {
     Reading reading = {r, attributes, {0}};

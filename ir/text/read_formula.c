@@ -2,7 +2,7 @@
 //
 //   formula = { name "=" sum ";" } sum        sum = product { ("+" | "-") product }
 //   product = factor { "*" factor }           factor = number | name | name "(" sums ")" | %value "[" sums "]"
-#include "ir/formula.h"
+#include "ir/text/read_formula.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -41,10 +41,7 @@ bool formula_error(FormulaReader *r, const char *format, ...) {
         place.line += *c == '\n';
         place.column = *c == '\n' ? 1 : place.column + 1;
     }
-    va_list arguments;
-    va_start(arguments, format);
-    error_at(r->module, place, "%s", arena_vprintf(&r->module->arena, format, arguments));
-    va_end(arguments);
+    WITH_ARGUMENTS(format, error_at(r->module, place, "%s", arena_vprintf(&r->module->arena, format, arguments)));
     return false;
 }
 
@@ -157,13 +154,13 @@ static int numbered(const char *name, const char *prefix) {
 
 static const Dim *remember(FormulaReader *r, const char *name, const Dim *dim) {
     if (dim)
-        map_put(&r->module->arena, &r->names, name, strlen(name), dim);
+        map_put_text(&r->module->arena, &r->names, name, dim);
     return dim;
 }
 
 static const Dim *input_symbol(FormulaReader *r, const char *input, int axis) {
     const char *name = arena_printf(&r->module->arena, "%s.%d", input, axis);
-    const Dim *known = map_find(&r->names, name, strlen(name));
+    const Dim *known = map_find_text(&r->names, name);
     return known ? known : remember(r, name, dim_input_symbol(&r->module->dims, input, axis));
 }
 
@@ -189,7 +186,7 @@ static const Dim *read_definition(FormulaReader *r, const char *name) {
     return NULL;
 }
 
-static const Dim *defined_dim(FormulaReader *r, const char *name, Source definition) {
+static const Dim *defined_dim(FormulaReader *r, const char *name, Passage definition) {
     FormulaReader outer = *r;
     formula_start(r, definition);
     const Dim *dim = read_definition(r, name);
@@ -221,7 +218,7 @@ static Part read_named(Scope *s, const char *name) {
     if (map_find(&r->names, name, length))
         return dim_part(map_find(&r->names, name, length));
     if (map_find(&r->definitions, name, length))
-        return dim_part(defined_dim(r, name, *(const Source *)map_find(&r->definitions, name, length)));
+        return dim_part(defined_dim(r, name, *(const Passage *)map_find(&r->definitions, name, length)));
     if (dot && numbered(dot, ".") >= 0)
         return dim_part(
             input_symbol(r, arena_copy_text(&r->module->arena, name, (size_t)(dot - name)), numbered(dot, ".")));
@@ -398,7 +395,7 @@ const Expr *read_expr(FormulaReader *r, const Op *op, const char *name) {
         Part *part = NEW(&r->module->arena, Part, 1);
         if (!formula_expect(r, '=') || (*part = read_sum(&s)).is == FAILED || !formula_expect(r, ';'))
             return NULL;
-        map_put(&r->module->arena, &s.bound, bound, strlen(bound), part);
+        map_put_text(&r->module->arena, &s.bound, bound, part);
     }
     const Expr *expr = as_expr(&s, read_sum(&s), DT_NONE);
     return expr && formula_expect(r, ')') ? expr : NULL;

@@ -1,10 +1,9 @@
 #include "ir/text/read_text.h"
 
-#include "ir/paddle/lost_digits.h"
 #include "ir/print.h"
-#include "ir/text/read_core.h"
 #include "ir/rewriter.h"
 #include "ir/signature.h"
+#include "ir/text/read_core.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -99,7 +98,7 @@ bool text_syntax_error(TextReader *r, Location location, const char *message) {
                     explain_syntax_error(&r->module->arena, r->extract.text, location, message));
 }
 
-static Value *look_up(const TextReader *r, const char *name) { return map_find(&r->values, name, strlen(name)); }
+static Value *look_up(const TextReader *r, const char *name) { return map_find_text(&r->values, name); }
 
 static bool define(TextReader *r, Name name, Value *value) {
     if (!name.name)
@@ -109,7 +108,7 @@ static bool define(TextReader *r, Name name, Value *value) {
         return error_at(r->module, name.location, "%%%s is defined twice, first on line %d", name.name,
                         (earlier->op ? earlier->op : earlier->block->owner)->location.line);
     value->name = name.name;
-    map_put(&r->scratch, &r->values, name.name, strlen(name.name), value);
+    map_put_text(&r->scratch, &r->values, name.name, value);
     Attr number = text_number(name.name);
     if (number.kind == ATTR_INT && number.integer >= r->module->next_name && number.integer < INT64_MAX / 2)
         r->module->next_name = number.integer + 1;
@@ -119,10 +118,12 @@ static bool define(TextReader *r, Name name, Value *value) {
 // A keyword argument of the outermost block is an input of the program.
 bool text_add_keyword(TextReader *r, Name name) {
     const char *prefix = "kwarg_", *keyword = name.name + (text_starts_with(name.name, prefix) ? strlen(prefix) : 0);
-    Op *input = build_op(&(Builder){r->module, r->block, NULL, name.location}, OP_FEED);
+    Op *input = build_op(&(Builder){r->module, r->block, NULL, name.location}, op_kind_named(r->module, "pd_op.feed"));
     attr_set(input, (Attr){"name", ATTR_STRING, .text = keyword});
     return define(r, name, op_add_result(input, (Type){0}));
 }
+
+static bool is_keyword(const Op *op) { return is_input(op) && !op->location.op_name; }
 
 bool text_begin_op(TextReader *r, Names results, Name name, Names operands) {
     if (!count_op(r->module, name.location, &r->op_count))
@@ -130,11 +131,11 @@ bool text_begin_op(TextReader *r, Names results, Name name, Names operands) {
     if (strchr(name.name, '\n'))
         return error_at(r->module, name.location,
                         "this name runs into the next line; is its line cut short, wrapped, or broken by a log line?");
-    r->op = build_op(&(Builder){r->module, r->block, NULL, name.location}, OP_UNKNOWN);
-    op_identify(r->op, name.name);
-    if (!r->op->kind)
-        r->op->kind = op_kind_named(name.name);
-    r->expects_core_attributes = is_core(r->op);
+    r->op = build_op(&(Builder){r->module, r->block, NULL, name.location}, op_kind_named(r->module, name.name));
+    r->op->location.op_name = name.name;
+    if (!is_core(r->op))
+        r->module->dialect->identify(r->op, name.name);
+    r->expects_core_attributes = is_core(r->op) && !has_trait(r->op, IS_CONTROL_FLOW);
     FOR_EACH (used, operands) {
         Value *value = used->name ? look_up(r, used->name) : NULL;
         if (used->name && !value)
@@ -160,16 +161,16 @@ bool text_add_definition(TextReader *r, const char *line, Location location) {
     const char *name = line + strlen("where "), *text = strchr(name, '=') + 1;
     if (map_find(&r->formulas.definitions, name, name_length(name)))
         return error_at(r->module, location, "%.*s is defined twice", (int)name_length(name), name);
-    Source *source = NEW(&r->module->arena, Source, 1);
-    *source = (Source){text, location, true};
+    Passage *source = NEW(&r->module->arena, Passage, 1);
+    *source = (Passage){text, location, true};
     source->place.column += (int)(text - line);
     map_put(&r->module->arena, &r->formulas.definitions, name, name_length(name), source);
     return true;
 }
 
 void text_add_core_attrs(TextReader *r, const char *text, Location location) {
-    Source *source = NEW(&r->module->arena, Source, 1);
-    *source = (Source){text, location, true};
+    Passage *source = NEW(&r->module->arena, Passage, 1);
+    *source = (Passage){text, location, true};
     source->place.op_name = r->op->name;
     map_put_pointer(&r->module->arena, &r->core_attributes, r->op, source);
 }
@@ -190,14 +191,14 @@ bool text_check_operand_types(TextReader *r, Types types) {
             return op_error(op, "operand %%%s is listed as %s, but is defined as %s", value->name,
                             type_text(r->module, types.items[i]), type_text(r->module, value->declared));
         // The text of a `while` or a keyword argument shows no types, so its values are declared by their uses.
-        if (value && (!value->op || value->op->kind == OP_WHILE || value->op->kind == OP_FEED))
+        if (value && (!value->op || is_loop(value->op) || is_keyword(value->op)))
             value->declared = types.items[i];
     }
     return true;
 }
 
 bool text_declare_results(TextReader *r, Types types) {
-    if (!types.count && (r->op->kind == OP_IF || r->op->kind == OP_WHILE)) // the arrow only leads to the blocks
+    if (!types.count && has_trait(r->op, IS_BRANCH | IS_LOOP)) // the arrow only leads to the blocks
         return true;
     if (types.count != r->op->results.count)
         return op_error(r->op, "it has %d results but lists %d result types%s", r->op->results.count, types.count,
@@ -238,7 +239,7 @@ bool read_text(Module *module, const char *text) {
     if (!is_parsed || !read_core_ops(&r.formulas, &r.core_attributes))
         return false;
     FOR_OPS (op, module->body) // an unused keyword argument has no type, and cannot be fed
-        if (op->kind == OP_FEED && !op->location.op_name && !result(op, 0)->users.count)
+        if (is_keyword(op) && !result(op, 0)->users.count)
             op_erase(op);
     return true;
 }

@@ -1,9 +1,12 @@
-// What the lexer and the grammar share with read_text.c, which holds their actions.
+// Reading the text form. All but the first function are the actions of the lexer and the grammar.
 #pragma once
 
-#include "ir/formula.h"
+#include "ir/limits.h"
+#include "ir/report.h"
 #include "ir/text/pasted_text.h"
-#include "ir/paddle/reader.h"
+#include "ir/text/read_formula.h"
+
+MUST_CHECK bool read_text(Module *module, const char *text);
 
 typedef struct {
     const char *name; // null for an absent operand
@@ -22,7 +25,7 @@ typedef struct {
     Op *op;     // the one being read
     Map values; // by name
     FormulaReader formulas;
-    Map core_attributes; // op -> Source
+    Map core_attributes; // op -> Passage
     bool expects_core_attributes;
     Location token_start;
     int depth, op_count;

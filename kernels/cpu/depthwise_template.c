@@ -35,7 +35,6 @@ INLINE void sum_tile(const Problem *p, Vector *sums, const float *corner, const 
 INLINE uint64_t low_bits(int64_t count) { return count <= 0 ? 0 : ~0ULL >> (64 - least(count, 64)); }
 
 int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    (void)shown, (void)scratch;
     Problem p;
     describe(args, &p);
     const float *input = args[0].pointer, *filter = args[1].pointer;

@@ -5,7 +5,6 @@
 enum { BLOCK_TILES = 8 };
 
 int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    (void)shown, (void)scratch;
     Problem p;
     describe(args, &p);
     const float *input = args[0].pointer, *weights = args[1].pointer, *zeros = args[2].pointer;

@@ -16,6 +16,9 @@ typedef float Vector __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef struct {
 #define X(field) int64_t field;
     PROBLEM_FIELDS(X)
+#ifdef OWN_FIELDS // which a template may define before it includes this
+    OWN_FIELDS(X)
+#endif
 #undef X
 } Problem;
 

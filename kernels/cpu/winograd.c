@@ -1,9 +1,10 @@
-// Gives a dense conv with stride 1 and constant weights to the Winograd kernel, where a model of its cost says that it
-// is faster, and transforms the weights for it. kernels/cpu/winograd_template.c explains the words.
-#include "kernels/cpu/winograd.h"
+// Dense convs with stride 1 and constant weights, where a model of the cost says that Winograd's transforms are faster.
+// winograd_template.c explains the words.
+#include "winograd.h"
+
+#include "codegen/codegen.h"
 #include "passes/cpu/tiles.h"
 #include "passes/exactness.h"
-#include "passes/passes.h"
 
 #include <float.h>
 #include <math.h>
@@ -21,6 +22,7 @@ typedef struct {
     double extents[2]; // of the result, for a usual input
     int64_t chunk, slice;
     Tile tile;
+    double share; // its cost, as a share of that of the direct conv
 } Design;
 
 enum { MAX_CHUNK = 128, MIN_CHUNK = 32, MAX_SLICE = 128, FEW_PATCHES = 16, MANY_PATCHES = 48, MAX_WINDOW = 32 };
@@ -50,20 +52,19 @@ static void choose_blocking(Design *d) {
     d->slice = ceil_over(panels, ceil_over(panels, MAX_SLICE / d->tile.columns)) * d->tile.columns;
 }
 
-static bool choose_schemes(Design *d, const CpuTarget *cpu) {
+static void choose_schemes(Design *d, const CpuTarget *cpu) {
     Design trial = *d;
-    double least = 0;
+    double direct = 0;
     for (int i = 0; i < COUNT(schemes) * COUNT(schemes); i++) {
         trial.along[0] = schemes[i / COUNT(schemes)];
         trial.along[1] = schemes[i % COUNT(schemes)];
         // It has to win clearly, since it costs accuracy and room.
-        double cost = cost_of(&trial, cpu) * (i ? 1.15 : 1);
-        if (!i || cost < least) {
+        double time = cost_of(&trial, cpu) * (i ? 1.15 : 1);
+        direct = i ? direct : time;
+        trial.share = time / direct;
+        if (!i || trial.share < d->share)
             *d = trial;
-            least = cost;
-        }
     }
-    return point_count(d) > 1;
 }
 
 // What a tap contributes to the weight at a point.
@@ -161,50 +162,54 @@ static void attach(Op *kernel, const char *space, const char *body, Value *tenso
 
 static bool is_candidate(const Op *op, const CpuTarget *cpu) {
     const Value *filter = operand(op, 1);
-    if (!is_constant(filter) || dtype(filter) != DT_F32 || attr_int(op, "groups") != 1)
+    if (!is_constant(filter) || dtype(filter) != DT_F32 || groups_of(op) != 1)
         return false;
     bool fits = dim_value(extent(filter, 2)) >= cpu->lanes && dim_value(extent(filter, 3)) > 0 &&
                 dim_is_constant(extent(operand(op, 0), 3));
     for (int i = 0; i < 2; i++)
-        fits &= attr_item(op, "strides", i)->integer == 1 && attr_item(op, "dilations", i)->integer == 1 &&
-                dim_value(extent(filter, i)) <= MAX_WINDOW;
+        fits &= stride_along(op, i) == 1 && dilation_along(op, i) == 1 && dim_value(extent(filter, i)) <= MAX_WINDOW;
     return fits;
 }
 
-typedef struct {
-    const CpuTarget *cpu;
-    Magnified magnified;
-} Setting;
-
-static bool consider(irc_rewriter *r, Op *op, void *context) {
-    const Setting *setting = context;
-    const CpuTarget *cpu = setting->cpu;
-    if (!is_candidate(op, cpu))
-        return irc_decline(r,
-                           "it needs constant f32 weights, one group, stride and dilation 1, and a vector of channels");
+static Design design_for(Builder *b, const Op *op) {
     const Value *filter = operand(op, 1), *out = result(op, 0);
     Design d = {.window = {dim_value(extent(filter, 0)), dim_value(extent(filter, 1))},
                 .depth = dim_value(extent(filter, 2)),
                 .columns = dim_value(extent(filter, 3)),
                 .extents = {typical_value(extent(out, 1)), typical_value(extent(out, 2))},
-                .tile = choose_tile(cpu, dim_like(extent(out, 0), MANY_PATCHES), extent(filter, 3))};
+                .tile = choose_tile(b, dim_like(extent(out, 0), MANY_PATCHES), extent(filter, 3))};
     choose_blocking(&d);
-    if (d.chunk > 4L * MAX_CHUNK || !choose_schemes(&d, cpu))
-        return irc_decline(r, "the direct conv should be about as fast");
-    const char *objection = why_keep_terms(&setting->magnified, op);
-    if (objection)
-        return irc_decline(r, "%s", objection);
-    Builder b = builder_before(op);
-    Trial trial = begin_trial(&b);
-    Value *gains = build_gains(&b, &d, filter),
-          *weights = gains ? transform_filter(&b, &d, constant_data(filter)) : NULL;
+    choose_schemes(&d, options_of(b->module)->cpu);
+    return d;
+}
+
+static double cost(Builder *b, const Op *op) {
+    if (!is_candidate(op, options_of(b->module)->cpu))
+        return irc_decline(b,
+                           "it needs constant f32 weights, one group, stride and dilation 1, and a vector of channels");
+    Design d = design_for(b, op);
+    if (d.chunk > 4L * MAX_CHUNK || point_count(&d) == 1)
+        return irc_decline(b, "the direct conv should be about as fast");
+    const char *objection = why_keep_terms(op);
+    return objection ? irc_decline(b, "%s", objection) : TILED_COST * d.share;
+}
+
+static Shape steps(const Op *op) { return shape_join(attr_shape(op, "window"), SHAPE(extent(operand(op, 0), 3))); }
+
+OP(CPU_WINOGRAD, "cpu.winograd", "x panels zeros ...", "window:ints patch:ints step:ints block:int " TILED_CONV, "out", verify_expressions, .traits = TILED_TRAITS, .steps = steps)
+
+static bool build(Builder *b, Op *op, void *context) {
+    const Value *filter = operand(op, 1);
+    Design d = design_for(b, op);
+    Trial trial = begin_trial(b);
+    Value *gains = build_gains(b, &d, filter), *weights = gains ? transform_filter(b, &d, constant_data(filter)) : NULL;
     if (!weights) {
         abandon_trial(trial);
-        return irc_decline(r, "a weight is huge or not finite, or there is no memory to transform them");
+        return irc_decline(b, "a weight is huge or not finite, or there is no memory to transform them");
     }
-    Value *levels = build_levels(&b, operand(op, 0), gains), *direct = build_filter_panels(&b, op, d.tile);
+    Value *levels = build_levels(b, operand(op, 0), gains), *direct = build_filter_panels(b, op, d.tile);
     give_reason(levels->op, "the level of each pixel, by which Winograd knows an outlier");
-    Op *kernel = replace_by_template(op, OP_CPU_WINOGRAD, d.tile, weights, build_zero_pixel(&b, extent(filter, 2)),
+    Op *kernel = replace_by_template(b, op, OP_CPU_WINOGRAD, d.tile, weights, build_zero_pixel(b, extent(filter, 2)),
                                      "Winograd: fewer multiplies for a dense window with stride 1");
     attach(kernel, "level_space", "level_body", levels);
     attach(kernel, "direct_space", "direct_body", direct);
@@ -218,9 +223,33 @@ static bool consider(irc_rewriter *r, Op *op, void *context) {
     return true;
 }
 
-bool use_winograd(Module *module, const Options *options) {
-    Setting setting = {options->cpu, find_magnified(module)};
-    bool ok = irc_apply_once(module, "core.conv", consider, &setting);
-    arena_free(&setting.magnified.arena);
-    return ok;
+static void describe(const Op *op, Binding *binding) {
+    const Value *weights = operand(op, 1);
+    Shape patch = attr_shape(op, "patch"), step = attr_shape(op, "step");
+    const Dim *patch_height = patch.dims[0], *patch_width = patch.dims[1], *step_y = step.dims[0],
+              *step_x = step.dims[1];
+    const Dim *chunk = extent(weights, 4), *slice = dim_mul(extent(weights, 3), extent(weights, 5)),
+              *block = dim_like(chunk, attr_int(op, "block"));
+    const Dim *levels_argument = dim_like(chunk, tensor_argument(op, attr_expr(op, "level_body")->tensor)),
+              *direct_argument = dim_like(chunk, tensor_argument(op, attr_expr(op, "direct_body")->tensor));
+#define X(field) PUSH(&op->module->arena, binding->own, field);
+    OWN_FIELDS(X)
+#undef X
+    describe_conv(op, binding);
+    binding->problem.is_whole = dim_like(chunk, false);
+    binding->shares_evenly = true;
+    binding->scratch_bytes =
+        (int64_t)sizeof(float) * dim_value(extent(weights, 2)) *
+        (winograd_stride(dim_value(block), dim_value(chunk)) + winograd_stride(dim_value(block), dim_value(slice)));
+}
+
+extern const Embedded winograd_template[];
+static const KernelKind winograd = {"winograd", ON_CPU,          "core.conv",       "use_winograd",      cost,
+                                    build,      OP_CPU_WINOGRAD, winograd_template, .describe = describe};
+
+EXTENSION(registry) {
+    Step step = {"use_winograd", select_own_kernels, .conditions = AT_O2 | ON_CPU,
+                 "computes dense convs with fewer multiplies"};
+    add_pass(registry, step, IRC_BEFORE, "select_recurrences");
+    add_kernel(registry, &winograd);
 }

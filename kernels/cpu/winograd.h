@@ -6,6 +6,9 @@
 
 #include <stdint.h>
 
+#define OWN_FIELDS(X)                                                                                                  \
+    X(patch_height) X(patch_width) X(step_y) X(step_x) X(block) X(chunk) X(slice) X(levels_argument) X(direct_argument)
+
 enum { MAX_PATCH = 8, MAX_PAIRS = 3 };
 
 // A pixel's level is the sum of the squares of its channels, each times a gain that stands for the weights that it

@@ -6,7 +6,7 @@
 //
 // The transforms mix all the pixels of a patch, so each output bears the rounding of the loudest. A patch in which that
 // would show is summed directly instead.
-#include "kernels/cpu/winograd.h"
+#include "winograd.h"
 
 #include "kernels/cpu/direct.h"
 

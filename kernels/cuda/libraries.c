@@ -1,7 +1,8 @@
-// Dense f32 matmuls and convs go to cuBLASLt and cuDNN, which can add a bias and a residual and apply relu. The rest of
-// the epilogue becomes a map after the call. All other work is generated.
-#include "passes/passes.h"
-#include "passes/patterns.h"
+// Dense f32 products go to cuBLASLt and cuDNN. For a matmul or a conv they can add a bias and a residual and apply
+// relu. The rest of the epilogue becomes a map after the call.
+#include "passes/cuda/ops.h"
+#include "passes/kernel.h"
+#include "runtime/format.h"
 
 // Tensor cores take rows of 16-bit floats in multiples of 16 bytes. A result's rows that need padding get whole
 // sectors. The depth gets no more than it needs: with 3 channels as 16, cuDNN has no tensor-core engine for ViT.
@@ -30,7 +31,7 @@ typedef struct {
 } Split;
 
 static Split split_epilogue(const Op *op, const Expr *called, bool takes_residual) {
-    const Expr *epilogue = attr_expr(op, "epilogue"), *taken = expr_result(op->module, DT_F32);
+    const Expr *epilogue = epilogue_of(op), *taken = expr_result(op->module, DT_F32);
     Split split = {.rest = expr_replace(epilogue, taken, called)};
     Exprs nodes = expr_nodes(epilogue);
     FOR_EACH (item, nodes) { // a node comes after its arguments, so the sums are met before the relu
@@ -57,28 +58,22 @@ static const Dim *padded_extent(const Dim *size, int multiple) {
     return dim_value(size) % CORE_MULTIPLE ? dim_times(dim_ceil_div(size, dim_like(size, multiple)), multiple) : size;
 }
 
-// With zeros.
-static Value *build_padded(Builder *b, Value *x, int axis, const Dim *size) {
-    if (extent(x, axis) == size)
-        return x;
-    Shape extents = shape_with(shape(x), axis, size), at = shape_indices(extents, 0);
-    const Expr *element = expr_load(x, at);
-    return build_map(b, extents,
-                     expr_guard(expr_less(b->module, at.dims[axis], extent(x, axis)), element, expr_like(element, 0)));
+static Value *pad_axis(Builder *b, Value *x, int axis, const Dim *size) {
+    return extent(x, axis) == size ? x : build_padded(b, x, shape_with(shape(x), axis, size));
 }
 
-static Value *call_library(Builder *b, const Op *op, const Options *options) {
+static bool call_product(Builder *b, Op *op, void *context) {
     bool is_conv = op->kind == OP_CORE_CONV;
     Value *x = operand(op, 0), *weights = operand(op, 1);
     Shape out = shape(result(op, 0));
     const Dim *columns = shape_last(out);
     int last = rank(weights) - 1;
-    if (options->precision >= PRECISION_F16 && is_constant(weights) && (!is_conv || attr_int(op, "groups") == 1) &&
+    if (options_of(b->module)->precision >= PRECISION_F16 && is_constant(weights) && (!is_conv || groups_of(op) == 1) &&
         shape_last(shape(x)) == extent(weights, last - 1)) {
         const Dim *depth = padded_extent(extent(weights, last - 1), CORE_MULTIPLE);
         columns = padded_extent(extent(weights, last), SECTOR_MULTIPLE);
-        x = build_padded(b, x, rank(x) - 1, depth);
-        weights = build_padded(b, build_padded(b, weights, last - 1, depth), last, columns);
+        x = pad_axis(b, x, rank(x) - 1, depth);
+        weights = pad_axis(b, pad_axis(b, weights, last - 1, depth), last, columns);
     }
     weights = is_conv ? build_transpose(b, weights, (int[]){3, 0, 1, 2}) : weights;
     Op *call = build_op(b, is_conv ? OP_CUDA_CONV : OP_CUDA_MATMUL);
@@ -90,9 +85,8 @@ static Value *call_library(Builder *b, const Op *op, const Options *options) {
     op_add_operand(call, weights);
     if (split.bias)
         op_add_operand(
-            call, is_whole
-                      ? split.bias
-                      : build_padded(&before, build_reshape(&before, split.bias, SHAPE(shape_last(out))), 0, columns));
+            call, is_whole ? split.bias
+                           : pad_axis(&before, build_reshape(&before, split.bias, SHAPE(shape_last(out))), 0, columns));
     if (split.residual)
         op_add_operand(call, split.residual);
     FOR_EACH (attr, op->attrs)
@@ -102,25 +96,106 @@ static Value *call_library(Builder *b, const Op *op, const Options *options) {
     attr_set(call, (Attr){"residual", ATTR_BOOL, .integer = split.residual != NULL});
     attr_set(call, (Attr){"tf32", ATTR_BOOL, .integer = false});
     give_reason(call, is_conv ? "cuDNN: a dense conv, channels last" : "cuBLASLt: a matmul");
-    return is_whole && split.rest == load_element(called) ? called : build_map(b, out, split.rest);
+    return irc_replace_op(b, op,
+                          is_whole && split.rest == load_element(called) ? called : build_map(b, out, split.rest));
 }
 
-static const char *reason_to_generate(const Op *op) {
+// The four weights end to end, which the runtime deals out into the layout that cuDNN asks for.
+static Value *join_weights(Builder *b, const Op *op) {
+    const Dim *end = dim_constant(&b->module->dims, 0);
+    for (int i = RNN_INPUT_WEIGHTS; i < RNN_OPERANDS; i++)
+        end = dim_add(end, element_count(operand(op, i)));
+    const Dim *total = end, *index = dim_index(0, total);
+    const Expr *element = NULL;
+    for (int i = RNN_OPERANDS - 1; i >= RNN_INPUT_WEIGHTS; i--) {
+        Value *part = operand(op, i);
+        const Dim *start = dim_sub(end, element_count(part));
+        const Expr *own = expr_load(build_view(b, part, SHAPE(element_count(part))), SHAPE(dim_sub(index, start)));
+        element = element ? expr_guard(expr_less(b->module, index, end), own, element) : own;
+        end = start;
+    }
+    return build_map(b, SHAPE(total), element);
+}
+
+// The call has one result: the outputs, and the last state as a step after them.
+static bool call_rnn(Builder *b, Op *op, void *context) {
+    Value *x = operand(op, 0), *weights = join_weights(b, op), *out = result(op, 0);
+    const Dim *steps = extent(x, 0);
+    Value *lengths = build_map(b, SHAPE(extent(x, 1)), expr_cast(expr_dim(b->module, steps), DT_I32));
+    Op *call = build_op(b, OP_CUDA_RNN);
+    Value *operands[] = {x, weights, operand(op, 1), lengths};
+    for (int i = 0; i < COUNT(operands); i++)
+        op_add_operand(call, operands[i]);
+    attr_set(call, *attr_find(op, "mode"));
+    attr_set(call, (Attr){"tf32", ATTR_BOOL, .integer = false});
+    give_reason(call, "cuDNN: one direction of a recurrent layer");
+    Value *both = op_add_result(call, tensor_type(DT_F32, shape_with(shape(out), 0, dim_plus(steps, 1))));
+    replace_uses(out, build_map(b, shape(out), expr_load(both, shape_indices(shape(out), 0))));
+    replace_uses(result(op, 1), build_part(b, both, steps));
+    return irc_erase_op(b, op);
+}
+
+static double cost(Builder *b, const Op *op) {
     if (dtype(operand(op, 0)) != DT_F32)
-        return "generated: the libraries are used for f32";
-    if (op->kind == OP_CORE_CONV && attr_int(op, "groups") > 1 && dim_is(extent(operand(op, 1), 2), 1))
-        return "generated: a depthwise conv waits for memory, so it keeps its whole epilogue";
-    return NULL;
+        return irc_decline(b, "the libraries are used for f32");
+    if (op->kind == OP_CORE_CONV && groups_of(op) > 1 && dim_is(extent(operand(op, 1), 2), 1))
+        return irc_decline(b, "a depthwise conv waits for memory, so it keeps its whole epilogue");
+    return TILED_COST;
 }
 
-static bool select_for(irc_rewriter *r, Op *op, void *options) {
-    const char *reason = reason_to_generate(op);
-    Value *chosen = reason ? build_as_loops(&r->builder, op) : call_library(&r->builder, op, options);
-    if (reason)
-        give_reason(chosen->op, reason);
-    return irc_replace_op(r, op, chosen);
+// The integers of a call, in the order that format.h gives.
+
+static void add(Binding *binding, Shape integers) {
+    for (int i = 0; i < integers.rank; i++)
+        PUSH(integers.dims[i]->pool->arena, binding->own, integers.dims[i]);
 }
 
-bool select_gpu_kernels(Module *module, const Options *options) {
-    return irc_apply_once(module, "core.matmul core.conv", select_for, (void *)options);
+static void begin_call(const Op *op, CallKind kind, Binding *binding) {
+    DType stored = dtype(result(op, 0));
+    bool finishes = kind != CALL_RNN, has_residual = finishes && attr_bool(op, "residual");
+    const int64_t start[] = {kind,
+                             stored == DT_F16        ? CALL_F16
+                             : stored == DT_BF16     ? CALL_BF16
+                             : attr_bool(op, "tf32") ? CALL_TF32
+                                                     : CALL_F32,
+                             finishes && op->operands.count > 2 + has_residual, has_residual,
+                             finishes && attr_bool(op, "relu")};
+    for (int i = 0; i < COUNT(start); i++)
+        add(binding, SHAPE(dim_constant(&op->module->dims, start[i])));
+}
+
+static void describe_matmul(const Op *op, Binding *binding) {
+    DimPool *pool = &op->module->dims;
+    Shape x = shape(operand(op, 0));
+    int batch_rank = rank(operand(op, 1)) - 2;
+    begin_call(op, CALL_MATMUL, binding);
+    add(binding, SHAPE(shape_count(pool, shape_range(x, 0, batch_rank)),
+                       shape_count(pool, shape_range(x, batch_rank, x.rank - 1)), shape_last(x),
+                       shape_last(shape(result(op, 0)))));
+}
+
+static void describe_conv_call(const Op *op, Binding *binding) {
+    Shape x = shape(operand(op, 0)), weights = shape(operand(op, 1)), out = shape(result(op, 0));
+    begin_call(op, CALL_CONV, binding);
+    add(binding, SHAPE(x.dims[0], x.dims[1], x.dims[2], out.dims[1], out.dims[2], dim_like(x.dims[0], groups_of(op)),
+                       weights.dims[3], weights.dims[0], weights.dims[1], weights.dims[2]));
+    add(binding,
+        shape_join(shape_join(attr_shape(op, "strides"), attr_shape(op, "dilations")), attr_shape(op, "pads")));
+}
+
+static void describe_rnn(const Op *op, Binding *binding) {
+    Shape x = shape(operand(op, 0));
+    begin_call(op, CALL_RNN, binding);
+    add(binding, SHAPE(dim_like(x.dims[0], cell_of(op)), x.dims[0], x.dims[1], x.dims[2], extent(result(op, 0), 2)));
+}
+
+static const KernelKind calls[] = {
+    {"cublas", ON_GPU, "core.matmul", NULL, cost, call_product, OP_CUDA_MATMUL, .describe = describe_matmul},
+    {"cudnn", ON_GPU, "core.conv", NULL, cost, call_product, OP_CUDA_CONV, .describe = describe_conv_call},
+    {"cudnn_rnn", ON_GPU, "core.rnn", "select_recurrences", cost, call_rnn, OP_CUDA_RNN, .describe = describe_rnn},
+};
+
+EXTENSION(registry) {
+    for (int i = 0; i < COUNT(calls); i++)
+        add_kernel(registry, &calls[i]);
 }

@@ -1,10 +1,13 @@
 #include "passes/cpu/tiles.h"
 
+#include <math.h>
+
 // Beyond this many rows, their pointers no longer fit in the integer registers.
 enum { MAX_TILE_ROWS = 8 };
 
 // A tile holds its sums in registers, with one row of weights and one broadcast input beside them.
-Tile choose_tile(const CpuTarget *cpu, const Dim *rows, const Dim *columns) {
+Tile choose_tile(Builder *b, const Dim *rows, const Dim *columns) {
+    const CpuTarget *cpu = options_of(b->module)->cpu;
     Tile best = {0};
     double least_cost = 0;
     for (int vectors = 1; vectors <= cpu->registers / 8 + 1 && vectors <= 4; vectors++) {
@@ -25,19 +28,19 @@ Tile choose_tile(const CpuTarget *cpu, const Dim *rows, const Dim *columns) {
     return best;
 }
 
-Op *replace_by_template(Op *op, OpKind kind, Tile tile, Value *weights, Value *zeros, const char *reason) {
-    Builder b = builder_before(op);
-    Op *kernel = build_op(&b, kind);
+Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value *weights, Value *zeros,
+                        const char *reason) {
+    Op *kernel = build_op(b, kind);
     op_add_operand(kernel, operand(op, 0));
     op_add_operand(kernel, weights);
     if (zeros)
         op_add_operand(kernel, zeros);
     FOR_EACH (attr, op->attrs)
         attr_set(kernel, *attr);
-    op_set_expr(kernel, "epilogue", attr_expr(op, "epilogue"));
+    set_epilogue(kernel, epilogue_of(op));
     attr_set(kernel, attr_of_ints(op->module, "tile", 2, (int64_t[]){tile.rows, tile.columns}));
     give_reason(kernel, reason);
-    replace_op(op, op_add_result(kernel, result(op, 0)->type));
+    irc_replace_op(b, op, op_add_result(kernel, result(op, 0)->type));
     return kernel;
 }
 
@@ -51,11 +54,55 @@ const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim 
 
 Value *build_filter_panels(Builder *b, const Op *conv, Tile tile) {
     Value *filter = operand(conv, 1);
-    const Dim *columns = dim_over(extent(filter, 3), attr_int(conv, "groups")),
-              *width = dim_like(columns, tile.columns);
-    Shape packed = SHAPE(dim_like(columns, attr_int(conv, "groups")), dim_ceil_div(columns, width), extent(filter, 0),
+    const Dim *columns = dim_over(extent(filter, 3), groups_of(conv)), *width = dim_like(columns, tile.columns);
+    Shape packed = SHAPE(dim_like(columns, groups_of(conv)), dim_ceil_div(columns, width), extent(filter, 0),
                          extent(filter, 1), extent(filter, 2), width);
     Shape at = shape_indices(packed, 0);
     const Dim *column = dim_add(dim_mul(at.dims[0], columns), panel_column(at.dims[1], at.dims[5], tile, columns));
     return build_map(b, packed, expr_load(filter, SHAPE(at.dims[2], at.dims[3], at.dims[4], column)));
+}
+
+// The tiles that share a panel ask for the next one between them. That costs issue slots, so it pays only for weights
+// that are too many to stay in the core's own cache.
+static int64_t lines_to_prefetch(const Value *weights, const Problem *p) {
+    if (byte_count(weights)->facts.low <= PRIVATE_CACHE_BYTES)
+        return byte_count(weights)->facts.low > PRIVATE_CACHE_BYTES / 8;
+    double lines = (double)dim_value(p->tile_columns) * sizeof(float) / CACHE_LINE_BYTES;
+    return (int64_t)ceil(lines / fmax(1, typical_value(p->rows) / (double)dim_value(p->tile_rows)));
+}
+
+void describe_rows(const Op *op, int batch_rank, Problem *p) {
+    DimPool *pool = &op->module->dims;
+    Shape out = shape(result(op, 0));
+    p->batches = shape_count(pool, shape_range(out, 0, batch_rank));
+    p->rows = shape_count(pool, shape_range(out, batch_rank, out.rank - 1));
+    p->columns = shape_last(out);
+    p->depth = shape_last(shape(operand(op, 0)));
+    if (!has_trait(op, IS_TILED))
+        return;
+    p->tile_rows = attr_shape(op, "tile").dims[0], p->tile_columns = attr_shape(op, "tile").dims[1];
+    p->is_whole = dim_constant(pool, dim_is(dim_mod(p->rows, p->tile_rows), 0) ||
+                                         typical_value(p->rows) > 64 * (double)dim_value(p->tile_rows));
+    p->prefetches = dim_constant(pool, lines_to_prefetch(operand(op, 1), p));
+}
+
+void describe_conv(const Op *op, Binding *binding) {
+    Problem *p = &binding->problem;
+    const Value *x = operand(op, 0), *out = result(op, 0);
+    Shape window = op->kind->steps(op), strides = attr_shape(op, "strides"), dilations = attr_shape(op, "dilations");
+    describe_rows(op, 0, p);
+    p->groups = dim_like(p->columns, groups_of(op));
+    p->columns = dim_div(p->columns, p->groups);
+    p->depth = window.dims[2];
+    p->in_height = extent(x, 1), p->in_width = extent(x, 2);
+    p->out_height = extent(out, 1), p->out_width = extent(out, 2);
+    p->window_height = window.dims[0], p->window_width = window.dims[1];
+    p->stride_y = strides.dims[0], p->stride_x = strides.dims[1];
+    p->dilation_y = dilations.dims[0], p->dilation_x = dilations.dims[1];
+    p->pad_top = pad_along(op, 0), p->pad_left = pad_along(op, 1);
+    bool is_pointwise = true;
+    for (int i = 0; i < 2; i++)
+        is_pointwise &= dim_is(window.dims[i], 1) && stride_along(op, i) == 1 && dim_is(pad_along(op, i), 0) &&
+                        extent(x, i + 1) == extent(out, i + 1);
+    p->is_pointwise = dim_like(p->columns, is_pointwise);
 }

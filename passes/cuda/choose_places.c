@@ -3,7 +3,7 @@
 // Everything goes to the GPU but the scalar work that steers the run: small integer tensors that lead to a condition or
 // an extent, and that can be computed without the GPU. Loop counters are the usual case.
 #include "ir/core/core.h"
-#include "passes/passes.h"
+#include "passes/cuda/ops.h"
 
 enum { MAX_HOST_ELEMENTS = 64 };
 
@@ -28,7 +28,7 @@ static Values sources_of(Arena *arena, const Value *value) {
     if (!op->blocks.count)
         return op->operands;
     int index = index_in(value->op ? op->results : value->block->args, value);
-    if (op->kind == OP_IF) {
+    if (is_branch(op)) {
         FOR_EACH (branch, op->blocks)
             PUSH(arena, sources, operand((*branch)->last, index));
     } else if (value->op) {
@@ -46,9 +46,9 @@ static bool collect_values(Op *op, void *context) {
     Placer *p = context;
     FOR_EACH (block, op->blocks)
         FOR_EACH (arg, (*block)->args)
-            PUSH(&p->module->arena, p->values, *arg);
+            PUSH(&p->module->scratch, p->values, *arg);
     FOR_EACH (value, op->results)
-        PUSH(&p->module->arena, p->values, *value);
+        PUSH(&p->module->scratch, p->values, *value);
     return true;
 }
 
@@ -61,28 +61,28 @@ static void find_gpu_work(Placer *p) {
                 continue;
             bool needs = defined_by(*value, OP_CUDA_ROWS) || defined_by(*value, OP_CORE_STATE) ||
                          dtype_is_float(dtype(*value)) || element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
-            Values sources = sources_of(&p->module->arena, *value);
+            Values sources = sources_of(&p->module->scratch, *value);
             FOR_EACH (source, sources)
                 needs |= map_find_pointer(&p->needs_gpu, *source) != NULL;
             if (needs)
-                map_put_pointer(&p->module->arena, &p->needs_gpu, *value, *value);
+                map_put_pointer(&p->module->scratch, &p->needs_gpu, *value, *value);
             changed |= needs;
         }
     }
 }
 
 static void keep_on_host(Placer *p, Value *value) {
-    if (value->place == PLACE_HOST || map_find_pointer(&p->needs_gpu, value))
+    if (place_of(value) == PLACE_HOST || map_find_pointer(&p->needs_gpu, value))
         return;
-    value->place = PLACE_HOST;
-    Values sources = sources_of(&p->module->arena, value);
+    set_place(value, PLACE_HOST);
+    Values sources = sources_of(&p->module->scratch, value);
     FOR_EACH (source, sources)
         keep_on_host(p, *source);
 }
 
 static bool steers_the_run(const Op *op, int index) {
-    const Op *owner = op->kind == OP_YIELD ? op->block->owner : op;
-    return index == 0 && (op->kind == OP_CORE_READ || op->kind == OP_IF || owner->kind == OP_WHILE);
+    const Op *owner = is_yield(op) ? op->block->owner : op;
+    return index == 0 && (op->kind == OP_CORE_READ || is_branch(op) || is_loop(owner));
 }
 
 static bool keep_steering_on_host(Op *op, void *context) {
@@ -96,16 +96,16 @@ static Place place_wanted(const Op *op, int index) {
         return PLACE_HOST;
     if (is_store(op))
         return PLACE_GPU;
-    if (op->kind != OP_YIELD && op->kind != OP_WHILE)
-        return result(op, 0)->place;
-    const Op *owner = op->kind == OP_YIELD ? op->block->owner : op;
-    return result(owner, index - (owner->kind == OP_WHILE))->place;
+    if (!is_yield(op) && !is_loop(op))
+        return place_of(result(op, 0));
+    const Op *owner = is_yield(op) ? op->block->owner : op;
+    return place_of(result(owner, index - (is_loop(owner))));
 }
 
 static Value *build_copy(Builder *b, Value *source, Place place) {
     Op *copy = build_op(b, OP_CORE_COPY);
     op_add_operand(copy, source);
-    op_add_result(copy, source->type)->place = place;
+    set_place(op_add_result(copy, source->type), place);
     return result(copy, 0);
 }
 
@@ -113,11 +113,11 @@ static Value *build_copy(Builder *b, Value *source, Place place) {
 static Value *copy_to_other_place(Module *module, Value *value) {
     Builder b = value->op ? builder_after(value->op)
                           : (Builder){module, value->block, value->block->first, value->block->owner->location};
-    if (value->place == PLACE_GPU)
+    if (place_of(value) == PLACE_GPU)
         return build_copy(&b, value, PLACE_HOST);
     if (is_constant(value)) {
         Value *uploaded = build_constant(&b, value->type, constant_data(value));
-        uploaded->place = PLACE_GPU;
+        set_place(uploaded, PLACE_GPU);
         return uploaded;
     }
     // Only pinned memory is copied without holding up the host, and the caller's is not pinned.
@@ -128,10 +128,10 @@ static Value *copy_to_other_place(Module *module, Value *value) {
 }
 
 static Value *placed(Placer *p, Value *value, Place place) {
-    if (value->place == place)
+    if (place_of(value) == place)
         return value;
     if (!map_find_pointer(&p->moved, value))
-        map_put_pointer(&p->module->arena, &p->moved, value, copy_to_other_place(p->module, value));
+        map_put_pointer(&p->module->scratch, &p->moved, value, copy_to_other_place(p->module, value));
     return map_find_pointer(&p->moved, value);
 }
 
@@ -141,25 +141,24 @@ static Value *on_gpu(Value *value, void *placer) { return placed(placer, value, 
 
 static bool fetch_operands(Op *op, void *context) {
     if (is_kernel(op))
-        replace_operands(op, result(op, 0)->place == PLACE_HOST ? on_host : on_gpu, context);
+        replace_operands(op, place_of(result(op, 0)) == PLACE_HOST ? on_host : on_gpu, context);
     for (int i = 0; !is_kernel(op) && op->kind != OP_CORE_COPY && i < op->operands.count; i++)
         op_set_operand(op, i, placed(context, operand(op, i), place_wanted(op, i)));
     if (is_kernel(op) && !attr_find(op, "reason"))
-        give_reason(op, result(op, 0)->place == PLACE_HOST ? "on the host: scalar work that steers the run"
-                                                           : "generated: no library does this in one pass");
+        give_reason(op, place_of(result(op, 0)) == PLACE_HOST ? "on the host: scalar work that steers the run"
+                                                              : "generated: no library does this in one pass");
     return true;
 }
 
-bool choose_places(Module *module, const Options *options) {
-    (void)options;
+bool choose_places(Module *module) {
     Placer p = {.module = module};
     walk_ops(module->body, collect_values, &p);
     find_gpu_work(&p);
     FOR_EACH (value, p.values)
-        (*value)->place = starts_on_host(*value) ? PLACE_HOST : PLACE_GPU;
+        set_place(*value, starts_on_host(*value) ? PLACE_HOST : PLACE_GPU);
     walk_ops(module->body, keep_steering_on_host, &p);
     FOR_EACH (value, p.values) // a loop's result is the last value of its argument, in the same memory
-        if (defined_by(*value, OP_WHILE))
-            (*value)->place = sources_of(&module->arena, *value).items[0]->place;
+        if (is_loop((*value)->op))
+            set_place(*value, place_of(sources_of(&module->scratch, *value).items[0]));
     return walk_ops(module->body, fetch_operands, &p);
 }

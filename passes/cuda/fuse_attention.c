@@ -1,9 +1,8 @@
 // A matmul, a softmax of any function of it, and a matmul of that become one GPU kernel, whose scores never reach
 // memory. It follows fuse_rows, which has already gathered the scale, the mask and the softmax into one op.
-#include "ir/paddle/norm.h"
+#include "passes/cuda/ops.h"
 #include "passes/exactness.h"
 #include "passes/inlining.h"
-#include "passes/passes.h"
 
 enum { WIDEST_HEAD = 128 }; // a tile of keys and one of values must fit in shared memory
 
@@ -44,7 +43,7 @@ static const Expr *score_of(const Op *rows, bool *is_floored) {
     const Expr *share = expr_mul(power, expr_div(expr_like(power, 1), expr_stage(rows->module, DT_F32, 1)));
     const Dim *in_row[MAX_AXES] = {0};
     in_row[last + 1] = dim_index(last, extent(out, last));
-    return total.body == power && attr_expr(rows, "body") == expr_substitute(share, in_row) ? peak.body : NULL;
+    return total.body == power && body_of(rows) == expr_substitute(share, in_row) ? peak.body : NULL;
 }
 
 // The queries may not move with the key, nor the keys with the query.
@@ -86,7 +85,7 @@ static void find_transpose(Attention *a) {
     for (int i = 0; i < rank(mixed); i++)
         a->axes[i] = i;
     if (!user || user->kind != OP_CORE_MAP || user->block != a->mix->block || rank(result(user, 0)) != rank(mixed) ||
-        attr_expr(user, "body")->kind != EXPR_LOAD || !load_position(attr_expr(user, "body"), &position))
+        body_of(user)->kind != EXPR_LOAD || !load_position(body_of(user), &position))
         return;
     for (int i = 0; i < rank(mixed); i++) {
         int axis = 0;
@@ -132,14 +131,14 @@ static Value *build_attention(const Attention *a) {
     Shape mixed_at = shape_indices(shape(result(a->mix, 0)), 0);
     set_part(op, a, "value", SHAPE(length),
              expr_load(values, shape_with(mixed_at, loops - 2, dim_index(loops, length))));
-    op_set_expr(op, "epilogue", sum);
+    set_epilogue(op, sum);
     op_absorb_location(op, a->product->tensor->op->location);
     op_absorb_location(op, a->mix->location);
     give_reason(op, "generated: attention, whose scores stay on the chip");
     return result(op, 0);
 }
 
-static bool fuse_from_end(irc_rewriter *r, Op *op, void *magnified) {
+static bool fuse_from_end(irc_rewriter *r, Op *op, void *context) {
     Value *shares = operand(op, 0);
     Attention a = {op, .softmax = shares->op};
     if (!is_plain_matmul(result(op, 0), NULL) || !defined_by(shares, OP_CUDA_ROWS) || sole_user(shares) != op ||
@@ -149,14 +148,10 @@ static bool fuse_from_end(irc_rewriter *r, Op *op, void *magnified) {
         return irc_decline(r, "the scores do not come from a plain product that nothing else uses");
     if (!is_head(shape_last(shape(operand(a.product->tensor->op, 0)))) || !is_head(shape_last(shape(result(op, 0)))))
         return irc_decline(r, "its heads are not known to have at most %d elements", WIDEST_HEAD);
-    if (is_magnified(magnified, result(op, 0)))
-        return irc_decline(r, "a later step would magnify a change in the last bit");
+    if (is_magnified(result(op, 0)))
+        return irc_decline(r, WHY_MAGNIFIED);
     find_transpose(&a);
-    replace_op(a.last, build_attention(&a));
-    return true;
+    return irc_replace_op(r, a.last, build_attention(&a));
 }
 
-bool fuse_attention(Module *module, const Options *options) {
-    (void)options;
-    return apply_knowing_magnified(module, "cuda.matmul", fuse_from_end);
-}
+bool fuse_attention(Module *module) { return irc_apply_once(module, "cuda.matmul", fuse_from_end, NULL); }

@@ -1,7 +1,7 @@
 // Softmax and the norms are reductions along a row followed by a map over it. This makes each such group one GPU
 // kernel, in which the threads that reduce a row go on to write it.
+#include "passes/cuda/ops.h"
 #include "passes/inlining.h"
-#include "passes/passes.h"
 
 enum { MAX_MEMBERS = 8, MAX_DISTANCE = 64 };
 
@@ -24,7 +24,7 @@ static bool is_member(const Group *group, const Op *op) {
 static bool feeds_rows(const Group *group, const Value *value) {
     if (!is_light_map(value) || element_count(value) != element_count(result(group->map, 0)) || !rank(value))
         return false;
-    Exprs nodes = expr_nodes(attr_expr(value->op, "body"));
+    Exprs nodes = expr_nodes(body_of(value->op));
     FOR_EACH (node, nodes)
         for (int i = 0; (*node)->kind == EXPR_LOAD && i < (*node)->count - 1; i++)
             if ((*node)->args[i]->axes >> (rank(value) - 1) & 1)
@@ -72,9 +72,9 @@ static const Expr *make_stage(Group *group, const Expr *load) {
     for (int i = 0; i < stage.space.rank; i++)
         indices[load->count + i] = dim_index(rank(result(group->map, 0)) + i, stage.space.dims[i]);
     stage.body = expr_rewrite(expr_substitute(stage.body, indices), expand, group);
-    PUSH(&load->module->arena, group->stages, stage);
+    PUSH(&load->module->scratch, group->stages, stage);
     const Expr *total = expr_stage(load->module, stage.body->dtype, group->stages.count - 1);
-    const Expr *epilogue = expr_substitute(attr_expr(reduce, "epilogue"), indices);
+    const Expr *epilogue = expr_substitute(epilogue_of(reduce), indices);
     return expr_rewrite(expr_replace(epilogue, expr_result(load->module, total->dtype), total), expand, group);
 }
 
@@ -89,14 +89,14 @@ static const Expr *expand(const Expr *expr, void *context) {
     } else if (!expanded) {
         expanded = expr->axes == group->row_axes && reads_row_totals(group, expr) ? make_stage(group, expr) : expr;
     }
-    map_put_pointer(&expr->module->arena, &group->expanded, expr, expanded);
+    map_put_pointer(&expr->module->scratch, &group->expanded, expr, expanded);
     return expanded;
 }
 
 // The innermost axis must lie within a row, so that neighbouring threads touch neighbouring elements.
 static bool find_row_axes(Group *group) {
     uint32_t axes = varying_axes(shape(result(group->map, 0)), 0);
-    Exprs nodes = expr_nodes(attr_expr(group->map, "body"));
+    Exprs nodes = expr_nodes(body_of(group->map));
     FOR_EACH (node, nodes)
         if (reads_row_totals(group, *node) && (axes & ~(*node)->axes) > (*node)->axes) {
             group->row_axes = (*node)->axes;
@@ -106,7 +106,7 @@ static bool find_row_axes(Group *group) {
 }
 
 static void fuse_group_of(Op *map) {
-    Arena *arena = &map->module->arena;
+    Arena *arena = &map->module->scratch;
     Group group = {.map = map};
     PUSH(arena, group.members, map);
     const Op *earlier = map->previous;
@@ -115,7 +115,7 @@ static void fuse_group_of(Op *map) {
             PUSH(arena, group.members, earlier);
     if (!find_row_axes(&group))
         return;
-    const Expr *body = expr_rewrite(attr_expr(map, "body"), expand, &group);
+    const Expr *body = expr_rewrite(body_of(map), expand, &group);
     Builder b = builder_before(map);
     Op *rows = build_op(&b, OP_CUDA_ROWS);
     attr_set(rows, (Attr){"row_axes", ATTR_INT, .integer = group.row_axes});
@@ -123,7 +123,7 @@ static void fuse_group_of(Op *map) {
         rows_add_stage(rows, *stage);
     op_set_expr(rows, "body", body);
     give_reason(rows, "generated: one kernel reduces each row and then writes it");
-    replace_op(map, op_add_result(rows, result(map, 0)->type));
+    irc_replace_op(&b, map, op_add_result(rows, result(map, 0)->type));
 }
 
 // From the last op back, so that a group is seen from its end.
@@ -138,8 +138,7 @@ static void fuse_in_block(Block *block) {
     }
 }
 
-bool fuse_rows(Module *module, const Options *options) {
-    (void)options;
+bool fuse_rows(Module *module) {
     fuse_in_block(module->body);
     return true;
 }

@@ -4,48 +4,46 @@
 // Sums that are not products stay f32, as does all that comes before the first product or after the last: masks,
 // coordinates, statistics and the program's outputs. So do the weights of generated convs, which are too few to matter.
 #include "ir/core/evaluate.h"
-#include "ir/signature.h"
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/cuda/ops.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 typedef struct {
     Module *module;
     const Options *options;
     DType half;
-    VEC(Op *) ops;
+    Ops ops;
     Map kept, follows_product, leads_to_product; // sets of ops
     Map narrow_copies;                           // of values that stay f32 for other users
-} Lowering;
+} Narrowing;
 
 static bool has(const Map *set, const void *member) { return member && map_find_pointer(set, member); }
 
-static void add(Lowering *l, Map *set, const void *member) { map_put_pointer(&l->module->arena, set, member, member); }
-
-static bool list_op(Op *op, void *context) {
-    Lowering *l = context;
-    PUSH(&l->module->arena, l->ops, op);
-    return true;
+static void add(Narrowing *l, Map *set, const void *member) {
+    map_put_pointer(&l->module->scratch, set, member, member);
 }
 
-// `name` is an op's kind, or its kind and place as sources_text spells them.
+// `name` is an op's kind, with or without its dialect, and may go on to a place as in conv2d:12.
 static bool comes_from(const Op *op, const char *name) {
-    size_t length = strlen(name);
-    for (const char *source = sources_text(op); *source; source += strspn(source, " ")) {
-        if (!strncmp(source, name, length) && strchr(": ", source[length]))
+    const char *place = strchr(name, ':');
+    const char *kind = arena_copy_text(&op->module->scratch, name, strcspn(name, ":"));
+    Locations sources = op_sources(&op->module->scratch, op);
+    FOR_EACH (each, sources) {
+        const Location *source = *each;
+        const char *dot = strchr(source->op_name, '.');
+        if ((text_equal(kind, source->op_name) || (dot && text_equal(kind, dot + 1))) &&
+            (!place || strtol(place + 1, NULL, 10) == location_number(source)))
             return true;
-        source += strcspn(source, " ");
     }
     return false;
 }
 
-static bool find_kept_ops(Lowering *l) {
+static bool find_kept_ops(Narrowing *l) {
     FOR_EACH (name, l->options->kept_in_f32) {
         bool is_found = false;
         FOR_EACH (op, l->ops) {
-            if (is_kernel(*op) && comes_from(*op, text_starts_with(*name, "pd_op.") ? strchr(*name, '.') + 1 : *name)) {
+            if (is_kernel(*op) && comes_from(*op, *name)) {
                 add(l, &l->kept, *op);
                 is_found = true;
             }
@@ -61,8 +59,8 @@ static bool find_kept_ops(Lowering *l) {
 
 static bool is_product(const Op *op) {
     if (op->kind != OP_CORE_REDUCE)
-        return is_library_call(op) || stages_operands(op);
-    const Expr *body = attr_expr(op, "body");
+        return has_trait(op, IS_PRODUCT);
+    const Expr *body = body_of(op);
     return combiner_of(op) == EXPR_ADD && body->kind == EXPR_MUL && body->args[1]->kind == EXPR_LOAD &&
            is_constant(body->args[1]->tensor);
 }
@@ -73,14 +71,14 @@ static bool is_plain_sum(const Op *op) {
 
 // The kernels whose result is an expression that can be narrowed.
 static const char *stored_expression(const Op *op) {
-    return op->kind == OP_CORE_MAP || op->kind == OP_CUDA_ROWS ? "body" : attr_find(op, "epilogue") ? "epilogue" : NULL;
+    return op->kind == OP_CORE_MAP || op->kind == OP_CUDA_ROWS ? "body" : epilogue_of(op) ? "epilogue" : NULL;
 }
 
 static bool passes_activations_on(const Op *op) {
     return (stored_expression(op) || op->kind == OP_CORE_VIEW) && !is_plain_sum(op) && dtype(result(op, 0)) == DT_F32;
 }
 
-static void find_paths_between_products(Lowering *l) {
+static void find_paths_between_products(Narrowing *l) {
     FOR_EACH (op, l->ops) {
         bool follows = is_product(*op);
         for (int i = 0; passes_activations_on(*op) && i < (*op)->operands.count; i++)
@@ -107,12 +105,12 @@ static bool fits(const Value *constant, DType half) {
 }
 
 // cuDNN's recurrent layers have f16, and each step's rows must stay aligned to 16 bytes.
-static bool has_narrow_form(const Lowering *l, const Op *rnn) {
+static bool has_narrow_form(const Narrowing *l, const Op *rnn) {
     const Dim *inputs = extent(operand(rnn, 0), 2), *cells = extent(result(rnn, 0), 2), *eight = dim_like(cells, 8);
     return l->half == DT_F16 && dim_is(dim_mod(inputs, eight), 0) && dim_is(dim_mod(cells, eight), 0);
 }
 
-static void keep_what_cannot_narrow(Lowering *l) {
+static void keep_what_cannot_narrow(Narrowing *l) {
     FOR_EACH (op, l->ops) {
         if ((*op)->kind == OP_CUDA_RNN && !has(&l->kept, *op) && !has_narrow_form(l, *op)) {
             op_warning(*op, "it stays in f32: cuDNN takes it in f16 alone, with multiples of 8 inputs and cells");
@@ -128,18 +126,18 @@ static void keep_what_cannot_narrow(Lowering *l) {
     }
 }
 
-static bool is_narrow_call(const Lowering *l, const Op *op) { return is_library_call(op) && !has(&l->kept, op); }
+static bool is_narrow_call(const Narrowing *l, const Op *op) { return is_library_call(op) && !has(&l->kept, op); }
 
 // Whether the op reaches the value only through its expressions.
 static bool only_loads(const Op *op, const Value *value) {
-    for (int i = 0; is_kernel(op) && i < named_operand_count(op->kind); i++)
+    for (int i = 0; is_kernel(op) && i < named_operand_count(op); i++)
         if (operand(op, i) == value)
             return false;
     return is_kernel(op) && !is_library_call(op);
 }
 
 // Whether every user can take the value in 16 bits. If `calls_only`, because it is a library call that does.
-static bool users_take_half(const Lowering *l, const Value *value, bool calls_only) {
+static bool users_take_half(const Narrowing *l, const Value *value, bool calls_only) {
     FOR_EACH (user, value->users) {
         bool takes =
             (*user)->kind == OP_CORE_VIEW
@@ -151,7 +149,7 @@ static bool users_take_half(const Lowering *l, const Value *value, bool calls_on
     return true;
 }
 
-static bool feeds_narrow_call(const Lowering *l, const Value *value) {
+static bool feeds_narrow_call(const Narrowing *l, const Value *value) {
     FOR_EACH (user, value->users)
         if ((*user)->kind == OP_CORE_VIEW ? feeds_narrow_call(l, result(*user, 0)) : is_narrow_call(l, *user))
             return true;
@@ -171,12 +169,12 @@ static void widen_loads(Op *op, Value *value) {
 }
 
 // Changes the value's type, and has its users widen it.
-static void store_narrow(Lowering *l, Value *value) {
+static void store_narrow(Narrowing *l, Value *value) {
     VEC(Op *) users = {0};
     Map seen = {0};
     FOR_EACH (user, value->users) {
         if (!has(&seen, *user))
-            PUSH(&l->module->arena, users, *user);
+            PUSH(&l->module->scratch, users, *user);
         add(l, &seen, *user);
     }
     Value *wide = NULL;
@@ -198,19 +196,18 @@ static void store_narrow(Lowering *l, Value *value) {
 }
 
 // Made right after the value, so that all its users can share it.
-static Value *narrow_copy(Lowering *l, Value *value, Location location) {
+static Value *narrow_copy(Narrowing *l, Value *value, Location location) {
     Value *copy = map_find_pointer(&l->narrow_copies, value);
     if (copy)
         return copy;
     Builder b = {l->module, value->block, value->op ? value->op->next : value->block->first, location};
-    copy = build_cast(&b, value, l->half);
-    const void *data = is_constant(value) ? evaluate(copy->op) : NULL;
-    copy = data ? build_constant(&b, copy->type, data) : copy;
-    map_put_pointer(&l->module->arena, &l->narrow_copies, value, copy);
+    copy = is_constant(value) ? build_evaluated(&b, shape(value), expr_cast(load_element(value), l->half)) : NULL;
+    copy = copy ? copy : build_cast(&b, value, l->half);
+    map_put_pointer(&l->module->scratch, &l->narrow_copies, value, copy);
     return copy;
 }
 
-static void lower_op(Lowering *l, Op *op) {
+static void lower_op(Narrowing *l, Op *op) {
     Value *out = result(op, 0);
     if (is_library_call(op)) {
         for (int i = 0; i < op->operands.count; i++)
@@ -229,11 +226,12 @@ static void lower_op(Lowering *l, Op *op) {
     }
 }
 
-bool lower_precision(Module *module, const Options *options) {
+bool lower_precision(Module *module) {
+    const Options *options = options_of(module);
     if (options->precision == PRECISION_F32)
         return true;
-    Lowering l = {module, options, .half = options->precision == PRECISION_F16 ? DT_F16 : DT_BF16};
-    walk_ops(module->body, list_op, &l);
+    Narrowing l = {module, options, options->precision == PRECISION_F16 ? DT_F16 : DT_BF16,
+                   .ops = list_ops(&module->scratch, module->body, 0)};
     if (!find_kept_ops(&l))
         return false;
     if (options->precision != PRECISION_TF32) {
@@ -248,7 +246,6 @@ bool lower_precision(Module *module, const Options *options) {
             lower_op(&l, op);
         } else if (is_library_call(op)) {
             attr_set(op, (Attr){"tf32", ATTR_BOOL, .integer = true});
-            module->edits++;
         }
     }
     return true;

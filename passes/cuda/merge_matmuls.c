@@ -1,7 +1,6 @@
 // Library matmuls of one input by constant weights, such as attention's three projections, become one with their
 // columns side by side. Each user then reads its own part of the result.
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/cuda/ops.h"
 
 #include <string.h>
 
@@ -48,12 +47,11 @@ static void hand_out_parts(Group group, Value *whole) {
         first += columns_of(*op);
         if (op != group.items)
             op_absorb_location(whole->op, (*op)->location);
-        replace_op(*op, build_map(&b, extents, expr_load(whole, at)));
+        irc_replace_op(&b, *op, build_map(&b, extents, expr_load(whole, at)));
     }
 }
 
 static bool merge(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
     if (!may_merge(op))
         return irc_decline(r, "its weights are not a constant matrix, or a user needs its result whole");
     Value *x = operand(op, 0);
@@ -65,7 +63,7 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
         if (operand(other, 0) == x && may_merge(other) && other->operands.count == op->operands.count &&
             attr_bool(other, "relu") == attr_bool(op, "relu") &&
             extent(operand(other, 1), 0) == extent(operand(op, 1), 0)) {
-            PUSH(&op->module->arena, group, other);
+            PUSH(&op->module->scratch, group, other);
             columns += columns_of(other);
         }
     }
@@ -77,10 +75,10 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "there is no memory for the joined weights");
 
     const Dim *width = dim_constant(&op->module->dims, columns);
-    Value *operands[] = {
-        x, build_constant(&r->builder, tensor_type(DT_F32, shape_with(shape(operand(op, 1)), 1, width)), weights),
-        bias ? build_constant(&r->builder, tensor_type(DT_F32, SHAPE(width)), bias) : NULL};
-    Op *merged = build_op(&r->builder, OP_CUDA_MATMUL);
+    Value *operands[] = {x,
+                         build_constant(r, tensor_type(DT_F32, shape_with(shape(operand(op, 1)), 1, width)), weights),
+                         bias ? build_constant(r, tensor_type(DT_F32, SHAPE(width)), bias) : NULL};
+    Op *merged = build_op(r, OP_CUDA_MATMUL);
     for (int i = 0; i < COUNT(operands) && operands[i]; i++)
         op_add_operand(merged, operands[i]);
     FOR_EACH (attr, op->attrs)
@@ -90,7 +88,4 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
     return true;
 }
 
-bool merge_matmuls(Module *module, const Options *options) {
-    (void)options;
-    return irc_apply_once(module, "cuda.matmul", merge, NULL);
-}
+bool merge_matmuls(Module *module) { return irc_apply_once(module, "cuda.matmul", merge, NULL); }

@@ -1,8 +1,7 @@
 // A long sum with few results would occupy few blocks of a GPU. This cuts it into parts that blocks take separately,
 // and a map that adds them up: global pooling, and the values of attention's decoding step.
 #include "passes/inlining.h"
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 enum {
     PARTS = 16,
@@ -32,13 +31,11 @@ static Value *build_parts(Builder *b, const Op *op, int axis, int parts) {
 
 static bool is_small_reduce(const Op *op) {
     return op && op->kind == OP_CORE_REDUCE &&
-           typical_value(element_count(result(op, 0))) *
-                   typical_value(shape_count(&op->module->dims, attr_shape(op, "space"))) <=
+           typical_value(element_count(result(op, 0))) * typical_value(shape_count(&op->module->dims, space_of(op))) <=
                LITTLE_WORK;
 }
 
 static bool split(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
     Reduction sum = reduction_of(op);
     Value *out = result(op, 0);
     if (sum.combiner != EXPR_ADD || !dtype_is_float(sum.body->dtype) || !sum.body->loads || rank(out) + 1 >= MAX_RANK)
@@ -49,22 +46,19 @@ static bool split(irc_rewriter *r, Op *op, void *context) {
     int axis = 0;
     while (axis < sum.space.rank - 1 && sum.space.dims[axis]->facts.high < PARTS)
         axis++;
-    Value *parts = build_parts(&r->builder, op, axis, PARTS);
+    Value *parts = build_parts(r, op, axis, PARTS);
     const Expr *total = NULL;
     for (int part = 0; part < PARTS; part++) {
         const Expr *next =
             expr_load(parts, shape_insert(shape_indices(shape(out), 0), 0, dim_constant(&op->module->dims, part)));
         total = total ? expr_add(total, next) : next;
     }
-    const Expr *body = expr_replace(attr_expr(op, "epilogue"), expr_result(op->module, total->dtype), total);
-    Value *whole = build_map(&r->builder, shape(out), body);
-    replace_op(op, whole);
+    const Expr *body = expr_replace(epilogue_of(op), expr_result(op->module, total->dtype), total);
+    Value *whole = build_map(r, shape(out), body);
+    irc_replace_op(r, op, whole);
     if (is_small_reduce(sole_user(whole)) && sole_user(whole)->block == whole->block)
         inline_map(sole_user(whole), whole);
     return true;
 }
 
-bool split_sums(Module *module, const Options *options) {
-    (void)options;
-    return irc_apply_once(module, "core.reduce", split, NULL);
-}
+bool split_sums(Module *module) { return irc_apply_once(module, "core.reduce", split, NULL); }

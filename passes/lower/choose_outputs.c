@@ -1,6 +1,6 @@
 // Ends the program with one core.output for each output, in order, and with --fetch drops what the others needed.
-#include "ir/rewriter.h"
-#include "passes/passes.h"
+#include "ir/paddle/family.h"
+#include "passes/pass.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,16 +18,14 @@ typedef struct {
     Map by_name;
 } Outputs;
 
-static Output *find_named(const Outputs *outputs, const char *name) {
-    return map_find(&outputs->by_name, name, strlen(name));
-}
+static Output *find_named(const Outputs *outputs, const char *name) { return map_find_text(&outputs->by_name, name); }
 
 static void add(Arena *arena, Outputs *outputs, Output output) {
     Output *kept = NEW(arena, Output, 1);
     *kept = output;
     kept->order = outputs->list.count;
     PUSH(arena, outputs->list, kept);
-    map_put(arena, &outputs->by_name, output.name, strlen(output.name), kept);
+    map_put_text(arena, &outputs->by_name, output.name, kept);
 }
 
 static int by_column(const void *left, const void *right) {
@@ -79,9 +77,9 @@ static bool find_fetch(Module *module, const Outputs *outputs, const char *name,
                     name, *names ? names : "there is none", guess.hint);
 }
 
-bool choose_outputs(Module *module, const Options *options) {
+bool choose_outputs(Module *module) {
     Outputs outputs = take_outputs(module), chosen = {0};
-    FOR_EACH (name, options->fetches) {
+    FOR_EACH (name, options_of(module)->fetches) {
         Output output = {.name = *name};
         if (!find_fetch(module, &outputs, *name, &output))
             return false;
@@ -96,7 +94,7 @@ bool choose_outputs(Module *module, const Options *options) {
         op_add_operand(op, (*output)->value);
         attr_set(op, (Attr){"name", ATTR_STRING, .text = (*output)->name});
     }
-    remove_dead_code(module, options);
+    remove_dead_code(module);
     FOR_OPS (op, module->body) // once lowered, an input may be needed for its extents alone
         if (chosen.list.count && !module->is_lowered && is_input(op) && !result(op, 0)->users.count)
             op_erase(op);

@@ -1,13 +1,8 @@
 // Lowers every pd_op. It goes from last op to first, so that a lowering still sees its operands as they were inferred.
+#include "ir/paddle/array.h"
 #include "ir/paddle/family.h"
-#include "passes/passes.h"
-#include "passes/patterns.h"
-
-static Value *(*const lowerings[])(Builder *, Op *) = {
-#define OP(id, name, operands, attributes, results, infer, lower) [OP_##id] = lower,
-#include "ir/ops.def"
-#undef OP
-};
+#include "passes/needs.h"
+#include "passes/pass.h"
 
 static void add_reads(Builder *b, const Values *values) {
     FOR_EACH (value, *values)
@@ -27,14 +22,16 @@ static bool lower_op(Op *op) {
     FOR_EACH (block, op->blocks)
         if (!lower_block(*block))
             return false;
-    if (lowerings[op->kind] == lower_nothing) {
+    if (has_trait(op, IS_CONTROL_FLOW))
+        lower_control_flow(op);
+    if (!op->kind->lower) {
         // A list that stayed would be searched once for each of its items, as they are replaced.
         if (op->kind == OP_COMBINE && !result(op, 0)->users.count)
             op_erase(op);
         return true;
     }
     bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read;
-    Value *lowered = (is_known ? lower_contents : lowerings[op->kind])(&before, op);
+    Value *lowered = (is_known ? lower_contents : op->kind->lower)(&before, op);
     if (!lowered)
         return false;
     set_lowered(&before, op, 0, lowered);
@@ -49,10 +46,9 @@ static bool mark_check(Op *op, void *outputs) {
 }
 
 // Lowers an op of the outermost block, and marks the checks that it leaves with the outputs that need it.
-static bool lower_outermost(Op *op) {
+static bool lower_outermost(Op *op, uint64_t outputs) {
     Block *block = op->block;
     Op *before = op->previous, *after = op->next;
-    uint64_t outputs = op->needed_by;
     if (op->kind == OP_CORE_CHECK)
         return true;
     if (!lower_op(op))
@@ -66,20 +62,21 @@ static bool lower_outermost(Op *op) {
 }
 
 static bool lower_block(Block *block) {
-    if (block->owner)
-        add_reads(&(Builder){block->owner->module, block, block->first, block->owner->location}, &block->args);
+    add_reads(&(Builder){block->owner->module, block, block->first, block->owner->location}, &block->args);
     FOR_OPS_BACKWARDS (op, block)
-        if (!(block->owner ? lower_op : lower_outermost)(op))
+        if (!lower_op(op))
             return false;
     return true;
 }
 
-bool lower_to_core(Module *module, const Options *options) {
-    (void)options;
-    if (!lower_plugin_ops(module))
+bool lower_to_core(Module *module) {
+    if (!expand_ops(module))
         return false;
-    find_needs(module);
+    Map needs = find_needs(&module->scratch, module);
     module->is_lowered = true;
     expand_arrays(module->body);
-    return lower_block(module->body);
+    FOR_OPS_BACKWARDS (op, module->body)
+        if (!lower_outermost(op, outputs_needing(&needs, op)))
+            return false;
+    return true;
 }

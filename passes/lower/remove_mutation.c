@@ -1,22 +1,17 @@
 // Turns in-place ops into plain SSA. A value that is written is treated as a variable: later uses see the latest write,
 // and an `if` or a `while` that writes a variable of an outer block gains a result for it. A parameter that is written
 // is state: the program ends by storing its last value, for the next run.
-#include "ir/paddle/reader.h"
-#include "ir/rewriter.h"
-#include "ir/signature.h"
-#include "passes/passes.h"
-
-#include <string.h>
+#include "ir/paddle/family.h"
+#include "ir/paddle/paddle.h"
+#include "passes/pass.h"
 
 // The variable that the op writes this result to, or null.
 static Value *variable_of(const Op *op, int result_index) {
-    int index = written_operand(op, result_index);
-    return index < 0 ? NULL : operand(op, index);
+    return writes_operand(op) ? written_operand(op, result_index) : NULL;
 }
 
 static Op *parameter_named(const Map *parameters, const Op *mention) {
-    const char *name = attr_text(mention, "parameter_name");
-    return map_find(parameters, name, strlen(name));
+    return map_find_text(parameters, parameter_name(mention));
 }
 
 // The result of an in-place op is the variable itself, so writing to it again writes the same variable.
@@ -26,21 +21,22 @@ static bool alias_results(Op *op, void *parameters) {
         if (!parameter)
             return op_error(op, "the program has no parameter '%s'", attr_text(op, "parameter_name"));
         op->kind = OP_ASSIGN_OUT;
-        op->writes_operand = true;
+        set_writes_operand(op, true);
         op_set_operand(op, 1, result(parameter, 0));
         op_add_result(op, (Type){0});
     }
     for (int i = 0; i < op->results.count; i++)
         if (variable_of(op, i))
             replace_uses(result(op, i), variable_of(op, i));
-    op->writes_operand &= op->kind != OP_SHARE_DATA;
+    if (op->kind == OP_SHARE_DATA)
+        set_writes_operand(op, false);
     return true;
 }
 
 static bool note_written(Op *op, void *written) {
     for (int i = 0; i < op->results.count; i++)
         if (variable_of(op, i))
-            map_put_pointer(&op->module->arena, written, variable_of(op, i), op);
+            map_put_pointer(&op->module->scratch, written, variable_of(op, i), op);
     return true;
 }
 
@@ -48,13 +44,14 @@ static bool note_written(Op *op, void *written) {
 static void keep_state(Module *module, Ops mentions, const Map *parameters, Map *written) {
     FOR_EACH (mention, mentions)
         if (map_find_pointer(written, result(*mention, 0)))
-            map_put_pointer(&module->arena, written, result(parameter_named(parameters, *mention), 0), *mention);
+            map_put_pointer(&module->scratch, written, result(parameter_named(parameters, *mention), 0), *mention);
     FOR_EACH (mention, mentions) {
         Op *kept = parameter_named(parameters, *mention);
         if (!map_find_pointer(written, result(kept, 0)))
             continue;
         if (*mention != kept) {
-            replace_op(*mention, result(kept, 0));
+            replace_uses(result(*mention, 0), result(kept, 0));
+            op_erase(*mention);
             continue;
         }
         if (kept != module->body->first)
@@ -102,7 +99,7 @@ static bool note_outer_writes(Op *op, void *context) {
         FOR_EACH (known, writes->variables)
             wanted &= *known != variable;
         if (wanted)
-            PUSH(&op->module->arena, writes->variables, variable);
+            PUSH(&op->module->scratch, writes->variables, variable);
     }
     return true;
 }
@@ -115,7 +112,7 @@ static Value *latest(const Map *versions, Value *variable) {
 static void rename_in_block(Map *versions, Block *block);
 
 static void rename_in_regions(Map *versions, Op *op) {
-    Arena *arena = &op->module->arena;
+    Arena *arena = &op->module->scratch;
     Writes writes = {.outer = op};
     FOR_EACH (block, op->blocks)
         walk_ops(*block, note_outer_writes, &writes);
@@ -124,10 +121,10 @@ static void rename_in_regions(Map *versions, Op *op) {
         PUSH(arena, on_entry, latest(versions, *variable));
     FOR_EACH (block, op->blocks) {
         for (int i = 0; i < on_entry.count; i++) {
-            if (op->kind == OP_WHILE)
+            if (is_loop(op))
                 op_add_operand(op, on_entry.items[i]);
             map_put_pointer(arena, versions, writes.variables.items[i],
-                            op->kind == OP_WHILE ? block_add_arg(*block) : on_entry.items[i]);
+                            is_loop(op) ? block_add_arg(*block) : on_entry.items[i]);
         }
         rename_in_block(versions, *block);
         FOR_EACH (variable, writes.variables)
@@ -139,41 +136,38 @@ static void rename_in_regions(Map *versions, Op *op) {
 
 static void rename_in_block(Map *versions, Block *block) {
     FOR_OPS (op, block) {
-        Arena *arena = &op->module->arena;
-        Value **variables = NEW(arena, Value *, op->writes_operand ? op->results.count : 0);
-        for (int i = 0; op->writes_operand && i < op->results.count; i++)
+        Arena *arena = &op->module->scratch;
+        Value **variables = NEW(arena, Value *, writes_operand(op) ? op->results.count : 0);
+        for (int i = 0; writes_operand(op) && i < op->results.count; i++)
             variables[i] = variable_of(op, i);
         // A store's second operand is the parameter as the run found it.
         for (int i = 0; i < (op->kind == OP_SET_PARAMETER ? 1 : op->operands.count); i++)
             op_set_operand(op, i, latest(versions, operand(op, i)));
         rename_in_regions(versions, op);
-        if (op->kind == OP_ASSIGN_OUT && op->writes_operand) {
+        if (op->kind == OP_ASSIGN_OUT && writes_operand(op)) {
             map_put_pointer(arena, versions, variables[0], operand(op, 0));
             op_erase(op);
             continue;
         }
-        for (int i = 0; op->writes_operand && i < op->results.count; i++)
+        for (int i = 0; writes_operand(op) && i < op->results.count; i++)
             if (variables[i])
                 map_put_pointer(arena, versions, variables[i], result(op, i));
-        op->writes_operand = false;
-        op->name = signature_of(op)->name;
+        op->name = op->kind->name;
     }
 }
 
-bool remove_mutation(Module *module, const Options *options) {
-    (void)options;
+bool remove_mutation(Module *module) {
     Map parameters = {0}, written = {0};
     Ops mentions = module_parameters(module);
-    FOR_EACH (mention, mentions) {
-        const char *name = attr_text(*mention, "parameter_name");
+    FOR_EACH (mention, mentions)
         if (!parameter_named(&parameters, *mention))
-            map_put(&module->arena, &parameters, name, strlen(name), *mention);
-    }
+            map_put_text(&module->scratch, &parameters, parameter_name(*mention), *mention);
     if (!walk_ops(module->body, alias_results, &parameters))
         return false;
     walk_ops(module->body, note_written, &written);
     keep_state(module, mentions, &parameters, &written);
     walk_ops(module->body, renew_lists, &written);
     rename_in_block(&(Map){0}, module->body);
+    *MODULE_TABLE(module, InPlace) = (InPlace){0};
     return true;
 }

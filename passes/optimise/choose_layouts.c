@@ -2,12 +2,11 @@
 // that its users expect. The users inline that transpose and do the same, so it sinks until it meets its inverse. Convs
 // are lowered channels-last between transposes; this is what keeps a whole network channels-last.
 #include "passes/inlining.h"
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 // A load that follows every axis of the result; a computed tensor for choice, since constants are few and small.
 static const Expr *main_load(const Op *op, uint32_t axes) {
-    Exprs nodes = expr_nodes(attr_expr(op, "body"));
+    Exprs nodes = expr_nodes(body_of(op));
     const Expr *best = NULL;
     FOR_EACH (node, nodes)
         if ((*node)->kind == EXPR_LOAD && ((*node)->axes & axes) == axes &&
@@ -59,30 +58,26 @@ static bool relayout(irc_rewriter *rewriter, Op *op) {
         return irc_decline(rewriter, "it only moves elements, or reads no tensor along all its axes");
     if (shape_equal(layout.new_position, shape_indices(shape(out), 0)))
         return irc_decline(rewriter, "it has the layout of what it reads");
-    Builder b = rewriter->builder;
     Value *moved;
     if (op->kind == OP_CORE_MAP) {
-        moved = build_map(&b, layout.extents, expr_substitute(attr_expr(op, "body"), layout.old_indices));
+        moved = build_map(rewriter, layout.extents, expr_substitute(body_of(op), layout.old_indices));
     } else {
         Reduction r = reduction_of(op);
         for (int i = 0; i < r.space.rank; i++)
             layout.old_indices[rank(out) + i] = dim_index(layout.extents.rank + i, r.space.dims[i]);
-        moved = build_reduce(&b, r.combiner, layout.extents, r.space, expr_substitute(r.body, layout.old_indices));
+        moved =
+            build_reduce(rewriter, r.combiner, layout.extents, r.space, expr_substitute(r.body, layout.old_indices));
         moved->type.dtype = dtype(out);
-        op_set_expr(moved->op, "epilogue", expr_substitute(attr_expr(op, "epilogue"), layout.old_indices));
+        set_epilogue(moved->op, expr_substitute(epilogue_of(op), layout.old_indices));
     }
     moved->name = out->name;
     out->name = NULL;
-    return irc_replace_op(rewriter, op, build_map(&b, shape(out), expr_load(moved, layout.new_position)));
+    return irc_replace_op(rewriter, op, build_map(rewriter, shape(out), expr_load(moved, layout.new_position)));
 }
 
 static bool sink_transposes(irc_rewriter *rewriter, Op *op, void *context) {
-    (void)context;
     int64_t edits = op->module->edits;
-    return (is_kernel(op) && !inline_free_maps(op)) || relayout(rewriter, op) || op->module->edits > edits;
+    return (is_kernel(op) && !inline_free_maps(rewriter, op)) || relayout(rewriter, op) || op->module->edits > edits;
 }
 
-bool choose_layouts(Module *module, const Options *options) {
-    (void)options;
-    return irc_apply_once(module, NULL, sink_transposes, NULL);
-}
+bool choose_layouts(Module *module) { return irc_apply_once(module, NULL, sink_transposes, NULL); }

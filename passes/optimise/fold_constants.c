@@ -2,7 +2,6 @@
 #include "ir/core/evaluate.h"
 #include "ir/limits.h"
 #include "passes/exactness.h"
-#include "passes/passes.h"
 
 // A result much larger than what it is made from, such as a big fill, is better computed than stored.
 // The allowance covers the padding of packed weights.
@@ -18,10 +17,9 @@ static bool is_worth_storing(const Op *op) {
 // The evaluator is far slower than a kernel, so a long reduction is left to the run.
 static bool is_quick(const Op *op) {
     enum { MOST_STEPS = 1 << 25 };
-    if (!attr_find(op, "epilogue") && op->kind != OP_CORE_SIEVE)
+    if (!epilogue_of(op) && op->kind != OP_CORE_SIEVE)
         return true;
-    const Dim *each =
-        shape_count(&op->module->dims, attr_find(op, "space") ? attr_shape(op, "space") : reduction_of(op).space);
+    const Dim *each = shape_count(&op->module->dims, attr_find(op, "space") ? space_of(op) : reduction_of(op).space);
     return (double)dim_value(element_count(result(op, 0))) * (double)dim_value(each) <= MOST_STEPS;
 }
 
@@ -65,7 +63,6 @@ static void drop_unused(Budget *budget, Module *module, Values sources) {
 
 typedef struct {
     Budget budget;
-    Magnified magnified;
     Map fixed; // the values that follow from constants alone
     // The functions that the run computes where the last bit is magnified. The evaluator rounds them in its own way,
     // so folding them elsewhere could part terms that are equal, as in exp(x) - exp(c).
@@ -74,12 +71,12 @@ typedef struct {
 
 static bool note_functions(Op *op, void *context) {
     Folding *f = context;
-    bool is_fixed = op->kind == OP_CORE_CONSTANT || op->kind == OP_CORE_VIEW || is_kernel(op);
+    bool is_fixed = has_trait(op, IS_PURE);
     FOR_EACH (value, op->operands)
         is_fixed &= map_find_pointer(&f->fixed, *value) != NULL;
     if (is_fixed)
-        map_put_pointer(&f->magnified.arena, &f->fixed, result(op, 0), op);
-    uint64_t kinds = is_fixed ? 0 : magnified_kinds(&f->magnified, op);
+        map_put_pointer(&op->module->scratch, &f->fixed, result(op, 0), op);
+    uint64_t kinds = is_fixed ? 0 : magnified_kinds(op);
     for (ExprKind kind = 0; kinds >> kind; kind++)
         f->left_to_run |= kinds & (uint64_t)expr_is_transcendental(kind) << kind;
     return true;
@@ -90,7 +87,7 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
     Budget *budget = &f->budget;
     if (!can_evaluate(op))
         return is_kernel(op) && irc_decline(r, "it is not computed from constants alone");
-    if (magnified_kinds(&f->magnified, op) & f->left_to_run)
+    if (magnified_kinds(op) & f->left_to_run)
         return irc_decline(r, "the run computes the same function, and a later step would magnify a difference");
     if (!is_worth_storing(op))
         return irc_decline(r, "its result is far larger than what it is made from");
@@ -103,19 +100,16 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "it fails on its data");
     Values sources = {0};
     FOR_EACH (source, op->operands)
-        PUSH(&op->module->arena, sources, *source);
+        PUSH(&op->module->scratch, sources, *source);
     budget->room -= dim_value(byte_count(result(op, 0)));
-    bool ok = irc_replace_op(r, op, build_constant(&r->builder, result(op, 0)->type, data));
+    bool ok = irc_replace_op(r, op, build_constant(r, result(op, 0)->type, data));
     drop_unused(budget, op->module, sources);
     return ok;
 }
 
-bool fold_constants(Module *module, const Options *options) {
-    (void)options;
-    Folding f = {.budget.room = FOLDING_BYTES, .magnified = find_magnified(module)};
+bool fold_constants(Module *module) {
+    Folding f = {.budget.room = FOLDING_BYTES};
     walk_ops(module->body, add_room, &f.budget);
     walk_ops(module->body, note_functions, &f);
-    bool ok = irc_apply_once(module, NULL, fold, &f);
-    arena_free(&f.magnified.arena);
-    return ok;
+    return irc_apply_once(module, NULL, fold, &f);
 }

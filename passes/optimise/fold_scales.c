@@ -3,7 +3,6 @@
 #include "ir/core/evaluate.h"
 #include "passes/exactness.h"
 #include "passes/inlining.h"
-#include "passes/passes.h"
 
 #include <math.h>
 
@@ -29,7 +28,7 @@ static const Expr *by_channel(const Op *op, const Expr *expr) {
 
 // What the epilogue has made of the result after each of its first steps.
 static Chain affine_chain(const Op *op) {
-    Exprs nodes = expr_nodes(attr_expr(op, "epilogue"));
+    Exprs nodes = expr_nodes(epilogue_of(op));
     const Expr *sum = expr_result(op->module, DT_F32);
     Affine affine = {sum, expr_like(sum, 1), expr_like(sum, 0)};
     Chain chain = {0};
@@ -42,16 +41,9 @@ static Chain affine_chain(const Op *op) {
         const Expr *other = by_channel(op, parent->args[on_left]);
         affine = (Affine){parent, scales ? expr_binary(parent->kind, affine.scale, other) : affine.scale,
                           expr_binary(parent->kind, affine.shift, other)};
-        PUSH(&op->module->arena, chain, affine);
+        PUSH(&op->module->scratch, chain, affine);
     }
     return chain;
-}
-
-// Evaluates a map at once; null if there is not the memory.
-static Value *evaluated(Builder *b, Shape extents, const Expr *body) {
-    Value *map = build_map(b, extents, body);
-    const void *data = can_evaluate(map->op) ? evaluate(map->op) : NULL;
-    return data ? build_constant(b, map->type, data) : NULL;
 }
 
 // Infinity, unless the constant is there and finite throughout.
@@ -71,8 +63,8 @@ static const char *why_steps_matter(Builder *b, const Value *weights, Chain chai
     double depth = (double)dim_value(dim_div(element_count(weights), channels.dims[0]));
     double usual_sum = largest_of(weights) * sqrt(depth), earlier = 0;
     FOR_EACH (step, chain) {
-        double scale = largest_of(evaluated(b, channels, step->scale));
-        double shift = largest_of(evaluated(b, channels, step->shift)) / scale;
+        double scale = largest_of(build_evaluated(b, channels, step->scale));
+        double shift = largest_of(build_evaluated(b, channels, step->shift)) / scale;
         if (scale > widest_scale || scale < 1 / widest_scale)
             return "a scale is so far from 1 that a step may overflow or vanish";
         if (shift > far * usual_sum || shift < earlier / far)
@@ -82,7 +74,7 @@ static const char *why_steps_matter(Builder *b, const Value *weights, Chain chai
     return NULL;
 }
 
-static bool fold_into_weights(irc_rewriter *r, Op *op, void *magnified) {
+static bool fold_into_weights(irc_rewriter *r, Op *op, void *context) {
     Value *weights = operand(op, 1);
     if (!is_constant(weights) || dtype(weights) != DT_F32)
         return irc_decline(r, "its weights are not constants of f32");
@@ -91,29 +83,26 @@ static bool fold_into_weights(irc_rewriter *r, Op *op, void *magnified) {
     bool scales = whole && whole->scale != expr_like(whole->scale, 1);
     if (!whole || (!scales && chain.count < 2))
         return irc_decline(r, "its epilogue does not start with a constant scale, or two shifts, for each channel");
-    Builder b = r->builder;
-    Trial trial = begin_trial(&b);
-    const char *objection = why_keep_terms(magnified, op);
-    objection = objection ? objection : why_steps_matter(&b, weights, chain);
+    Trial trial = begin_trial(r);
+    const char *objection = why_keep_terms(op);
+    objection = objection ? objection : why_steps_matter(r, weights, chain);
     Shape channels = SHAPE(shape_last(shape(weights)));
-    Value *scale = evaluated(&b, channels, whole->scale), *bias = evaluated(&b, channels, whole->shift);
-    if (!objection && scales && scale)
-        weights =
-            evaluated(&b, shape(weights),
-                      expr_mul(load_element(weights), expr_load(scale, shape_indices(channels, rank(weights) - 1))));
+    Value *scale = objection ? NULL : build_evaluated(r, channels, whole->scale),
+          *bias = scale ? build_evaluated(r, channels, whole->shift) : NULL;
+    if (scales && bias)
+        weights = build_evaluated(
+            r, shape(weights),
+            expr_mul(load_element(weights), expr_load(scale, shape_indices(channels, rank(weights) - 1))));
     // An infinity in the weights would turn into NaN in the sum.
-    if (objection || !scale || !bias || isinf(largest_of(weights))) {
+    if (!bias || isinf(largest_of(weights))) {
         abandon_trial(trial);
         return irc_decline(r, "%s", objection ? objection : "a folded weight would not be finite");
     }
     const Expr *biased =
         expr_add(expr_result(op->module, DT_F32), expr_load(bias, shape_indices(channels, rank(result(op, 0)) - 1)));
     op_set_operand(op, 1, weights);
-    op_set_expr(op, "epilogue", expr_replace(attr_expr(op, "epilogue"), whole->node, biased));
+    set_epilogue(op, expr_replace(epilogue_of(op), whole->node, biased));
     return true;
 }
 
-bool fold_scales(Module *module, const Options *options) {
-    (void)options;
-    return apply_knowing_magnified(module, "core.conv core.matmul", fold_into_weights);
-}
+bool fold_scales(Module *module) { return irc_apply_once(module, "core.conv core.matmul", fold_into_weights, NULL); }

@@ -1,8 +1,7 @@
 // Fusion is substitution. A map goes into the one op that loads it, and a map of the result of a reduce, matmul or conv
 // becomes that op's epilogue.
 #include "passes/inlining.h"
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 // The one position at which the op loads `value`, if the op is its only user and stands in the same block.
 static const Expr *only_load(const Op *op, const Value *value) {
@@ -24,7 +23,7 @@ static const Expr *only_load(const Op *op, const Value *value) {
 static bool reads_once(const Op *op, const Expr *load) {
     const Value *out = result(op, 0);
     uint32_t outer = varying_axes(shape(out), 0);
-    uint32_t inner = op->kind == OP_CORE_REDUCE ? varying_axes(attr_shape(op, "space"), rank(out)) : 0;
+    uint32_t inner = op->kind == OP_CORE_REDUCE ? varying_axes(space_of(op), rank(out)) : 0;
     Shape position;
     if (load->axes != (outer | inner) || !load_position(load, &position))
         return false;
@@ -52,30 +51,29 @@ static void inline_producers(Op *op) {
     for (int i = 0; i < op->operands.count; i++) {
         Value *value = operand(op, i);
         const Expr *load = defined_by(value, OP_CORE_MAP) ? only_load(op, value) : NULL;
-        bool may_land_in_epilogue = op->kind == OP_CORE_REDUCE && attr_expr(op, "epilogue")->loads;
+        bool may_land_in_epilogue = op->kind == OP_CORE_REDUCE && epilogue_of(op)->loads;
         if (load && !may_land_in_epilogue && reads_once(op, load) && inline_map(op, value))
             i = -1; // the operands have changed
     }
 }
 
-static void become_epilogue(Op *map) {
-    const Expr *body = attr_expr(map, "body");
+static void become_epilogue(Builder *b, Op *map) {
+    const Expr *body = body_of(map);
     Value *out = result(map, 0);
     for (int i = map->operands.count - 1; i >= 0 && !body->may_fail; i--) {
         Value *value = operand(map, i);
         const Expr *load = only_load(map, value);
-        if (!load || !attr_find(value->op, "epilogue") || !shape_equal(shape(value), shape(out)) ||
-            load != load_element(value))
+        if (!load || !epilogue_of(value->op) || !shape_equal(shape(value), shape(out)) || load != load_element(value))
             continue;
-        const Expr *epilogue = expr_replace(body, load, attr_expr(value->op, "epilogue"));
+        const Expr *epilogue = expr_replace(body, load, epilogue_of(value->op));
         if (expr_node_count(epilogue) > MAX_FUSED_NODES)
             continue;
         op_move_before(value->op, map);
         op_absorb_location(value->op, map->location);
-        op_set_expr(value->op, "epilogue", epilogue);
+        set_epilogue(value->op, epilogue);
         value->type = out->type;
         value->name = NULL;
-        replace_op(map, value);
+        irc_replace_op(b, map, value);
         return;
     }
 }
@@ -84,8 +82,7 @@ static void become_epilogue(Op *map) {
 static const char *why_apart(const Op *op) {
     FOR_EACH (each, op->operands) {
         const Value *value = *each;
-        if (!defined_by(value, OP_CORE_MAP) &&
-            !(op->kind == OP_CORE_MAP && value->op && attr_find(value->op, "epilogue")))
+        if (!defined_by(value, OP_CORE_MAP) && !(op->kind == OP_CORE_MAP && value->op && epilogue_of(value->op)))
             continue;
         if (op->kind != OP_CORE_MAP && op->kind != OP_CORE_REDUCE)
             return "only a map or a reduce takes in the map before it";
@@ -99,22 +96,18 @@ static const char *why_apart(const Op *op) {
 }
 
 static bool fuse_into(irc_rewriter *r, Op *op, void *context) {
-    (void)context;
     if (!is_kernel(op))
         return false;
     int64_t edits = op->module->edits;
-    if (!inline_free_maps(op))
+    if (!inline_free_maps(r, op))
         return true;
     if (op->kind == OP_CORE_MAP || op->kind == OP_CORE_REDUCE)
         inline_producers(op);
-    if (stages_operands(op))
+    if (has_trait(op, STAGES_OPERANDS))
         inline_staged_producers(op);
     if (op->kind == OP_CORE_MAP)
-        become_epilogue(op);
-    return op->module->edits > edits || (op->module->explains && irc_decline(r, "%s", why_apart(op)));
+        become_epilogue(r, op);
+    return op->module->edits > edits || (current_pass(op->module)->explains && irc_decline(r, "%s", why_apart(op)));
 }
 
-bool fuse(Module *module, const Options *options) {
-    (void)options;
-    return irc_apply_once(module, NULL, fuse_into, NULL);
-}
+bool fuse(Module *module) { return irc_apply_once(module, NULL, fuse_into, NULL); }

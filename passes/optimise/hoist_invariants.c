@@ -1,11 +1,10 @@
 // Moves out of a loop the work that is the same on every turn. The loop may make no turn at all, so only what cannot
 // fail is moved.
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/pass.h"
 
 static void add_symbols(Map *set, const Op *op, Atoms symbols) {
     FOR_EACH (symbol, symbols)
-        map_put_pointer(&op->module->arena, set, *symbol, op);
+        map_put_pointer(&op->module->scratch, set, *symbol, op);
 }
 
 static bool has_any(const Map *set, Atoms symbols) {
@@ -15,10 +14,7 @@ static bool has_any(const Map *set, Atoms symbols) {
     return false;
 }
 
-static bool is_late(const Atom *atom, const void *context) {
-    (void)context;
-    return atom->facts.late;
-}
+static bool is_late(const Atom *atom, const void *context) { return atom->facts.late; }
 
 static Atoms symbols_bound_by(Arena *arena, Values values) {
     Atoms symbols = {0};
@@ -30,7 +26,7 @@ static Atoms symbols_bound_by(Arena *arena, Values values) {
 }
 
 static bool is_movable(const Op *op) {
-    bool is = is_kernel(op) || op->kind == OP_CORE_VIEW || op->kind == OP_CORE_CONSTANT;
+    bool is = has_trait(op, IS_PURE);
     FOR_EACH (attr, op->attrs)
         is &= attr->kind != ATTR_EXPR || !attr->expr->may_fail;
     FOR_EACH (value, op->operands)
@@ -39,9 +35,8 @@ static bool is_movable(const Op *op) {
 }
 
 static bool hoist_from(irc_rewriter *r, Op *loop, void *context) {
-    (void)context;
     Block *body = loop->blocks.items[0];
-    Arena *arena = &loop->module->arena;
+    Arena *arena = &loop->module->scratch;
     Map varying = {0}, unchecked = {0}; // the latter are symbols that the first turn checks
     bool moved = false;
     add_symbols(&varying, loop, symbols_bound_by(arena, body->args));
@@ -50,7 +45,7 @@ static bool hoist_from(irc_rewriter *r, Op *loop, void *context) {
         bool varies = has_any(&varying, unfold_symbols(arena, symbols, is_late, NULL));
         if (op->blocks.count)
             add_symbols(&varying, op, symbols_bound_by(arena, op->results));
-        else if (attr_find(op, "symbols"))
+        else if (symbols_of(op).count)
             add_symbols(&varying, op, symbols);
         else if (op->kind == OP_CORE_CHECK && !varies)
             add_symbols(&unchecked, op, unfold_symbols(arena, symbols, is_not_in_map, &unchecked));
@@ -60,7 +55,4 @@ static bool hoist_from(irc_rewriter *r, Op *loop, void *context) {
     return moved || irc_decline(r, "all that it does may change from turn to turn, or may fail");
 }
 
-bool hoist_invariants(Module *module, const Options *options) {
-    (void)options;
-    return irc_apply(module, "pd_op.while", hoist_from, NULL);
-}
+bool hoist_invariants(Module *module) { return irc_apply(module, "core.while", hoist_from, NULL); }

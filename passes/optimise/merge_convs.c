@@ -3,7 +3,6 @@
 #include "ir/core/evaluate.h"
 #include "passes/exactness.h"
 #include "passes/inlining.h"
-#include "passes/passes.h"
 
 // The largest sum that `term` is a term of, and that is all that uses it.
 static const Expr *sum_around(const Expr *root, const Expr *term) {
@@ -15,13 +14,12 @@ static const Expr *sum_around(const Expr *root, const Expr *term) {
 
 static bool is_plain_conv(const Op *op) {
     return op && op->kind == OP_CORE_CONV && is_constant(operand(op, 1)) && dtype(operand(op, 1)) == DT_F32 &&
-           shape_is_constant(attr_shape(op, "pads")) && dim_is(attr_shape(op, "dilations").dims[0], 1) &&
-           dim_is(attr_shape(op, "dilations").dims[1], 1);
+           shape_is_constant(attr_shape(op, "pads")) && dilation_along(op, 0) == 1 && dilation_along(op, 1) == 1;
 }
 
 // Where the window of `inner` starts in that of `outer`.
 static const Dim *margin(const Op *outer, const Op *inner, int axis) {
-    return dim_sub(attr_shape(outer, "pads").dims[axis], attr_shape(inner, "pads").dims[axis]);
+    return dim_sub(pad_along(outer, axis), pad_along(inner, axis));
 }
 
 static bool covers(const Op *outer, const Op *inner) {
@@ -36,12 +34,11 @@ static bool covers(const Op *outer, const Op *inner) {
 static bool is_added_to(const Op *op, Value *addend) {
     const Op *other = addend->op;
     if (!is_plain_conv(other) || sole_user(addend) != op || other->block != op->block ||
-        operand(other, 0) != operand(op, 0) || attr_int(other, "groups") != attr_int(op, "groups") ||
+        operand(other, 0) != operand(op, 0) || groups_of(other) != groups_of(op) ||
         !type_equal(&addend->type, &result(op, 0)->type) ||
         !shape_equal(attr_shape(other, "strides"), attr_shape(op, "strides")))
         return false;
-    const Expr *own = attr_expr(op, "epilogue"), *others = attr_expr(other, "epilogue"),
-               *sum = expr_result(op->module, DT_F32);
+    const Expr *own = epilogue_of(op), *others = epilogue_of(other), *sum = expr_result(op->module, DT_F32);
     Exprs nodes = expr_nodes(own);
     FOR_EACH (node, nodes)
         if ((*node)->kind == EXPR_LOAD && (*node)->tensor == addend && *node != load_element(addend))
@@ -62,23 +59,22 @@ static bool absorb(Op *op, Op *other) {
         inside = expr_and(inside, expr_in_range(expr_dim(op->module, at.dims[i]), extent(operand(inner, 1), i)));
     }
     Builder b = builder_before(op);
-    Value *both = build_map(&b, shape(filter),
-                            expr_add(load_element(filter), expr_guard(inside, expr_load(operand(inner, 1), at), zero)));
-    const void *data = evaluate(both->op);
-    if (!data)
+    Value *both = build_evaluated(
+        &b, shape(filter), expr_add(load_element(filter), expr_guard(inside, expr_load(operand(inner, 1), at), zero)));
+    if (!both)
         return false;
-    const Expr *rest = expr_replace(attr_expr(other, "epilogue"), expr_result(op->module, DT_F32), zero);
+    const Expr *rest = expr_replace(epilogue_of(other), expr_result(op->module, DT_F32), zero);
     attr_set(op, *attr_find(outer, "pads"));
-    op_set_operand(op, 1, build_constant(&b, both->type, data));
-    op_set_expr(op, "epilogue", expr_replace(attr_expr(op, "epilogue"), load_element(result(other, 0)), rest));
+    op_set_operand(op, 1, both);
+    set_epilogue(op, expr_replace(epilogue_of(op), load_element(result(other, 0)), rest));
     op_absorb_location(op, other->location);
     op_erase(other);
     return true;
 }
 
-static bool merge_into(irc_rewriter *r, Op *op, void *magnified) {
-    if (has_magnified_sums(magnified, op))
-        return irc_decline(r, "a later step would magnify a change in the last bit");
+static bool merge_into(irc_rewriter *r, Op *op, void *context) {
+    if (has_magnified_sums(op))
+        return irc_decline(r, WHY_MAGNIFIED);
     bool merged = false;
     for (int i = 2; is_plain_conv(op) && i < op->operands.count; i++) {
         Op *other = operand(op, i)->op;
@@ -91,7 +87,4 @@ static bool merge_into(irc_rewriter *r, Op *op, void *magnified) {
            irc_decline(r, "it is not added to a conv of the same input, with a window within or around its own");
 }
 
-bool merge_convs(Module *module, const Options *options) {
-    (void)options;
-    return apply_knowing_magnified(module, "core.conv", merge_into);
-}
+bool merge_convs(Module *module) { return irc_apply_once(module, "core.conv", merge_into, NULL); }

@@ -1,6 +1,6 @@
 // Common subexpression elimination on core ops. It also drops a check that an earlier one has made.
-#include "passes/passes.h"
-#include "passes/patterns.h"
+#include "passes/needs.h"
+#include "passes/pass.h"
 
 typedef VEC(uintptr_t) Key;
 
@@ -18,15 +18,14 @@ static void add_attr(Arena *arena, Key *key, const Attr *attr) {
 }
 
 typedef struct {
-    Arena scratch;
     Map seen;
     Key key; // the latest, whose room the next one takes
 } Merger;
 
 static Key key_of(Merger *m, const Op *op) {
-    Arena *arena = &m->scratch;
+    Arena *arena = &op->module->scratch;
     Key key = {m->key.items, 0, m->key.capacity};
-    PUSH(arena, key, op->kind);
+    PUSH(arena, key, (uintptr_t)op->kind);
     FOR_EACH (value, op->operands)
         PUSH(arena, key, (uintptr_t)*value);
     FOR_EACH (value, op->results) {
@@ -42,13 +41,13 @@ static Key key_of(Merger *m, const Op *op) {
 
 static bool merge(irc_rewriter *r, Op *op, void *context) {
     Merger *m = context;
-    if (!is_kernel(op) && op->kind != OP_CORE_VIEW && op->kind != OP_CORE_CONSTANT && op->kind != OP_CORE_CHECK)
+    if (!has_trait(op, IS_PURE) && op->kind != OP_CORE_CHECK)
         return false;
     Key key = key_of(m, op);
     size_t size = (size_t)key.count * sizeof *key.items;
     Op *earlier = map_find(&m->seen, key.items, size);
     if (!earlier || !block_encloses(earlier->block, op->block)) {
-        map_put(&m->scratch, &m->seen, key.items, size, op);
+        map_put(&op->module->scratch, &m->seen, key.items, size, op);
         return irc_decline(r, "no equal op comes before it");
     }
     if (op->results.count)
@@ -57,10 +56,4 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
     return irc_erase_op(r, op);
 }
 
-bool merge_duplicates(Module *module, const Options *options) {
-    (void)options;
-    Merger m = {0};
-    bool ok = irc_apply_once(module, NULL, merge, &m);
-    arena_free(&m.scratch);
-    return ok;
-}
+bool merge_duplicates(Module *module) { return irc_apply_once(module, NULL, merge, &(Merger){0}); }

@@ -38,7 +38,7 @@ static int count_earlier(const Tenants *tenants, const Buffer *buffer) {
 
 // Each tenant can follow the one before it, so only the two that the buffer would lie between matter.
 static bool is_free_for(const Slot *slot, const Tenants *tenants, const Buffer *buffer, Sharing sharing) {
-    if (slot->kind != buffer->kind || slot->place != buffer->value->place)
+    if (slot->kind != buffer->kind || slot->place != place_of(buffer->value))
         return false;
     int at = count_earlier(tenants, buffer);
     return (!at || can_follow(tenants->items[at - 1], buffer, sharing)) &&
@@ -55,7 +55,7 @@ static void add_tenant(Arena *arena, Tenants *tenants, const Buffer *buffer) {
 
 static Slot *new_slot(Plan *plan, const Buffer *buffer) {
     Slot *slot = NEW(&plan->module->arena, Slot, 1);
-    *slot = (Slot){plan->slots.count,    buffer->kind,     buffer->value->place,
+    *slot = (Slot){plan->slots.count,    buffer->kind,     place_of(buffer->value),
                    buffer->is_exclusive, buffer->is_state, .value = buffer->value};
     PUSH(&plan->module->arena, plan->slots, slot);
     return slot;

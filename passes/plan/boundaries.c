@@ -1,6 +1,5 @@
 // Finds what lets a run work in its caller's memory: the slots that stand for each input and output, and the outputs
 // that may share the memory of an input.
-#include "ir/core/core.h"
 #include "passes/plan/buffers.h"
 
 static Buffer *in_arena(Buffer *buffer) { return buffer->kind == SLOT_ARENA ? buffer : NULL; }
@@ -17,7 +16,7 @@ static Buffer *gpu_side(const Buffers *buffers, const Op *op) {
         value = defined_by(value, OP_CORE_COPY) && sole_user(value) && in_arena(buffer_of(buffers, value))
                     ? operand(value->op, 0)
                     : NULL;
-    return value && value->place == PLACE_GPU ? in_arena(buffer_of(buffers, value)) : NULL;
+    return value && place_of(value) == PLACE_GPU ? in_arena(buffer_of(buffers, value)) : NULL;
 }
 
 // An input's pinned copy, or the output itself.

@@ -3,8 +3,7 @@
 // It keeps a vector clock for each stream, and for each slot the last write and each stream's last read. The host
 // touches memory only between segments, and no jump enters or leaves one, so work of different segments is always
 // ordered: across turns of a loop and across runs too.
-#include "ir/core/core.h"
-#include "passes/passes.h"
+#include "passes/plan/plan.h"
 
 // For each stream, the number (from 1) of the latest instruction on it that is known to be done; 0 for none.
 typedef struct {

@@ -1,5 +1,4 @@
 // Gives every value a buffer, and finds how long each lives. Steps number the ops in program order.
-#include "ir/core/core.h"
 #include "passes/plan/buffers.h"
 
 #include <limits.h>
@@ -30,7 +29,7 @@ bool dies_at(const Buffers *buffers, const Value *value, const Op *user) {
     const Buffer *own = map_find_pointer(&buffers->of_value, value);
     const Block *home = own->value->block;
     for (const Block *block = user->block; block != home; block = block->owner->block)
-        if (block->owner->kind == OP_WHILE)
+        if (is_loop(block->owner))
             return false;
     for (int i = own->uses.count - 1; own->uses.items[i] != user; i--)
         if (!excludes(user, own->uses.items[i], home))
@@ -118,7 +117,7 @@ static void find_in_block(Finder *f, Block *block) {
         take_step(f, op);
         if (op->kind == OP_CORE_VIEW) {
             share(f, result(op, 0), map_find_pointer(&f->buffers.of_value, operand(op, 0)));
-        } else if (op->kind == OP_WHILE) {
+        } else if (is_loop(op)) {
             find_in_loop(f, op);
         } else {
             FOR_EACH (value, op->results)

@@ -1,34 +1,32 @@
 // Flattens the program into the plan's instruction list.
-#include "ir/core/core.h"
 #include "passes/plan/buffers.h"
-#include "passes/passes.h"
 
 typedef struct {
     const Buffers *buffers;
     Plan *plan;
     Arena *arena;
-} Lowering;
+} Flattener;
 
 // The pointer lasts until the next instruction is added.
-static Instr *add(Lowering *l, InstrKind kind, Op *op) {
+static Instr *add(Flattener *l, InstrKind kind, Op *op) {
     PUSH(l->arena, l->plan->instrs, (Instr){kind, .op = op});
     return &l->plan->instrs.items[l->plan->instrs.count - 1];
 }
 
-static Slot *slot_of(const Lowering *l, const Value *value) { return buffer_of(l->buffers, value)->slot; }
+static Slot *slot_of(const Flattener *l, const Value *value) { return buffer_of(l->buffers, value)->slot; }
 
-static Access access_to(const Lowering *l, const Value *value) {
+static Access access_to(const Flattener *l, const Value *value) {
     return (Access){slot_of(l, value), byte_count(value)};
 }
 
-static void reserve(Lowering *l, Op *op, Access needed) {
+static void reserve(Flattener *l, Op *op, Access needed) {
     if (needed.slot->kind != SLOT_GROWABLE)
         return;
     Instr *instr = add(l, INSTR_RESERVE, op);
     PUSH(l->arena, instr->writes, needed);
 }
 
-static void copy(Lowering *l, Op *op, Slot *slot, Access source) {
+static void copy(Flattener *l, Op *op, Slot *slot, Access source) {
     Access target = {slot, source.bytes};
     reserve(l, op, target);
     Instr *instr = add(l, INSTR_COPY, op);
@@ -36,7 +34,7 @@ static void copy(Lowering *l, Op *op, Slot *slot, Access source) {
     PUSH(l->arena, instr->writes, target);
 }
 
-static void swap(Lowering *l, Op *op, Access a, Access b) {
+static void swap(Flattener *l, Op *op, Access a, Access b) {
     Instr *instr = add(l, INSTR_SWAP, op);
     PUSH(l->arena, instr->writes, a);
     PUSH(l->arena, instr->writes, b);
@@ -44,44 +42,28 @@ static void swap(Lowering *l, Op *op, Access a, Access b) {
 }
 
 // The steps that one element of the result takes.
-static Shape steps_of(const Op *op) {
-    switch (op->kind) {
-    case OP_CORE_REDUCE:
-    case OP_CORE_SIEVE: return attr_shape(op, "space");
-    case OP_CPU_MATMUL:
-    case OP_CUDA_MATMUL: return SHAPE(shape_last(shape(operand(op, 0))));
-    case OP_CPU_CONV: return shape_range(shape(operand(op, 1)), 2, 5);
-    case OP_CPU_WINOGRAD: return shape_join(attr_shape(op, "window"), SHAPE(extent(operand(op, 0), 3)));
-    case OP_CUDA_CONV: return shape_range(shape(operand(op, 1)), 1, 4);
-    case OP_CUDA_TILED_CONV: return attr_shape(op, "weight_space");
-    case OP_CUDA_ATTENTION: return SHAPE(dim_times(attr_shape(op, "value_space").dims[0], 2));
-    case OP_CUDA_RNN: return SHAPE(dim_div(element_count(operand(op, 1)), extent(result(op, 0), 2)));
-    case OP_CPU_DEPTHWISE: return shape_range(shape(operand(op, 1)), 0, 2);
-    default: return (Shape){0};
-    }
+static const Dim *steps_of(const Op *op) {
+    return shape_count(&op->module->dims, op->kind->steps ? op->kind->steps(op) : (Shape){0});
 }
 
 // In rough units of one vector lane's multiply-add. It is zero only where the result is empty.
 static const Dim *work_of(const Op *op) {
     // Generated loops wait for memory, and tiled ones do not.
-    int64_t step = is_cpu_template(op) || is_library_call(op) ? 1 : op->kind == OP_CORE_SORT ? 512 : 4;
-    if (op->kind == OP_CORE_MAP && result(op, 0)->place == PLACE_HOST) {
+    int64_t step = has_trait(op, IS_TILED) ? 1 : op->kind == OP_CORE_SORT ? 512 : 4;
+    if (op->kind == OP_CORE_MAP && place_of(result(op, 0)) == PLACE_HOST) {
         Exprs nodes = op_expr_nodes(op);
         FOR_EACH (node, nodes)
             step += expr_is_transcendental((*node)->kind) ? 32 : 0;
     }
-    const Dim *steps = dim_plus(shape_count(&op->module->dims, steps_of(op)), 1);
-    return dim_mul(element_count(result(op, 0)), dim_times(steps, step));
+    return dim_mul(element_count(result(op, 0)), dim_times(dim_plus(steps_of(op), 1), step));
 }
 
 // The multiplies and adds of a matmul or a conv, were it computed directly.
 static const Dim *flops_of(const Op *op) {
-    const Dim *steps = shape_count(&op->module->dims, steps_of(op));
-    return dim_mul(element_count(result(op, 0)),
-                   dim_times(steps, is_cpu_template(op) || is_library_call(op) || stages_operands(op) ? 2 : 0));
+    return dim_mul(element_count(result(op, 0)), dim_times(steps_of(op), has_trait(op, IS_PRODUCT) ? 2 : 0));
 }
 
-static void launch(Lowering *l, Op *op) {
+static void launch(Flattener *l, Op *op) {
     Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = op_symbols(l->arena, op)};
     FOR_EACH (value, op->operands)
         PUSH(l->arena, instr.reads, access_to(l, *value));
@@ -94,28 +76,28 @@ static void launch(Lowering *l, Op *op) {
 }
 
 // Reads the op's first operand.
-static Instr *add_read(Lowering *l, Op *op) {
+static Instr *add_read(Flattener *l, Op *op) {
     Instr *instr = add(l, INSTR_READ, op);
     PUSH(l->arena, instr->reads, access_to(l, operand(op, 0)));
     return instr;
 }
 
-static void read_condition(Lowering *l, Op *op, const Atom *flag) {
+static void read_condition(Flattener *l, Op *op, const Atom *flag) {
     Instr *instr = add_read(l, op);
     PUSH(l->arena, instr->symbols, flag);
 }
 
 // Returns the jump's index, so that its target can be set later.
-static int jump_unless(Lowering *l, Op *op, const Atom *flag) {
+static int jump_unless(Flattener *l, Op *op, const Atom *flag) {
     Instr *instr = add(l, INSTR_JUMP_IF_ZERO, op);
     PUSH(l->arena, instr->symbols, flag);
     return l->plan->instrs.count - 1;
 }
 
-static void land_here(Lowering *l, int jump) { l->plan->instrs.items[jump].target = l->plan->instrs.count; }
+static void land_here(Flattener *l, int jump) { l->plan->instrs.items[jump].target = l->plan->instrs.count; }
 
 // Binds the symbols of `receivers` to the extents of the last operands of `sender`.
-static void pass_extents(Lowering *l, Op *sender, Values receivers) {
+static void pass_extents(Flattener *l, Op *sender, Values receivers) {
     Instr set = {INSTR_SET, .op = sender};
     for (int i = 0; i < receivers.count; i++)
         for (int axis = 0; axis < rank(receivers.items[i]); axis++)
@@ -129,8 +111,8 @@ static void pass_extents(Lowering *l, Op *sender, Values receivers) {
 
 // Gives `receivers` the last operands of `sender`. A loop's body may yield its arguments in any order, so there all new
 // values are put together before any replaces an old one.
-static void pass_values(Lowering *l, Op *sender, Values receivers) {
-    bool is_turn = sender->kind == OP_YIELD && sender->block->owner->kind == OP_WHILE;
+static void pass_values(Flattener *l, Op *sender, Values receivers) {
+    bool is_turn = is_yield(sender) && is_loop(sender->block->owner);
     Value **sources = sender->operands.items + sender->operands.count - receivers.count;
     Slot **staged = NEW(l->arena, Slot *, receivers.count);
     for (int i = 0; i < receivers.count; i++) {
@@ -148,14 +130,14 @@ static void pass_values(Lowering *l, Op *sender, Values receivers) {
     pass_extents(l, sender, receivers);
 }
 
-static void lower_block(Lowering *l, Block *block);
+static void lower_block(Flattener *l, Block *block);
 
-static void lower_branch(Lowering *l, Op *op, Block *branch) {
+static void lower_branch(Flattener *l, Op *op, Block *branch) {
     lower_block(l, branch);
     pass_values(l, branch->last, op->results);
 }
 
-static void lower_if(Lowering *l, Op *op, const Atom *flag) {
+static void lower_if(Flattener *l, Op *op, const Atom *flag) {
     read_condition(l, op, flag);
     int to_else = jump_unless(l, op, flag);
     lower_branch(l, op, op->blocks.items[0]);
@@ -166,7 +148,7 @@ static void lower_if(Lowering *l, Op *op, const Atom *flag) {
     land_here(l, to_end);
 }
 
-static void lower_while(Lowering *l, Op *op, const Atom *flag) {
+static void lower_while(Flattener *l, Op *op, const Atom *flag) {
     Block *body = op->blocks.items[0];
     read_condition(l, op, flag);
     pass_values(l, op, body->args);
@@ -179,13 +161,13 @@ static void lower_while(Lowering *l, Op *op, const Atom *flag) {
 }
 
 // Where a core.state is kept between runs.
-static Access kept(const Lowering *l, const Value *state) {
+static Access kept(const Flattener *l, const Value *state) {
     const Buffer *own = map_find_pointer(&l->buffers->of_value, state);
     return (Access){own->next->slot, byte_count(state)};
 }
 
 // A context's registers start at zero, so `started` tells its first run from the later ones.
-static void initialise_state(Lowering *l, const Atom *started) {
+static void initialise_state(Flattener *l, const Atom *started) {
     int to_first = jump_unless(l, NULL, started), to_end = l->plan->instrs.count;
     add(l, INSTR_JUMP, NULL);
     land_here(l, to_first);
@@ -196,7 +178,7 @@ static void initialise_state(Lowering *l, const Atom *started) {
 }
 
 // The `set` ends the GPU's segment, so a run that fails on its data leaves the state as it was.
-static void store_state(Lowering *l, const Atom *started) {
+static void store_state(Flattener *l, const Atom *started) {
     Instr *set = add(l, INSTR_SET, NULL);
     PUSH(l->arena, set->symbols, started);
     PUSH(l->arena, set->dims, dim_constant(&l->plan->module->dims, 1));
@@ -210,7 +192,7 @@ static bool is_check_of_inputs(const Op *op) {
     return op->kind == OP_CORE_CHECK && !op->block->owner && !check_of(op).a->facts.late && !check_of(op).b->facts.late;
 }
 
-static void lower_block(Lowering *l, Block *block) {
+static void lower_block(Flattener *l, Block *block) {
     FOR_OPS (op, block) {
         if (is_kernel(op)) {
             launch(l, op);
@@ -220,10 +202,10 @@ static void lower_block(Lowering *l, Block *block) {
             copy(l, op, slot_of(l, result(op, 0)), kept(l, result(op, 0)));
         } else if (op->blocks.count) {
             const Atom *flag = dim_as_atom(dim_late_symbol(&op->module->dims, 0));
-            (op->kind == OP_IF ? lower_if : lower_while)(l, op, flag);
+            (is_branch(op) ? lower_if : lower_while)(l, op, flag);
         } else if (op->kind == OP_CORE_READ || op->kind == OP_CORE_DRAW) {
             Instr *instr = op->kind == OP_CORE_READ ? add_read(l, op) : add(l, INSTR_DRAW, op);
-            FOR_EACH (symbol, attr_find(op, "symbols")->list)
+            FOR_EACH (symbol, symbols_of(op))
                 PUSH(l->arena, instr->symbols, dim_as_atom(symbol->dim));
         } else if (op->kind == OP_CORE_CHECK && !is_check_of_inputs(op)) {
             add(l, INSTR_CHECK, op);
@@ -232,9 +214,8 @@ static void lower_block(Lowering *l, Block *block) {
 }
 
 void lower_to_instructions(const Buffers *buffers, Plan *plan) {
-    Lowering l = {buffers, plan, &plan->module->arena};
+    Flattener l = {buffers, plan, &plan->module->arena};
     const Atom *started = NULL;
-    find_needs(plan->module);
     FOR_OPS (op, plan->module->body) {
         if (is_check_of_inputs(op))
             add(&l, INSTR_CHECK, op);

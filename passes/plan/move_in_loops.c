@@ -3,7 +3,7 @@
 #include "passes/plan/buffers.h"
 
 static bool is_in_loop(const Op *op) {
-    return op->block->owner && (op->block->owner->kind == OP_WHILE || is_in_loop(op->block->owner));
+    return op->block->owner && (is_loop(op->block->owner) || is_in_loop(op->block->owner));
 }
 
 // Memory that changes hands would spread its capacity to every tenant of a shared slot.
@@ -24,9 +24,9 @@ static bool can_move(const Buffers *buffers, const Op *op, int index, Values rec
 
 static bool choose_moves(Op *op, void *context) {
     Buffers *buffers = context;
-    if ((op->kind != OP_YIELD && op->kind != OP_WHILE) || !is_in_loop(op))
+    if ((!is_yield(op) && !is_loop(op)) || !is_in_loop(op))
         return true;
-    Values receivers = (op->kind == OP_YIELD ? op->block->owner : op)->results;
+    Values receivers = (is_yield(op) ? op->block->owner : op)->results;
     int first = op->operands.count - receivers.count;
     for (int i = 0; i < receivers.count; i++) {
         if (!can_move(buffers, op, first + i, receivers))

@@ -1,7 +1,25 @@
 #include "passes/plan/plan.h"
 
-#include "ir/core/core.h"
 #include "ir/print.h"
+#include "passes/plan/buffers.h"
+
+Plan make_plan(Module *module, const Options *options) {
+    Plan plan = {module, .needs = find_needs(&module->arena, module), .kernels = options->registry.kernels};
+    Buffers buffers = find_buffers(module);
+    if (options->optimize) {
+        reuse_in_place(&buffers);
+        move_in_loops(&buffers);
+    }
+    isolate_boundaries(&buffers);
+    int streams = options->for_gpu && options->optimize ? options->streams : 1;
+    assign_slots(&buffers, &plan, !options->optimize ? SHARE_NEVER : streams > 1 ? SHARE_IF_ORDERED : SHARE_IF_DEAD);
+    list_boundaries(&buffers, &plan);
+    lower_to_instructions(&buffers, &plan);
+    arena_free(&buffers.arena);
+    if (options->for_gpu)
+        form_segments(&plan, streams);
+    return plan;
+}
 
 bool runs_on_gpu(const Instr *instr) {
     if (instr->kind != INSTR_LAUNCH && instr->kind != INSTR_CALL && instr->kind != INSTR_COPY)

@@ -4,7 +4,10 @@
 // streams and are ordered only by events. All streams meet at the end of a segment, and the host waits nowhere else.
 #pragma once
 
-#include "ir/ir.h"
+#include "passes/kernel.h"
+#include "passes/needs.h"
+
+#include <stdio.h>
 
 typedef enum {
     SLOT_INPUT,    // the caller's memory
@@ -52,10 +55,6 @@ typedef enum {
 
 enum { MAX_STREAMS = 16 };
 
-// A set of outputs has a bit for each, and those from the 64th on share the last.
-#define ALL_OUTPUTS UINT64_MAX
-static inline uint64_t output_bit(int index) { return UINT64_C(1) << (index < 63 ? index : 63); }
-
 typedef struct {
     InstrKind kind;
     Op *op;
@@ -79,12 +78,15 @@ typedef struct {
     VEC(Slot *) slots;
     Instrs instrs;
     VEC(Boundary) inputs, outputs;
+    Map needs;
+    KernelKinds kernels;
 } Plan;
 
-// Events order the streams whatever else runs.
-static inline uint64_t outputs_needing(const Instr *instr) {
-    return instr->op && instr->kind != INSTR_RECORD && instr->kind != INSTR_WAIT ? instr->op->needed_by : ALL_OUTPUTS;
-}
+// For a module that has been through the whole pipeline.
+Plan make_plan(Module *module, const Options *options);
+// Shares no code with what makes a plan. It reports an access that is out of order, or larger than its memory.
+MUST_CHECK bool check_plan(const Plan *plan);
+
 bool runs_on_gpu(const Instr *instr);
 // Whether a launch writes over one of its operands. A scatter does so only where that is its base.
 bool is_in_place(const Instr *launch);

@@ -1,11 +1,9 @@
 // Lets a kernel write its result over an operand that dies there, if each element is read only to compute the element
 // that replaces it.
-#include "ir/core/core.h"
-#include "ir/signature.h"
 #include "passes/plan/buffers.h"
 
 static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *buffer) {
-    for (int i = 0; i < named_operand_count(op->kind); i++)
+    for (int i = 0; i < named_operand_count(op); i++)
         if (buffer_of(buffers, operand(op, i)) == buffer)
             return false;
     const Value *out = result(op, 0);
@@ -20,7 +18,7 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
 
 // A scatter leaves its base where it is, and then writes anywhere in it.
 static bool is_only_base(const Buffers *buffers, const Op *op, const Buffer *buffer) {
-    const Expr *base = attr_expr(op, "base"), *others[] = {attr_expr(op, "target"), attr_expr(op, "body")};
+    const Expr *base = base_of(op), *others[] = {target_of(op), body_of(op)};
     for (int i = 0; i < COUNT(others); i++) {
         Exprs nodes = expr_nodes(others[i]);
         FOR_EACH (node, nodes)
@@ -34,9 +32,8 @@ bool could_overwrite(const Buffers *buffers, const Op *op, const Value *value) {
     const Buffer *old = buffer_of(buffers, value);
     // An arena slot is sized for the buffer's own value, which a view may equal only by a check at run time.
     const Dim *room = byte_count(old->kind == SLOT_GROWABLE ? value : old->value);
-    return (op->kind == OP_CORE_MAP || op->kind == OP_CORE_SCATTER || is_cpu_template(op)) &&
-           room == byte_count(result(op, 0)) && dies_at(buffers, value, op) && reads_in_step(buffers, op, old) &&
-           (op->kind != OP_CORE_SCATTER || is_only_base(buffers, op, old));
+    return has_trait(op, MAY_OVERWRITE) && room == byte_count(result(op, 0)) && dies_at(buffers, value, op) &&
+           reads_in_step(buffers, op, old) && (op->kind != OP_CORE_SCATTER || is_only_base(buffers, op, old));
 }
 
 static void take_over(Buffer *buffer, Buffer *old) {

@@ -1,23 +1,10 @@
 #include "runtime/io/cli.h"
 
-#include "ir/support.h"
-
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-bool complain(const char *where, const char *format, ...) {
-    fprintf(stderr, "%s: error: ", where);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputc('\n', stderr);
-    return false;
-}
 
 bool complain_of_option(const char *program, int code, char **argv, const struct option *options) {
     if (code == ':')
@@ -44,9 +31,8 @@ bool parse_count(const char *program, const char *option, const char *text, int6
            complain(program, "%s takes a number from 1 to %ld, not '%s'", option, most, text);
 }
 
-bool flush_standard_output(const char *program) {
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           complain(program, "cannot write the output: %s", strerror(errno));
+bool flush_output(const char *program, FILE *out) {
+    return (fflush(out) == 0 && !ferror(out)) || complain(program, "cannot write the output: %s", strerror(errno));
 }
 
 // The bytes of the control character that starts here, if one does. Those from U+0080 to U+009F take two.
@@ -70,32 +56,21 @@ static ssize_t write_through(void *out, const char *text, size_t size) {
     return fflush(out) == 0 ? (ssize_t)size : 0;
 }
 
-static FILE *escaping(FILE *out, int buffering) {
+// The buffer is given, so that a message needs no memory.
+static FILE *escaping(FILE *out, int buffering, char *buffer) {
     FILE *filter = fopencookie(out, "w", (cookie_io_functions_t){.write = write_through});
     if (!filter)
         out_of_memory();
-    setvbuf(out, NULL, _IOFBF, BUFSIZ);
+    setvbuf(out, buffer, _IOFBF, BUFSIZ);
     setvbuf(filter, NULL, buffering, BUFSIZ);
     return filter;
 }
 
-static struct sigaction usual_actions[NSIG];
-
-// When they get no memory, LLVM and the C++ library abort, and minizip writes through the null pointer. Any other such
-// signal comes again once this returns.
-static void explain_signal(int number, siginfo_t *info, void *state) {
-    (void)state;
-    if (errno == ENOMEM && (number == SIGABRT || (uintptr_t)info->si_addr < 4096))
-        out_of_memory();
-    sigaction(number, &usual_actions[number], NULL);
-}
-
 void set_up_process(void) {
-    const struct sigaction explain = {.sa_sigaction = explain_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    sigaction(SIGABRT, &explain, &usual_actions[SIGABRT]);
-    sigaction(SIGSEGV, &explain, &usual_actions[SIGSEGV]);
+    explain_crashes();
     signal(SIGXFSZ, SIG_IGN); // a limit on file sizes shows as a failed write
-    stderr = escaping(stderr, _IONBF);
+    static char buffers[2][BUFSIZ];
+    stderr = escaping(stderr, _IONBF, buffers[0]);
     if (isatty(STDOUT_FILENO))
-        stdout = escaping(stdout, _IOLBF);
+        stdout = escaping(stdout, _IOLBF, buffers[1]);
 }

@@ -1,9 +1,9 @@
 // What irc and irrun share: exit statuses, messages, and output files that appear whole or not at all.
 #pragma once
 
+#include "ir/report.h"
+
 #include <getopt.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 
 enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
@@ -12,8 +12,6 @@ enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
 // and running out of memory is an error like any other.
 void set_up_process(void);
 
-// Each prints "WHERE: error: ..." and returns false.
-bool complain(const char *where, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // With control characters as escapes, so that a name from a file stays on its line.
 void print_visibly(const char *text, FILE *out);
 // For what getopt_long rejected, given an option string that starts with ':'.
@@ -26,4 +24,4 @@ typedef bool FileWriter(FILE *file, void *context);
 bool write_whole_file(const char *path, FileWriter *write, void *context);
 // Whether the two paths name one existing regular file.
 bool is_same_file(const char *a, const char *b);
-bool flush_standard_output(const char *program);
+bool flush_output(const char *program, FILE *out);

@@ -67,10 +67,10 @@ static const char *member_name(Arena *arena, Map *taken, const char *given) {
     }
     if (text_equal(name, given))
         return given;
-    while (map_find(taken, name, strlen(name)))
+    while (map_find_text(taken, name))
         name = arena_printf(arena, "%s_", name);
-    map_put(arena, taken, name, strlen(name), name);
-    fprintf(stderr, "irrun: warning: '%s' is no safe name in an archive, and is saved as '%s'\n", given, name);
+    map_put_text(arena, taken, name, name);
+    warn_that("irrun", "'%s' is no safe name in an archive, and is saved as '%s'", given, name);
     return name;
 }
 
@@ -109,7 +109,7 @@ bool write_npz(FILE *file, void *context) {
     Arena arena = {0};
     Map taken = {0};
     FOR_EACH (array, *arrays)
-        map_put(&arena, &taken, array->name, strlen(array->name), array);
+        map_put_text(&arena, &taken, array->name, array);
     FOR_EACH (array, *arrays)
         ok = ok &&
              write_member(archive, arena_printf(&arena, "%s.npy", member_name(&arena, &taken, array->name)), array);

@@ -6,11 +6,11 @@ foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'strdup', 'strnd
 endforeach
 faulty_programs = [
   executable('failing_irc', 'fail.c', objects: irc.extract_all_objects(recursive: false), link_args: failing,
-    kwargs: irc_libraries),
+    dependencies: compiler),
   executable('failing_irrun', 'fail.c', objects: irrun.extract_all_objects(recursive: false), link_args: failing,
-    kwargs: irrun_libraries),
+    dependencies: io),
   executable('guarded_irrun', 'guard.c', objects: irrun.extract_all_objects(recursive: false),
-    link_args: '-Wl,--wrap=irc_launch,--wrap=irc_interpret', kwargs: irrun_libraries),
+    link_args: '-Wl,--wrap=irc_launch,--wrap=irc_interpret', dependencies: io),
 ]
 test('faults', python, args: ['-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', meson.current_source_dir()],
   env: test_env, depends: [irc, irrun, faulty_programs], suite: 'system', timeout: 900)

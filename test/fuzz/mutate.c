@@ -1,5 +1,5 @@
 // Most changes to a program's bytes break its syntax. These change whole tokens, so that they reach the passes.
-#include "ir/signature.h"
+#include "passes/pass.h"
 #include "test/fuzz/fuzz.h"
 
 #include <ctype.h>
@@ -52,7 +52,7 @@ static Token substitute(Token old, const char *text, size_t size, unsigned *seed
         if (is_word_of(old, sorts[i]))
             return any_word(sorts[i], seed);
     if (old.size > 6 && !memcmp(old.text, "pd_op.", 6)) {
-        const char *name = op_signature((OpKind)(1 + rand_r(seed) % (OP_CORE_VIEW - 1)))->name;
+        const char *name = __start_irc_ops[rand_r(seed) % (__stop_irc_ops - __start_irc_ops)]->name;
         return (Token){name, strlen(name)};
     }
     for (int tries = 0; *old.text == '%' && tries < 32; tries++) {

@@ -1,10 +1,10 @@
 // What the fuzzers feed. IRC_FUZZ names one of the targets. A refusal is fine; a finding is a crash, a leak, a hang, a
 // failure with no message, or a message that admits a fault in irc.
-#include "codegen/codegen.h"
-#include "ir/paddle/reader.h"
+#include "codegen/driver/command.h"
+#include "ir/paddle/declared.h"
+#include "ir/paddle/paddle.h"
 #include "ir/print.h"
-#include "ir/verify.h"
-#include "passes/pipeline.h"
+#include "ir/text/read_text.h"
 #include "runtime/io/npy.h"
 #include "runtime/irrun.h"
 #include "test/fuzz/fuzz.h"
@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-static void require(bool holds, const char *message) {
+static void insist(bool holds, const char *message) {
     if (holds)
         return;
     dprintf(STDOUT_FILENO, "finding: %s\n", message);
@@ -28,8 +28,16 @@ static const char *as_file(const void *bytes, size_t size) {
     static char path[32];
     if (!descriptor)
         snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor = memfd_create("input", 0));
-    require(!ftruncate(descriptor, 0) && pwrite(descriptor, bytes, size, 0) == (ssize_t)size, "no file for the input");
+    insist(!ftruncate(descriptor, 0) && pwrite(descriptor, bytes, size, 0) == (ssize_t)size, "no file for the input");
     return path;
+}
+
+static const irc_registry *registry(void) {
+    static Arena arena;
+    static irc_registry built_in;
+    if (!built_in.arena)
+        built_in = built_in_registry(&arena);
+    return &built_in;
 }
 
 static bool make_up_weights(Module *module) {
@@ -54,19 +62,16 @@ static bool make_up_weights(Module *module) {
 
 // The input's hash chooses the options. LLVM is slow, so few inputs get as far as machine code.
 static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
-    Options options = {.pipeline = built_in_pipeline(&module->arena),
-                       .optimize = choices & 6,
-                       .cpu = cpu_target_named("x86-64-v3"),
-                       .for_gpu = choices & 8,
-                       .streams = 4};
-    module->retype = choices & 48;
-    if (!read_program(module) || !verify_as_read(module))
+    Options options = {*registry(), .optimize = choices & 6, .cpu = cpu_target_named("x86-64-v3"),
+                       .for_gpu = choices & 8, .streams = 4};
+    MODULE_TABLE(module, Declarations)->retype = choices & 48;
+    if (!read_program(module, (irc_bytes){0}) || !verify_as_read(module))
         return false;
     print_module(module, true, nowhere);
     if (!can_enter_pipeline(module))
         return false;
-    if (module->lacks_data || !make_up_weights(module) || !run_pipeline(module, &options, STAGE_PLAN))
-        return module->lacks_data;
+    if (lacks_data(module) || !make_up_weights(module) || !run_pipeline(module, &options, STAGE_PLAN))
+        return lacks_data(module);
     Compiled programs[PROGRAM_COUNT] = {{.plan = make_plan(module, &options)}};
     if (!check_plan(&programs->plan))
         return false;
@@ -82,48 +87,40 @@ static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
     fclose(file);
     irc_error error;
     irc_model *model = irc_model_load(bytes, size, &error);
-    require(model, error.message);
+    insist(model, error.message);
     irc_model_close(model);
     free(bytes);
     return true;
 }
 
-typedef struct {
-    Module *module;
-    char *text;
-    size_t size;
-} Attempt;
+static void read_report(const Report *report) { insist(!strstr(report->text, "this is a fault in irc"), report->text); }
 
-static void begin(Attempt *attempt, const char *path) {
-    attempt->module = module_create(path, open_memstream(&attempt->text, &attempt->size));
+static Module *begin(const char *path) {
+    set_reporter(read_report);
+    return module_create(path, &paddle_dialect, &registry()->ops);
 }
 
-static void end(Attempt *attempt, bool succeeded) {
-    fclose(attempt->module->diagnostics);
-    require(succeeded || strstr(attempt->text, ": error: "), "it failed with no message");
-    require(!strstr(attempt->text, "this is a fault in irc"), attempt->text);
-    free(attempt->text);
-    module_destroy(attempt->module);
+static void end(Module *module, bool succeeded) {
+    insist(succeeded || module->errors, "it failed with no message");
+    module_destroy(module);
 }
 
 static void fuzz_program(const uint8_t *bytes, size_t size) {
     if (memmem(bytes, size, "fault in", strlen("fault in"))) // it would be quoted
         return;
     FILE *nowhere = fopen("/dev/null", "w");
-    Attempt attempt;
-    begin(&attempt, as_file(bytes, size));
-    end(&attempt, compile(attempt.module, XXH3_64bits(bytes, size), nowhere));
+    Module *module = begin(as_file(bytes, size));
+    end(module, compile(module, XXH3_64bits(bytes, size), nowhere));
     fclose(nowhere);
 }
 
 // These parameters declare no types, so they take whatever the file holds.
 static void fuzz_weights(const uint8_t *bytes, size_t size) {
-    Attempt attempt;
-    begin(&attempt, "model.ir");
-    require(read_text(attempt.module, "{ (%a) = builtin.parameter () {parameter_name:\"a\"}\n"
-                                      "(%b) = builtin.parameter () {parameter_name:\"b\"} }"),
-            "the program is refused");
-    end(&attempt, read_pdiparams(attempt.module, as_file(bytes, size)));
+    Module *module = begin("model.ir");
+    insist(read_text(module, "{ (%a) = builtin.parameter () {parameter_name:\"a\"}\n"
+                             "(%b) = builtin.parameter () {parameter_name:\"b\"} }"),
+           "the program is refused");
+    end(module, read_pdiparams(module, "weights", bytes, size));
 }
 
 static void fuzz_arrays(const uint8_t *bytes, size_t size) {
@@ -131,14 +128,14 @@ static void fuzz_arrays(const uint8_t *bytes, size_t size) {
     if (read_arrays(as_file(bytes, size), &arrays) && arrays.count) {
         const char *path = as_file("", 0);
         FILE *file = fopen(path, "wb");
-        require(file, "the scratch file cannot be opened");
-        require((arrays.items->name ? write_npz : write_npy)(file, &arrays), "what was read cannot be written");
+        insist(file, "the scratch file cannot be opened");
+        insist((arrays.items->name ? write_npz : write_npy)(file, &arrays), "what was read cannot be written");
         fclose(file);
-        require(read_arrays(path, &again), "what was written cannot be read");
+        insist(read_arrays(path, &again), "what was written cannot be read");
         for (int i = 0; i < arrays.count; i++)
-            require(!memcmp(arrays.items[i].tensor.data, again.items[i].tensor.data,
-                            irc_tensor_bytes(&arrays.items[i].tensor)),
-                    "an array has changed");
+            insist(!memcmp(arrays.items[i].tensor.data, again.items[i].tensor.data,
+                           irc_tensor_bytes(&arrays.items[i].tensor)),
+                   "an array has changed");
     }
     free_arrays(&arrays);
     free_arrays(&again);
@@ -164,7 +161,7 @@ static void fuzz_model(const uint8_t *bytes, size_t size) {
     }
     irc_error error = {0};
     irc_model *model = irc_model_load(file, size, &error);
-    require(model ? describe(model) < SIZE_MAX : *error.message != 0, "it failed with no message");
+    insist(model ? describe(model) < SIZE_MAX : *error.message != 0, "it failed with no message");
     if (model)
         irc_context_destroy(irc_context_create(model, &(irc_options){.device = IRC_DEVICE_CPU, .threads = 1}, &error));
     irc_model_close(model);
@@ -182,6 +179,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
             targets[i].run(bytes, size);
             return 0;
         }
-    require(false, "IRC_FUZZ must be text, json, pdiparams, npy, npz or model");
+    insist(false, "IRC_FUZZ must be text, json, pdiparams, npy, npz or model");
     return 0;
 }

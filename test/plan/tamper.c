@@ -5,10 +5,8 @@
 // It makes the GPU plan of a program without parameters, and spoils it in each possible way of one kind, one at a time:
 // a wait is taken out, or a kernel's result or a slot of the arena is made one element short. For each it prints a
 // number and whether the checker objects, and writes NUMBER.bin into FOLDER all the same.
-#include "codegen/codegen.h"
-#include "ir/paddle/reader.h"
-#include "ir/verify.h"
-#include "passes/pipeline.h"
+#include "codegen/driver/command.h"
+#include "ir/paddle/paddle.h"
 
 static bool judge(const Compiled *compiled, int number, const char *folder) {
     printf("%d %s\n", number, check_plan(&compiled->plan) ? "passes" : "objects");
@@ -47,10 +45,9 @@ static bool spoil_slot(Compiled *compiled, Slot *slot, const char *folder) {
     return ok;
 }
 
-static bool tamper(Module *module, const char *kind, const char *folder) {
-    Options options = {built_in_pipeline(&module->arena), .optimize = true, .cpu = cpu_target_of_host(),
-                       .for_gpu = true, .streams = 4};
-    if (!read_program(module) || !verify_as_read(module) || !run_pipeline(module, &options, STAGE_PLAN))
+static bool tamper(Module *module, irc_registry registry, const char *kind, const char *folder) {
+    Options options = {registry, .optimize = true, .cpu = cpu_target_of_host(), .for_gpu = true, .streams = 4};
+    if (!read_program(module, (irc_bytes){0}) || !verify_as_read(module) || !run_pipeline(module, &options, STAGE_PLAN))
         return false;
     Compiled compiled = {.plan = make_plan(module, &options)};
     bool ok = check_plan(&compiled.plan) &&
@@ -66,8 +63,11 @@ static bool tamper(Module *module, const char *kind, const char *folder) {
 int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
-    Module *module = module_create(argv[1], stderr);
-    bool ok = tamper(module, argv[2], argc > 3 ? argv[3] : NULL);
+    Arena arena = {0};
+    irc_registry registry = built_in_registry(&arena);
+    Module *module = module_create(argv[1], &paddle_dialect, &registry.ops);
+    bool ok = tamper(module, registry, argv[2], argc > 3 ? argv[3] : NULL);
     module_destroy(module);
+    arena_free(&arena);
     return !ok;
 }

@@ -24,5 +24,5 @@ if with_cuda
       env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'test/simgpu'})
   endforeach
 endif
-test('dim', executable('test_dim', 'test_dim.c', dependencies: [cmocka, ir]), suite: 'unit', timeout: 300)
+test('dim', executable('test_dim', 'test_dim.c', dependencies: [cmocka, compiler]), suite: 'unit', timeout: 300)
 test('pool', executable('test_pool', 'test_pool.c', dependencies: [cmocka, runtime]), suite: 'unit', timeout: 300)

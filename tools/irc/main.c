@@ -1,161 +1,119 @@
-// The compiler's driver. Called as iropt, it runs chosen passes and prints the program.
-#include "ir/print.h"
-#include "runtime/io/cli.h"
+// irc and iropt, which are one program under two names.
 #include "codegen/driver/command.h"
-#include "codegen/driver/picture.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-// A program that is not wanted has no module.
-typedef struct {
-    Command *command;
-    Compiled compiled[PROGRAM_COUNT];
-    int count;
-    View view;
-} Product;
+static const char common_usage[] =
+    "\n"
+    "  --plugin FILE        load the passes and ops of a shared library; may be repeated\n"
+    "  --cflags             print the C compiler's options for building one\n"
+    "  --list-passes        describe the passes, in the order in which irc runs them\n"
+    "  --print-after NAME   print the program to standard error after this pass, or after \"all\"\n"
+    "  --dump-dir FOLDER    write the program there after each pass\n"
+    "  --print-data         print the elements of large constants too\n"
+    "  --why-not NAME       say why this pass leaves each op that it is offered\n"
+    "  --time-passes        print each pass's time, and the number of ops that it leaves\n"
+    "  --help, --version\n";
 
-static bool draw_as_read(Module *module, const PassRun *run, void *view) {
-    if (run->number == 1)
-        ((View *)view)->as_read = graph_of(module);
-    return true;
+static const char irc_usage[] =
+    "usage: irc MODEL -o model.bin [options]\n"
+    "\n"
+    "MODEL is IR text, a Paddle 3 program (.json), or a folder that holds one.\n"
+    "\n"
+    "  --params FILE        the weights, as .pdiparams or .npz; by default the file of the same stem\n"
+    "  --target LIST        cpu, cuda (this machine's GPUs) or cuda:sm_90, joined by commas;\n"
+    "                       by default cpu, and cuda too where this machine has a GPU\n"
+    "  --streams N          the most CUDA streams that independent work is spread over; by default 4\n"
+    "  --precision TYPE     on a GPU: f32 (the default), tf32, or f16 or bf16 for weights and activations\n"
+    "  --keep-f32 OP        exempt ops from --precision, as in softmax or conv2d:12; may be repeated\n"
+    "  --cpu LEVELS         native (the default), x86-64, x86-64-v3 (AVX2), x86-64-v4 (AVX-512) or aarch64;\n"
+    "                       of several, joined by commas, irrun takes the best that its machine has\n"
+    "  --print-targets      print --target and --cpu with this machine's GPUs and CPU spelled out\n"
+    "  --list-options       print the name and form of each long option that shapes a model.bin\n"
+    "  --shape x=1x3x48x-1  pin extents of an input, or open them with -1\n"
+    "  --fetch NAME         keep only this output, or an inner value such as %12; may be repeated\n"
+    "  --retype             take the inferred types where the program declares others\n"
+    "  -O0, -O2             each op alone with no buffer reuse, or optimised (the default)\n"
+    "  --emit STAGE         print the program after a stage in place of a binary: ir, core, kernels or plan;\n"
+    "                       or dot, the fused graph for Graphviz\n"
+    "  --view FILE.html     write a page that shows the graph, the schedule and the memory\n"
+    "  --disable-pass NAME  skip this pass; may be repeated\n"
+    "  --check FEED         run the program after each pass, and name the first that changes its numbers\n"
+    "  --tolerance T        the relative error that --check allows; by default 1e-3, 2e-2 for 16-bit floats,\n"
+    "                       and 5e-2 under --precision\n";
+
+static const char iropt_usage[] =
+    "usage: iropt MODEL [--pass NAME]... [options]\n"
+    "\n"
+    "Runs the named passes in the given order, and prints the program. With none it reads, verifies and prints.\n"
+    "\n"
+    "  --pass NAME          run this pass; a pass on core ops has the program lowered first\n"
+    "  --reduce SCRIPT      shrink the program while `SCRIPT FILE` keeps failing with one status; needs -o\n"
+    "  -o FILE              print to this file\n"
+    "  --params, --cpu, --shape, --fetch, --retype    as for irc\n";
+
+static const char irc_examples[] =
+    "\n"
+    "examples:\n"
+    "  irc PP-OCRv5_mobile_rec/ -o rec.bin\n"
+    "  irc rec/ --target cpu,cuda:sm_90 --cpu x86-64-v3,x86-64-v4 -o rec.bin    for other machines\n"
+    "  irc rec/ --shape x=1x3x48x320 --emit plan                                the instructions for one size\n";
+
+static const char iropt_examples[] =
+    "\n"
+    "examples:\n"
+    "  iropt rec/ -o rec.ir                                  a Paddle export as text\n"
+    "  iropt rec.ir --pass fuse --why-not fuse               one pass, and why it leaves what it leaves\n";
+
+static void print_usage(const Command *command) {
+    printf("%s%s%s", is_iropt(command) ? iropt_usage : irc_usage, common_usage,
+           is_iropt(command) ? iropt_examples : irc_examples);
 }
 
-static bool compile_for_device(Product *product, ProgramId id) {
-    Command *command = product->command;
-    Compiled *compiled = &product->compiled[id];
-    Module *module = compiled->plan.module;
-    Options options = options_for(command, id);
-    if (!load_model(module, command))
-        return false;
-    watch_passes(command, module, id, &options);
-    if (command->view) {
-        PUSH(&module->arena, options.hooks, (PassHook){draw_as_read, &product->view});
-        PUSH(&command->arena, product->view.plans, (NamedPlan){program_name(command, id), &compiled->plan});
+static void show_progress(const char *what, int done, int total) {
+    dprintf(STDERR_FILENO, "\r\033[K"); // past the stream, which would escape it
+    if (done < total)
+        fprintf(stderr, "irc: compiling %s %d of %d", what, done + 1, total);
+}
+
+// The headers' folder lies beside the program in a build, and beside its folder in an installation, even a moved one.
+static bool print_cflags(Command *command) {
+    char self[PATH_MAX] = "";
+    const char *folder = access(IRC_INCLUDE_DIR "/irc_pass.h", R_OK) == 0 ? IRC_INCLUDE_DIR : NULL;
+    bool knows_self = readlink("/proc/self/exe", self, sizeof self - 1) > 0;
+    for (int up = 0; up < 2 && knows_self && strrchr(self, '/'); up++) {
+        *strrchr(self, '/') = 0;
+        if (access(arena_printf(&command->arena, "%s/include/irc_pass.h", self), R_OK) == 0) {
+            folder = arena_printf(&command->arena, "%s/include", self);
+            break;
+        }
     }
-    if (is_iropt(command))
-        return run_passes(module, &options, command->passes);
-    if (command->stage != STAGE_PLAN)
-        return run_pipeline(module, &options, command->stage);
-    return plan_module(module, &options, &compiled->plan) &&
-           (command->emits || !command->output || generate_code(command, &options, compiled));
-}
-
-static bool write_product(FILE *file, void *context) {
-    const Product *product = context;
-    const Command *command = product->command;
-    if (!command->emits)
-        write_model(product->compiled, file);
-    for (ProgramId id = PROGRAM_CPU; command->emits && id < PROGRAM_COUNT; id++) {
-        const Plan *plan = &product->compiled[id].plan;
-        if (!plan->module)
-            continue;
-        if (product->count > 1)
-            fprintf(file, "%s// %s\n", id ? "\n" : "", program_name(command, id));
-        if (command->stage == STAGE_PLAN)
-            print_plan(plan, file);
-        else if (command->emits_dot)
-            print_dot(plan->module, file);
-        else
-            print_module(plan->module, command->prints_data, file);
-    }
-    return true;
-}
-
-static bool deliver(Product *product) {
-    Command *command = product->command;
-    if (command->script)
-        return reduce_module(command, product->compiled[PROGRAM_CPU].plan.module);
-    if (command->view && !write_whole_file(command->view, write_view, &product->view))
-        return false;
-    if (command->output)
-        return write_whole_file(command->output, write_product, product);
-    return !command->emits || (write_product(stdout, product) && flush_standard_output(command->program));
-}
-
-// The early stages are the same for all devices.
-static bool is_wanted(const Command *command, ProgramId id) {
-    const Targets *targets = &command->targets;
-    if (command->stage < STAGE_KERNELS)
-        return id == PROGRAM_CPU;
-    return id == PROGRAM_CUDA ? targets->gpus.count > 0 : targets->cpu && targets->levels[id];
-}
-
-// Passes change a module, so the model is read once for each device.
-static bool compile(Command *command) {
-    Product product = {.command = command, .view.model = command->model};
-    bool ok = true;
-    for (ProgramId id = PROGRAM_CPU; ok && id < PROGRAM_COUNT; id++) {
-        if (!is_wanted(command, id))
-            continue;
-        Module *module = product.compiled[id].plan.module = module_create(command->model, stderr);
-        module->warned_of_misdeclaration = product.count++;
-        ok = compile_for_device(&product, id) && (!command->check_feeds.count || check_passes(command, id));
-    }
-    ok = ok && deliver(&product);
-    for (int i = 0; i < PROGRAM_COUNT; i++)
-        if (product.compiled[i].plan.module)
-            module_destroy(product.compiled[i].plan.module);
-    return ok;
-}
-
-static bool is_pass(const Command *command, const char *name) {
-    return find_step(command->options.pipeline, name) ||
-           complain(command->program, "there is no pass named '%s'; see --list-passes", name);
-}
-
-static bool check_pass_names(const Command *command) {
-    FOR_EACH (name, command->passes)
-        if (!is_pass(command, *name))
-            return false;
-    FOR_EACH (name, command->options.explained)
-        if (!is_pass(command, *name))
-            return false;
-    FOR_EACH (name, command->print_after)
-        if (!text_equal(*name, "all") && !is_pass(command, *name))
-            return false;
-    FOR_EACH (name, command->options.disabled) {
-        if (!is_pass(command, *name))
-            return false;
-        if (find_step(command->options.pipeline, *name)->conditions & NEEDED)
-            return complain(command->program, "%s cannot be disabled: no program compiles without it", *name);
-    }
+    if (!folder)
+        return complain(command->program, "irc_pass.h is neither in %s/include nor in " IRC_INCLUDE_DIR, self);
+    printf("-I%s -I%s/irc\n", folder, folder);
     return true;
 }
 
 static int run(Command *command, int argc, char **argv) {
     if (!parse_command(command, argc, argv))
         return EXIT_BAD_USAGE;
-    if (!load_plugins(command))
+    if (command->action == SHOW_HELP)
+        print_usage(command);
+    else if (command->action == SHOW_VERSION)
+        printf("%s " IRC_VERSION "\n", command->program);
+    else if (command->action != SHOW_CFLAGS)
+        return run_command(command);
+    else if (!print_cflags(command))
         return EXIT_BAD_INPUT;
-    if (!check_pass_names(command))
-        return EXIT_BAD_USAGE;
-    switch (command->action) {
-    case SHOW_HELP: print_usage(command); break;
-    case SHOW_VERSION: printf("%s " IRC_VERSION "\n", command->program); break;
-    case LIST_OPTIONS: list_shaping_options(); break;
-    case LIST_PASSES: list_passes(command->options.pipeline, stdout); break;
-    case SHOW_CFLAGS:
-        if (!print_cflags(command))
-            return EXIT_BAD_INPUT;
-        break;
-    case SHOW_TARGETS:
-        if (!resolve_targets(&command->arena, &command->targets))
-            return EXIT_BAD_INPUT;
-        print_targets(&command->targets);
-        break;
-    case COMPILE:
-        if (!is_iropt(command) && !resolve_targets(&command->arena, &command->targets))
-            return EXIT_BAD_INPUT;
-        if (!check_precision(&command->targets, command->options.precision))
-            return EXIT_BAD_USAGE;
-        return compile(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
-    }
-    return flush_standard_output(command->program) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+    return flush_output(command->program, stdout) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
 
 int main(int argc, char **argv) {
     set_up_process();
-    Command command = {0};
+    Command command = {argc && text_starts_with(basename(argv[0]), "iropt") ? IROPT : IRC, .out = stdout,
+                       .progress = isatty(STDERR_FILENO) ? show_progress : NULL};
     int status = run(&command, argc, argv);
     arena_free(&command.arena);
     return status;

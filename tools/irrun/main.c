@@ -1,9 +1,9 @@
 // The executor's command line.
 #include "ir/support.h"
-#include "runtime/pool.h"
 #include "runtime/io/cli.h"
-#include "tools/irrun/elements.h"
 #include "runtime/io/feeds.h"
+#include "runtime/pool.h"
+#include "tools/irrun/elements.h"
 #include "tools/irrun/info.h"
 #include "tools/irrun/measure.h"
 #include "tools/irrun/summary.h"
@@ -153,7 +153,7 @@ static bool deliver(const Command *command, Arrays *outputs) {
     if (!command->output) {
         for (int i = 0; i < outputs->count; i++)
             print_summary(&outputs->items[i], stdout);
-        return flush_standard_output("irrun");
+        return flush_output("irrun", stdout);
     }
     const char *suffix = strrchr(command->output, '.');
     bool is_single = suffix && strcmp(suffix, ".npy") == 0;
@@ -275,7 +275,7 @@ static bool run_and_deliver(const Command *command, const irc_model *model, irc_
     if (command->info)
         print_memory_used(context);
     bool is_summary_unwanted = command->info || command->bench || command->profile;
-    return flush_standard_output("irrun") &&
+    return flush_output("irrun", stdout) &&
            ((!command->output && is_summary_unwanted) || deliver(command, &x->outputs));
 }
 
@@ -297,7 +297,7 @@ static bool execute(const Command *command, const irc_model *model) {
         print_gpu_kernels(model);
     if ((command->info || command->kernels) && !command->feed_count && !command->output && !command->bench &&
         !command->profile)
-        return flush_standard_output("irrun");
+        return flush_output("irrun", stdout);
     irc_error error;
     irc_context *context = irc_context_create(model, &command->options, &error);
     if (!context)

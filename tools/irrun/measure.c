@@ -66,7 +66,7 @@ bool print_benchmark(Measurement m) {
                m.runs, times[m.runs / 2] * 1e3, times[(m.runs * 95 - 1) / 100] * 1e3, times[0] * 1e3, first * 1e3,
                peak_megabytes());
     free(times);
-    return ok && flush_standard_output("irrun");
+    return ok && flush_output("irrun", stdout);
 }
 
 typedef struct {
@@ -173,7 +173,7 @@ bool print_profile(Measurement m, const char *trace_path) {
     irc_trace(m.context, NULL, NULL);
     if (ok)
         print_rows(rows, count);
-    ok = ok && flush_standard_output("irrun") && (!trace_path || write_whole_file(trace_path, write_trace, &steps));
+    ok = ok && flush_output("irrun", stdout) && (!trace_path || write_whole_file(trace_path, write_trace, &steps));
     free(steps.items);
     free(rows);
     return ok;

@@ -1,0 +1,34 @@
+// Paddle's dialect, as the rest of the compiler sees it. Each function reports its own errors.
+#pragma once
+
+#include "ir/ir.h"
+
+extern const Dialect paddle_dialect;
+
+MUST_CHECK bool read_json(Module *module, const char *text);
+// For a module that was just read: lists all unsupported ops, conforms the others to their kinds, checks structure.
+MUST_CHECK bool verify_as_read(Module *module);
+// Its first step. It replaces each pd_op.pylayer by its forward block, and each pd_op.select_input by an `if`.
+MUST_CHECK bool respell_control_flow(Module *module);
+
+// The ops that are in the in-place form, such as `scale_`, until remove_mutation has run.
+typedef struct {
+    Map ops;
+} InPlace;
+static inline bool writes_operand(const Op *op) {
+    return map_find_pointer(&MODULE_TABLE(op->module, InPlace)->ops, op);
+}
+static inline void set_writes_operand(const Op *op, bool does) {
+    map_put_pointer(&op->module->arena, &MODULE_TABLE(op->module, InPlace)->ops, op, does ? op : NULL);
+}
+
+// The parameter ops, sorted by name.
+Ops module_parameters(Module *module);
+static inline const char *parameter_name(const Op *op) { return attr_text(op, "parameter_name"); }
+// Gives a parameter a copy of `data`, after comparing `stored` with its declared type. `path` is for messages.
+MUST_CHECK bool bind_parameter(Op *parameter, const char *path, const Type *stored, const void *data);
+MUST_CHECK bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size);
+
+// Paddle prints most numbers to six digits, so from a million on, its text hides which whole number is meant.
+// This is verify_module for a module without in-place ops, which also fails where an output depends on such digits.
+MUST_CHECK bool verify_with_digits(Module *module);

@@ -1,0 +1,51 @@
+// The description of a kernel. Each has a file in kernels/cpu or kernels/cuda, beside its template.
+#pragma once
+
+#include "kernels/embedded.h"
+#include "kernels/problem.h"
+#include "passes/pass.h"
+
+typedef struct {
+#define X(field) const Dim *field;
+    PROBLEM_FIELDS(X)
+#undef X
+} Problem;
+
+// What a template or a library is told about one op.
+typedef struct {
+    Problem problem;       // each field is 1 at first
+    Dims own;              // the template's OWN_FIELDS, or the integers of a library call
+    const Dim *span;       // the columns that the tiles of `finish` divide, if not the problem's
+    int64_t scratch_bytes; // for each thread
+    bool shares_evenly;    // it wants one part for each thread
+} Binding;
+
+typedef struct Source Source;
+
+// A cost is a time, as a share of that of the plain loops that define the op. This is a tiled product's.
+#define TILED_COST 0.125
+
+struct KernelKind {
+    const char *name;
+    int devices;       // ON_CPU, ON_GPU or both
+    const char *takes; // the blank-separated names of the core ops that it is offered
+    const char *pass;  // the one that chooses it, if not the device's last selection
+    // Where the kernel does not apply, it gives what irc_decline does. Null stands for 1.
+    double (*cost)(Builder *b, const Op *op);
+    // Packs the weights and replaces the op. If it declines after all, the next cheapest has its turn.
+    irc_pattern *build;
+
+    // The rest is for a kernel that is more than core ops.
+    const OpKind *op;
+    const Embedded *template;
+    void (*describe)(const Op *op, Binding *binding); // on the host, or for a library
+    void (*emit)(Source *s);                          // on a GPU: the text that calls its template
+};
+
+// Gives each op the cheapest kernel that applies.
+irc_pass select_kernels;
+// The same, but it leaves the op unless the cheapest is one that names this pass.
+irc_pass select_own_kernels;
+// The kernel that an op in its place stands for; null where its loops are generated.
+const KernelKind *kernel_of(KernelKinds kernels, const Op *op);
+Binding binding_of(const KernelKind *kernel, const Op *op);

@@ -1,0 +1,25 @@
+// The registry's start, and running its passes.
+#pragma once
+
+#include "passes/pass.h"
+
+#include <stdio.h>
+
+irc_pass remove_mutation, choose_outputs, lower_to_core, fold_constants, merge_duplicates, hoist_invariants,
+    choose_layouts, fuse, fold_scales, merge_convs, merge_matmuls, fuse_rows, fuse_attention, split_sums,
+    lower_precision, make_views, choose_places;
+
+irc_registry built_in_registry(Arena *arena);
+// The plugin stays loaded until the process ends.
+MUST_CHECK bool load_plugin(irc_registry *registry, const char *path);
+
+void list_passes(Steps steps, FILE *out);
+// Whether the step runs under these options.
+bool is_enabled(const Step *step, const Options *options);
+
+// Takes a module that was read and has its weights through the passes up to `last`, verifying it after each.
+MUST_CHECK bool run_pipeline(Module *module, const Options *options, Stage last);
+// Runs only the named passes, each after those that bring the module into the form that it works on.
+MUST_CHECK bool run_passes(Module *module, const Options *options, Strings names);
+// For a module that was read, which may be one that irc printed at a late stage.
+MUST_CHECK bool can_enter_pipeline(Module *module);

@@ -1,0 +1,103 @@
+#include "passes/kernel.h"
+
+static bool is_candidate(const KernelKind *kernel, const CurrentPass *pass) {
+    return kernel->takes && kernel->devices & (pass->options->for_gpu ? ON_GPU : ON_CPU) &&
+           (!kernel->pass || text_equal(kernel->pass, pass->name));
+}
+
+static const char *with_loser(Module *module, const char *losers, const KernelKind *kernel, const char *reason) {
+    return text_append(&module->scratch, losers, "; ",
+                       arena_printf(&module->scratch, "%s: %s", kernel->name, reason ? reason : "it gives no reason"));
+}
+
+// Sets the cost of each kernel, or 0, and returns why those that declined did.
+static const char *ask_costs(Builder *b, const Op *op, KernelKinds kernels, double *costs) {
+    CurrentPass *pass = current_pass(b->module);
+    const char *losers = "";
+    for (int i = 0; i < kernels.count; i++) {
+        const KernelKind *kernel = kernels.items[i];
+        pass->reason = NULL;
+        if (is_candidate(kernel, pass) && text_is_one_of(op->name, kernel->takes) &&
+            !((costs[i] = kernel->cost ? kernel->cost(b, op) : 1) > 0))
+            losers = with_loser(b->module, losers, kernel, pass->reason);
+    }
+    return losers;
+}
+
+// The first of the cheapest, or -1.
+static int cheapest(const double *costs, int count) {
+    int best = -1;
+    for (int i = 0; i < count; i++)
+        best = costs[i] > 0 && (best < 0 || costs[i] < costs[best]) ? i : best;
+    return best;
+}
+
+static void explain_choice(const Op *op, KernelKinds kernels, const double *costs, int best, const char *losers) {
+    for (int i = 0; i < kernels.count; i++)
+        if (i != best && costs[i] > 0)
+            losers =
+                with_loser(op->module, losers, kernels.items[i],
+                           arena_printf(&op->module->scratch, "it costs %.2g times as much", costs[i] / costs[best]));
+    note_at(op->module, op->location, "%s chooses %s over %s", current_pass(op->module)->name,
+            kernels.items[best]->name, losers);
+}
+
+static bool select_for(Builder *b, Op *op, void *only_own) {
+    CurrentPass *pass = current_pass(b->module);
+    KernelKinds kernels = pass->options->registry.kernels;
+    double *costs = NEW(&b->module->scratch, double, kernels.count);
+    const char *losers = ask_costs(b, op, kernels, costs);
+    for (int best; (best = cheapest(costs, kernels.count)) >= 0; costs[best] = 0) {
+        const KernelKind *kernel = kernels.items[best];
+        if (only_own && !kernel->pass)
+            return irc_decline(b, "%s", *losers ? losers : "a kernel of the last selection costs less");
+        pass->reason = losers;
+        if (kernel->build(b, op, NULL)) {
+            if (is_named(pass->options->explained, pass->name))
+                explain_choice(op, kernels, costs, best, losers);
+            return true;
+        }
+        losers = with_loser(b->module, losers, kernel, pass->reason);
+    }
+    return irc_decline(b, "%s", losers);
+}
+
+static bool select_among(Module *module, bool only_own) {
+    CurrentPass *pass = current_pass(module);
+    const char *names = "";
+    FOR_EACH (kernel, pass->options->registry.kernels)
+        if (is_candidate(*kernel, pass) && only_own == ((*kernel)->pass != NULL))
+            names = text_append(&module->scratch, names, " ", (*kernel)->takes);
+    pass->explains = true;
+    return irc_apply_once(module, names, select_for, only_own ? module : NULL);
+}
+
+bool select_kernels(Module *module) { return select_among(module, false); }
+
+bool select_own_kernels(Module *module) { return select_among(module, true); }
+
+const KernelKind *kernel_of(KernelKinds kernels, const Op *op) {
+    FOR_EACH (kernel, kernels)
+        if ((*kernel)->op == op->kind && (*kernel)->devices & (place_of(result(op, 0)) == PLACE_GPU ? ON_GPU : ON_CPU))
+            return *kernel;
+    return NULL;
+}
+
+Binding binding_of(const KernelKind *kernel, const Op *op) {
+#define X(field) .problem.field = dim_constant(&op->module->dims, 1),
+    Binding binding = {PROBLEM_FIELDS(X)};
+#undef X
+    kernel->describe(op, &binding);
+    return binding;
+}
+
+static bool build_loops(Builder *b, Op *op, void *context) {
+    Value *loops = build_as_loops(b, op);
+    give_reason(loops->op,
+                arena_printf(&b->module->arena, "generated loops, for want of %s", current_pass(b->module)->reason));
+    return irc_replace_op(b, op, loops);
+}
+
+static const KernelKind loops = {"loops", ON_CPU | ON_GPU, "core.matmul core.conv", .build = build_loops};
+
+EXTENSION(registry) { add_kernel(registry, &loops); }
