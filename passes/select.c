@@ -93,8 +93,7 @@ Binding binding_of(const KernelKind *kernel, const Op *op) {
 
 static bool build_loops(Builder *b, Op *op, void *context) {
     Value *loops = build_as_loops(b, op);
-    give_reason(loops->op,
-                arena_printf(&b->module->arena, "generated loops, for want of %s", current_pass(b->module)->reason));
+    give_reason(loops->op, arena_printf(&b->module->arena, "generated loops; %s", current_pass(b->module)->reason));
     return irc_replace_op(b, op, loops);
 }
 

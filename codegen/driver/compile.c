@@ -100,7 +100,8 @@ static bool deliver(Product *product) {
         return false;
     if (command->output)
         return write_whole_file(command->output, write_product, product);
-    return (!command->emits && !makes_binary(command)) || write_product(command->out, product);
+    return (!command->emits && !makes_binary(command)) ||
+           (write_product(command->out, product) && flush_output(command->program, command->out));
 }
 
 // The early stages are the same for all devices.
@@ -161,15 +162,15 @@ int run_command(Command *command) {
     bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
     if (needs_targets && !resolve_targets(&command->arena, &command->targets))
         return EXIT_BAD_INPUT;
+    if (command->action == COMPILE && !check_precision(&command->targets, command->options.precision))
+        return EXIT_BAD_USAGE;
+    if (command->action == COMPILE)
+        return compile(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
     if (command->action == LIST_OPTIONS)
         list_shaping_options(command->out);
     else if (command->action == LIST_PASSES)
         list_passes(command->options.registry.pipeline, command->out);
-    else if (command->action == SHOW_TARGETS)
+    else
         print_targets(&command->targets);
-    else if (!check_precision(&command->targets, command->options.precision))
-        return EXIT_BAD_USAGE;
-    else if (!compile(command))
-        return EXIT_BAD_INPUT;
     return flush_output(command->program, command->out) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
