@@ -3,7 +3,6 @@
 #include "ir/print.h"
 
 #include <assert.h>
-#include <string.h>
 
 static_assert((int)FORMAT_MAX_RANK == (int)MAX_RANK, "a tensor's record holds all its extents");
 static_assert(DT_BOOL == 1 && DT_F64 == 10, "a DType is written as the irc_dtype of the same number");

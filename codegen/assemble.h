@@ -2,7 +2,6 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "runtime/format.h"
 
 typedef struct {
     VEC(char) strings;

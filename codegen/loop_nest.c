@@ -20,8 +20,7 @@ static bool all_can_merge(Exprs exprs, int outer, int inner, const Dim *inner_ex
     FOR_EACH (expr, exprs) {
         if ((*expr)->kind == EXPR_DIM && (*expr)->axes & (1U << outer | 1U << inner))
             return false;
-        Exprs nodes = expr_nodes(*expr);
-        FOR_EACH (node, nodes)
+        FOR_ALL (node, expr_nodes(*expr))
             if (!can_merge(*node, outer, inner, inner_extent))
                 return false;
     }
@@ -43,9 +42,8 @@ Nest merge_loops(Shape extents, int first_axis, Exprs exprs) {
 }
 
 bool walks_contiguously(const Expr *expr, int axis) {
-    Exprs nodes = expr_nodes(expr);
     bool moves = false;
-    FOR_EACH (node, nodes) {
+    FOR_ALL (node, expr_nodes(expr)) {
         if ((*node)->kind == EXPR_GUARD && (*node)->args[0]->axes >> axis & 1)
             return false;
         if ((*node)->kind != EXPR_LOAD || !((*node)->axes >> axis & 1))

@@ -1,7 +1,5 @@
 #include "codegen/assemble.h"
-#include "ir/core/core.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 typedef struct {

@@ -3,7 +3,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_TERMS = 2048, LARGEST_TRANSPARENT = 32, SIZE_CEILING = 1 << 20 };
 

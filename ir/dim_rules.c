@@ -2,7 +2,6 @@
 #include "ir/dim_internal.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { LONGEST_SEARCH = 256, LONGEST_SUM = 15 };
 

@@ -1,7 +1,6 @@
 #include "ir/dtype.h"
 
 #include <math.h>
-#include <string.h>
 
 static const struct {
     const char *name, *long_name;

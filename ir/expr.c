@@ -1,7 +1,6 @@
 #include "ir/expr.h"
 
 #include <assert.h>
-#include <string.h>
 
 #define X(id, name) name,
 static const char *const kind_names[] = {EXPR_KINDS(X)};
@@ -370,8 +369,7 @@ Atoms op_symbols(Arena *arena, const Op *op) {
         for (int i = 0; attr->kind == ATTR_LIST && i < attr->list.count; i++)
             if (attr->list.items[i].kind == ATTR_DIM)
                 dim_collect_symbols(arena, attr->list.items[i].dim, &symbols);
-    Exprs nodes = op_expr_nodes(op);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, op_expr_nodes(op))
         if ((*node)->kind == EXPR_DIM)
             dim_collect_symbols(arena, (*node)->dim, &symbols);
     return symbols;

@@ -1,7 +1,6 @@
 #include "ir/ir.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 Module *module_create(const char *path, const Dialect *dialect, const Map *op_kinds) {
     Arena arena = {0};
@@ -33,8 +32,7 @@ void *module_allocate(Module *module, size_t size) {
 void module_release_unused_data(Module *module) {
     Arena scratch = {0};
     Map used = {0};
-    Ops ops = list_ops(&scratch, module->body, 0);
-    FOR_EACH (op, ops) {
+    FOR_ALL (op, list_ops(&scratch, module->body, 0)) {
         if ((*op)->weights)
             map_put_pointer(&scratch, &used, (*op)->weights, *op);
         FOR_EACH (attr, (*op)->attrs)

@@ -1,7 +1,6 @@
 #include "ir/formula.h"
 
 #include <ctype.h>
-#include <string.h>
 
 // An atom with a longer text is given a name. Atoms share their parts, so the text could otherwise grow exponentially.
 enum { LONGEST_INLINE = 64 };

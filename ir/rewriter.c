@@ -111,8 +111,7 @@ Value *block_add_arg(Block *block) {
 
 static void add_loaded_operands(Op *op, int named, const Expr *expr) {
     Arena scratch = {0};
-    Exprs nodes = expr_nodes_in(&scratch, expr);
-    FOR_EACH (node, nodes) {
+    FOR_ALL (node, expr_nodes_in(&scratch, expr)) {
         bool wanted = (*node)->kind == EXPR_LOAD;
         for (int i = named; wanted && i < op->operands.count; i++)
             wanted = operand(op, i) != (*node)->tensor;

@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 const OpKind OP_UNKNOWN[1] = {{"", "...", "", .results = "..."}};
 

@@ -52,6 +52,10 @@ void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_
 // Declares `item` as a pointer to each element in turn.
 #define FOR_EACH(item, vec)                                                                                            \
     for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count; item++)
+// The same for the vector that a call gives, which is made once.
+#define FOR_ALL(item, call)                                                                                            \
+    for (__typeof__(call) item##_all = (call), *item##_once = &item##_all; item##_once; item##_once = NULL)            \
+        FOR_EACH (item, item##_all)
 
 // A hash map from byte strings to pointers; all zeros is empty. It has no iteration, so no output depends on hashes.
 typedef struct {

@@ -144,8 +144,7 @@ static bool may_use_expr(const irc_rewriter *rewriter, const Expr *expr) {
         return misuse(module, "the expression is null");
     if (!module->is_lowered && !current_pass(module)->is_expanding)
         return misuse(module, "core ops cannot be built before lower_to_core, except in the lowering of an op");
-    Exprs nodes = expr_nodes(expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(expr))
         if ((*node)->kind == EXPR_LOAD && !is_live(module, (*node)->tensor, "a tensor that is loaded"))
             return false;
     return true;

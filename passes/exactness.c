@@ -49,8 +49,7 @@ static bool is_fixed(const Expr *expr) {
 }
 
 static bool any_node(const Expr *expr, bool (*is_it)(const Expr *node, const void *wanted), const void *wanted) {
-    Exprs nodes = expr_nodes(expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(expr))
         if (is_it(*node, wanted))
             return true;
     return false;

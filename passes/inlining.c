@@ -54,8 +54,7 @@ static void measure_node(const Expr *node, Intricacy *found) {
 static Intricacy intricacy_of(const Expr *expr) {
     Intricacy found = {0};
     Arena scratch = {0};
-    Exprs nodes = expr_nodes_in(&scratch, expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes_in(&scratch, expr))
         measure_node(*node, &found);
     arena_free(&scratch);
     return found;

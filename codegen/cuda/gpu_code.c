@@ -1,11 +1,9 @@
 // Compiles the plan's GPU kernels with NVRTC, which is opened only now, so irc runs on machines that lack it.
 // All go into one program, since starting NVRTC costs as much as a kernel.
 #include "codegen/cuda/source.h"
-#include "runtime/format.h"
 
 #include <dlfcn.h>
 #include <nvrtc.h>
-#include <string.h>
 
 // clang-format off
 #define NVRTC_FUNCTIONS(X) \

@@ -2,8 +2,6 @@
 // `l`.
 #include "codegen/cuda/source.h"
 
-#include <string.h>
-
 enum { LARGEST_SHOWN_CLAMP = 16 };
 
 void line(Source *s, const char *format, ...) {
@@ -108,8 +106,7 @@ static bool varies(const Expr *expr, Lanes lanes) {
 }
 
 bool suits_lanes(const Expr *expr, Lanes lanes) {
-    Exprs nodes = expr_nodes(expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(expr))
         if (((*node)->kind == EXPR_GUARD && varies((*node)->args[0], lanes)) ||
             ((*node)->kind == EXPR_REQUIRE && varies(*node, lanes)))
             return false;
@@ -142,8 +139,7 @@ static bool is_one_access(const Expr *load, Lanes lanes) {
 }
 
 bool moves_whole_packs(const Expr *expr, Lanes lanes, uint32_t axes) {
-    Exprs nodes = expr_nodes(expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(expr))
         if ((*node)->kind == EXPR_LOAD && varies(*node, lanes) && (*node)->axes & axes &&
             (lanes.lanes * dtype_size((*node)->dtype) > ACCESS_BYTES || !is_one_access(*node, lanes)))
             return false;

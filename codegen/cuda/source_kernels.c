@@ -1,6 +1,5 @@
 // The loops of each kind of GPU kernel. All stride over the grid, so a launch of any number of blocks covers any size.
 #include "codegen/cuda/source.h"
-#include "runtime/format.h"
 
 enum {
     MAX_LANES = 8,
@@ -246,10 +245,9 @@ static bool interleaves_packs(Source *s, Reduction r, const Nest *rows) {
     Lanes along = own_space_lanes(s, r);
     if (!rows->count || along.lanes == 1 || !dim_is(along.extent, along.lanes))
         return false;
-    Exprs nodes = expr_nodes(r.body);
     int axis = rows->axes[rows->count - 1];
     bool moves = false;
-    FOR_EACH (node, nodes) {
+    FOR_ALL (node, expr_nodes(r.body)) {
         if ((*node)->kind != EXPR_LOAD || !((*node)->axes >> axis & 1))
             continue;
         const Dim *stride = load_offset(*node) ? dim_stride(load_offset(*node), axis) : NULL;

@@ -2,12 +2,10 @@
 // know no op and no kernel.
 #include "codegen/driver/command.h"
 #include "ir/print.h"
-#include "passes/kernel.h"
 #include "runtime/io/feeds.h"
 
 #include <errno.h>
 #include <math.h>
-#include <string.h>
 #include <sys/mman.h>
 
 typedef struct {

@@ -4,14 +4,12 @@
 #include "ir/paddle/declared.h"
 #include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
-#include "runtime/io/npy.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 static bool bind_by_name(Module *module, const char *path, const Arrays *arrays) {
-    Ops parameters = module_parameters(module);
-    FOR_EACH (parameter, parameters) {
+    FOR_ALL (parameter, module_parameters(module)) {
         const char *name = parameter_name(*parameter);
         const irc_tensor *found = NULL;
         FOR_EACH (array, *arrays)

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 static const char convert_legacy[] = "it is a program in the legacy protobuf format of Paddle 2 (.pdmodel); convert it "

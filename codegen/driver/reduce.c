@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -132,9 +131,8 @@ typedef struct {
 
 // Any op that computes outweighs the inputs and outputs that removing it can add. Zero where there is no output.
 static int size_of(Module *module) {
-    Ops ops = ops_of(module);
     int size = 0, outputs = 0;
-    FOR_EACH (op, ops) {
+    FOR_ALL (op, ops_of(module)) {
         size += is_work(*op) ? 4 * (1 + (*op)->operands.count + (*op)->results.count) : 1;
         outputs += is_output(*op);
     }

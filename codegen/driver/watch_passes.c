@@ -3,7 +3,6 @@
 #include "ir/print.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 typedef struct {

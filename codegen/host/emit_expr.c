@@ -1,8 +1,6 @@
 // Dims and scalar expressions as LLVM IR.
 #include "codegen/host/emitter.h"
 
-#include <string.h>
-
 typedef struct {
     const void *node; // an Expr or an Atom
     LLVMValueRef value;

@@ -2,7 +2,6 @@
 #include "codegen/host/emitter.h"
 
 #include <math.h>
-#include <string.h>
 
 static LLVMValueRef like(Emitter *e, LLVMValueRef x, double value) {
     return splat(e, LLVMConstReal(LLVMTypeOf(lane_of(e, LLVMGetPoison(LLVMTypeOf(x)), 0)), value), lanes_of(x));

@@ -1,8 +1,6 @@
 // Types, constants and control flow over LLVM's C API.
 #include "codegen/host/emitter.h"
 
-#include <string.h>
-
 void add_attribute(Emitter *e, LLVMValueRef function, LLVMAttributeIndex index, const char *name, uint64_t value) {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(e->context, kind, value));

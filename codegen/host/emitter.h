@@ -6,7 +6,6 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "ir/core/core.h"
 
 #include <llvm-c/Core.h>
 

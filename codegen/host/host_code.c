@@ -12,7 +12,6 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
-#include <string.h>
 #include <xxhash.h>
 
 // The code is vectorised already. What remains is to fold the constants in, unroll the tiles and tidy the loops.

@@ -3,7 +3,6 @@
 #include "runtime/format.h"
 
 #include <elf.h>
-#include <string.h>
 
 #define X(name) #name,
 static const char *const imports[] = {FORMAT_IMPORTS(X)};

@@ -30,8 +30,7 @@ static bool verify_expr(const Op *op, const Attr *attr) {
         return op_error(op, "its %s holds a node that cannot stand there", attr->name);
     if (is_epilogue && op->kind == OP_CORE_REDUCE) {
         DType total = body_of(op)->dtype;
-        Exprs nodes = expr_nodes(attr->expr);
-        FOR_EACH (node, nodes)
+        FOR_ALL (node, expr_nodes(attr->expr))
             if ((*node)->kind == EXPR_RESULT && (*node)->dtype != total)
                 return op_error(op, "its epilogue reads a result of %s, but its body gives %s",
                                 dtype_name((*node)->dtype), dtype_name(total));
@@ -49,8 +48,7 @@ bool verify_expressions(Op *op) {
     FOR_EACH (attr, op->attrs)
         if (attr->kind == ATTR_EXPR && !verify_expr(op, attr))
             return false;
-    Exprs nodes = op_expr_nodes(op);
-    FOR_EACH (node, nodes) {
+    FOR_ALL (node, op_expr_nodes(op)) {
         if ((*node)->kind != EXPR_LOAD)
             continue;
         bool listed = false;

@@ -1,7 +1,6 @@
 // Attention over whole sequences, in the several ops that Paddle has for it.
 #include "ir/paddle/product.h"
 #include "ir/paddle/transformer.h"
-#include "ir/signature.h"
 
 typedef struct {
     Value *mask;                // added to the scores; may be null

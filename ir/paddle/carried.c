@@ -4,7 +4,6 @@
 #include "ir/paddle/array.h"
 #include "ir/paddle/family.h"
 #include "ir/print.h"
-#include "ir/signature.h"
 
 bool are_joinable(const Value *a, const Value *b) {
     return a->type.kind == b->type.kind && (is_array(a) || (dtype(a) == dtype(b) && rank(a) == rank(b)));

@@ -2,7 +2,6 @@
 #include "ir/paddle/family.h"
 
 #include <ctype.h>
-#include <string.h>
 
 // A label is a letter. The axes under an ellipsis get the digits, counted from its right end, so that they broadcast.
 typedef struct {

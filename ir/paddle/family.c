@@ -1,7 +1,5 @@
 #include "ir/paddle/family.h"
 
-#include "ir/signature.h"
-
 Value *map_result(Builder *b, const Op *op, const Expr *body) {
     return build_map(b, shape(result(op, 0)), expr_cast(body, dtype(result(op, 0))));
 }

@@ -1,7 +1,5 @@
 #include "ir/paddle/indexing.h"
 
-#include "ir/signature.h"
-
 Position position_of(Module *module, Shape at) {
     Position position = {0};
     for (int i = 0; i < at.rank; i++)

@@ -2,7 +2,6 @@
 #include "ir/paddle/norm.h"
 
 #include "ir/paddle/quantise.h"
-#include "ir/signature.h"
 
 #include <float.h>
 

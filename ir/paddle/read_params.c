@@ -4,7 +4,6 @@
 #include "ir/print.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static int compare_parameters(const void *a, const void *b) {
     return strcmp(parameter_name(*(Op *const *)a), parameter_name(*(Op *const *)b));
@@ -130,11 +129,10 @@ bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t 
     Cursor cursor = {bytes, size, false};
     if (cursor.left && cursor.next[0] == 0x80)
         return error_in_file(module, path, "it is a Python pickle (.pdparams); irc needs the .pdiparams of an export");
-    Ops parameters = module_parameters(module);
     const char *previous = NULL;
     const void *data = NULL;
     Type type;
-    FOR_EACH (parameter, parameters) {
+    FOR_ALL (parameter, module_parameters(module)) {
         const char *name = parameter_name(*parameter), *fault = NULL;
         if (!is_stored(*parameter))
             continue;

@@ -1,7 +1,5 @@
 #include "ir/paddle/window.h"
 
-#include "ir/signature.h"
-
 Shape image_shape(const Op *op, const Dim *batch, const Dim *channels, Shape spatial) {
     return shape_insert(shape_insert(spatial, is_channels_last(op) ? spatial.rank : 0, channels), 0, batch);
 }

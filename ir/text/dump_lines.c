@@ -2,7 +2,6 @@
 #include "ir/text/pasted_text.h"
 
 #include <ctype.h>
-#include <string.h>
 
 static const char *skip_blanks(const char *text) { return text + strspn(text, " \t"); }
 

@@ -1,8 +1,6 @@
 // The characters that terminals, web pages and word processors put into text.
 #include "ir/text/pasted_text.h"
 
-#include <string.h>
-
 enum { ESCAPE = 0x1b };
 
 static const struct {

@@ -3,7 +3,6 @@
 #include "ir/signature.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static bool read_data(FormulaReader *r, const Op *op, Attr *attr) {
     const Value *out = result(op, 0);
@@ -178,8 +177,8 @@ static bool bind_symbols(Reading *reading, const Op *op) {
             return op_error(op, "it binds %s, which is not a symbol such as s0", dim_text(dim));
         binds(reading, dim);
     }
-    Atoms used = unfold_symbols(&op->module->arena, op_symbols(&op->module->arena, op), is_not_in_map, &reading->bound);
-    FOR_EACH (symbol, used) {
+    FOR_ALL (symbol,
+             unfold_symbols(&op->module->arena, op_symbols(&op->module->arena, op), is_not_in_map, &reading->bound)) {
         if (!(*symbol)->is_opaque)
             return op_error(op, "it uses %s, which nothing has given a value", (*symbol)->name);
         map_put_pointer(&op->module->arena, &reading->bound, *symbol, *symbol);

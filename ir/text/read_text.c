@@ -8,7 +8,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 Location text_advance(TextReader *r, size_t length) {
     Location start = {.line = r->line, .column = r->column};

@@ -2,7 +2,6 @@
 #include "ir/text/pasted_text.h"
 
 #include <ctype.h>
-#include <string.h>
 
 static const struct {
     const char *signs[4], *cause;

@@ -33,8 +33,7 @@ typedef struct {
 static Split split_epilogue(const Op *op, const Expr *called, bool takes_residual) {
     const Expr *epilogue = epilogue_of(op), *taken = expr_result(op->module, DT_F32);
     Split split = {.rest = expr_replace(epilogue, taken, called)};
-    Exprs nodes = expr_nodes(epilogue);
-    FOR_EACH (item, nodes) { // a node comes after its arguments, so the sums are met before the relu
+    FOR_ALL (item, expr_nodes(epilogue)) { // a node comes after its arguments, so the sums are met before the relu
         const Expr *node = *item;
         bool adds = node->kind == EXPR_ADD && (node->args[0] == taken || node->args[1] == taken);
         const Expr *addend = adds ? node->args[node->args[0] == taken] : NULL;

@@ -2,7 +2,6 @@
 //
 // Everything goes to the GPU but the scalar work that steers the run: small integer tensors that lead to a condition or
 // an extent, and that can be computed without the GPU. Loop counters are the usual case.
-#include "ir/core/core.h"
 #include "passes/cuda/ops.h"
 
 enum { MAX_HOST_ELEMENTS = 64 };
@@ -61,8 +60,7 @@ static void find_gpu_work(Placer *p) {
                 continue;
             bool needs = defined_by(*value, OP_CUDA_ROWS) || defined_by(*value, OP_CORE_STATE) ||
                          dtype_is_float(dtype(*value)) || element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
-            Values sources = sources_of(&p->module->scratch, *value);
-            FOR_EACH (source, sources)
+            FOR_ALL (source, sources_of(&p->module->scratch, *value))
                 needs |= map_find_pointer(&p->needs_gpu, *source) != NULL;
             if (needs)
                 map_put_pointer(&p->module->scratch, &p->needs_gpu, *value, *value);
@@ -75,8 +73,7 @@ static void keep_on_host(Placer *p, Value *value) {
     if (place_of(value) == PLACE_HOST || map_find_pointer(&p->needs_gpu, value))
         return;
     set_place(value, PLACE_HOST);
-    Values sources = sources_of(&p->module->scratch, value);
-    FOR_EACH (source, sources)
+    FOR_ALL (source, sources_of(&p->module->scratch, value))
         keep_on_host(p, *source);
 }
 

@@ -24,8 +24,7 @@ static bool is_member(const Group *group, const Op *op) {
 static bool feeds_rows(const Group *group, const Value *value) {
     if (!is_light_map(value) || element_count(value) != element_count(result(group->map, 0)) || !rank(value))
         return false;
-    Exprs nodes = expr_nodes(body_of(value->op));
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(body_of(value->op)))
         for (int i = 0; (*node)->kind == EXPR_LOAD && i < (*node)->count - 1; i++)
             if ((*node)->args[i]->axes >> (rank(value) - 1) & 1)
                 return false;
@@ -96,8 +95,7 @@ static const Expr *expand(const Expr *expr, void *context) {
 // The innermost axis must lie within a row, so that neighbouring threads touch neighbouring elements.
 static bool find_row_axes(Group *group) {
     uint32_t axes = varying_axes(shape(result(group->map, 0)), 0);
-    Exprs nodes = expr_nodes(body_of(group->map));
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(body_of(group->map)))
         if (reads_row_totals(group, *node) && (axes & ~(*node)->axes) > (*node)->axes) {
             group->row_axes = (*node)->axes;
             return true;

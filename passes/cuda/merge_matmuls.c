@@ -2,8 +2,6 @@
 // columns side by side. Each user then reads its own part of the result.
 #include "passes/cuda/ops.h"
 
-#include <string.h>
-
 typedef VEC(Op *) Group;
 
 // A generated kernel reads a part as cheaply as the whole. Any other user would need a copy.

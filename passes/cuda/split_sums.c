@@ -1,7 +1,6 @@
 // A long sum with few results would occupy few blocks of a GPU. This cuts it into parts that blocks take separately,
 // and a map that adds them up: global pooling, and the values of attention's decoding step.
 #include "passes/inlining.h"
-#include "passes/pass.h"
 
 enum {
     PARTS = 16,

@@ -3,7 +3,6 @@
 #include "passes/pass.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     const char *name;

@@ -2,13 +2,11 @@
 // that its users expect. The users inline that transpose and do the same, so it sinks until it meets its inverse. Convs
 // are lowered channels-last between transposes; this is what keeps a whole network channels-last.
 #include "passes/inlining.h"
-#include "passes/pass.h"
 
 // A load that follows every axis of the result; a computed tensor for choice, since constants are few and small.
 static const Expr *main_load(const Op *op, uint32_t axes) {
-    Exprs nodes = expr_nodes(body_of(op));
     const Expr *best = NULL;
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(body_of(op)))
         if ((*node)->kind == EXPR_LOAD && ((*node)->axes & axes) == axes &&
             (!best || (is_constant(best->tensor) && !is_constant((*node)->tensor))))
             best = *node;

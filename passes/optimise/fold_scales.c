@@ -13,8 +13,7 @@ typedef struct {
 typedef VEC(Affine) Chain;
 
 static bool is_channel_constant(const Expr *expr, int channel_axis) {
-    Exprs nodes = expr_nodes(expr);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(expr))
         if ((*node)->kind == EXPR_LOAD && !is_constant((*node)->tensor))
             return false;
     return !expr->uses_result && !(expr->axes & ~(1U << channel_axis));

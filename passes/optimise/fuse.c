@@ -1,15 +1,13 @@
 // Fusion is substitution. A map goes into the one op that loads it, and a map of the result of a reduce, matmul or conv
 // becomes that op's epilogue.
 #include "passes/inlining.h"
-#include "passes/pass.h"
 
 // The one position at which the op loads `value`, if the op is its only user and stands in the same block.
 static const Expr *only_load(const Op *op, const Value *value) {
     if (!value->op || sole_user(value) != op || value->block != op->block)
         return NULL;
-    Exprs nodes = op_expr_nodes(op);
     const Expr *load = NULL;
-    FOR_EACH (node, nodes) {
+    FOR_ALL (node, op_expr_nodes(op)) {
         if ((*node)->kind != EXPR_LOAD || (*node)->tensor != value)
             continue;
         if (load)

@@ -39,8 +39,7 @@ static bool is_added_to(const Op *op, Value *addend) {
         !shape_equal(attr_shape(other, "strides"), attr_shape(op, "strides")))
         return false;
     const Expr *own = epilogue_of(op), *others = epilogue_of(other), *sum = expr_result(op->module, DT_F32);
-    Exprs nodes = expr_nodes(own);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, expr_nodes(own))
         if ((*node)->kind == EXPR_LOAD && (*node)->tensor == addend && *node != load_element(addend))
             return false;
     // The other's terms are added up apart from its sums, so two of them might cancel where they would have rounded.

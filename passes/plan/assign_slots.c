@@ -2,7 +2,6 @@
 #include "passes/plan/buffers.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_TRIES = 256, MOST_PROOFS = 8 };
 

@@ -51,8 +51,7 @@ static const Dim *work_of(const Op *op) {
     // Generated loops wait for memory, and tiled ones do not.
     int64_t step = has_trait(op, IS_TILED) ? 1 : op->kind == OP_CORE_SORT ? 512 : 4;
     if (op->kind == OP_CORE_MAP && place_of(result(op, 0)) == PLACE_HOST) {
-        Exprs nodes = op_expr_nodes(op);
-        FOR_EACH (node, nodes)
+        FOR_ALL (node, op_expr_nodes(op))
             step += expr_is_transcendental((*node)->kind) ? 32 : 0;
     }
     return dim_mul(element_count(result(op, 0)), dim_times(dim_plus(steps_of(op), 1), step));

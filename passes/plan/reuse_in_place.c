@@ -8,8 +8,7 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
             return false;
     const Value *out = result(op, 0);
     const Dim *written = shape_offset(&op->module->dims, shape(out), shape_indices(shape(out), 0));
-    Exprs nodes = op_expr_nodes(op);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, op_expr_nodes(op))
         if ((*node)->kind == EXPR_LOAD && buffer_of(buffers, (*node)->tensor) == buffer &&
             (load_offset(*node) != written || dtype_size((*node)->dtype) != dtype_size(dtype(out))))
             return false;
@@ -20,8 +19,7 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
 static bool is_only_base(const Buffers *buffers, const Op *op, const Buffer *buffer) {
     const Expr *base = base_of(op), *others[] = {target_of(op), body_of(op)};
     for (int i = 0; i < COUNT(others); i++) {
-        Exprs nodes = expr_nodes(others[i]);
-        FOR_EACH (node, nodes)
+        FOR_ALL (node, expr_nodes(others[i]))
             if ((*node)->kind == EXPR_LOAD && buffer_of(buffers, (*node)->tensor) == buffer)
                 return false;
     }

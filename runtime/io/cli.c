@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 bool complain_of_option(const char *program, int code, char **argv, const struct option *options) {

@@ -1,10 +1,8 @@
 #include "runtime/io/feeds.h"
 
-#include "ir/support.h"
 #include "runtime/io/cli.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool list_inputs(const irc_model *model) {

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char magic[] = "\x93NUMPY";
 static const char *const type_codes[] = {

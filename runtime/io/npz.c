@@ -1,12 +1,10 @@
 // A .npz is a zip archive of .npy files.
-#include "ir/support.h"
 #include "runtime/io/cli.h"
 #include "runtime/io/npy.h"
 
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_AT_ONCE = 1 << 30, LONGEST_NAME = 4096, UTF8_NAME_FLAG = 1 << 11 };
 
