@@ -25,8 +25,8 @@ static const char *excerpt(Module *module, Location location) {
         if (i < caret && !continues_character(line[i]))
             *end++ = line[i] == '\t' ? '\t' : ' ';
     }
-    return arena_printf(&module->arena, "%s%s%s\n%s%s^\n", from ? "..." : "", shown, to < length ? "..." : "",
-                        from ? "   " : "", indent);
+    return module_text(module, "%s%s%s\n%s%s^\n", from ? "..." : "", shown, to < length ? "..." : "", from ? "   " : "",
+                       indent);
 }
 
 static const char *place_text(Module *module, const char *path, Location location) {
@@ -39,7 +39,7 @@ static const char *place_text(Module *module, const char *path, Location locatio
 }
 
 static const char *with_op_name(Module *module, Location location, const char *message) {
-    return location.op_name ? arena_printf(&module->arena, "%s: %s", location.op_name, message) : message;
+    return location.op_name ? module_text(module, "%s: %s", location.op_name, message) : message;
 }
 
 PRINTF_LIKE(5, 0)
@@ -48,8 +48,8 @@ static void report_at(Module *module, const char *path, Location location, Sever
     const char *message = with_op_name(module, location, arena_vprintf(&module->arena, format, arguments));
     if (!module->is_quiet)
         report((Report){severity, location.line, location.column, path, message,
-                        arena_printf(&module->arena, "%s: %s: %s\n%s", place_text(module, path, location),
-                                     severity_name(severity), message, excerpt(module, location))});
+                        module_text(module, "%s: %s: %s\n%s", place_text(module, path, location),
+                                    severity_name(severity), message, excerpt(module, location))});
     module->errors += severity == SEVERITY_ERROR;
 }
 
@@ -91,13 +91,13 @@ static const char *runtime_place(Module *module, Location location) {
 }
 
 const char *runtime_message(Module *module, Location location, const char *message) {
-    return arena_printf(&module->arena, "%s (%s)", with_op_name(module, location, message),
-                        message_literal(&module->arena, runtime_place(module, location)));
+    return module_text(module, "%s (%s)", with_op_name(module, location, message),
+                       message_literal(&module->arena, runtime_place(module, location)));
 }
 
 const char *runtime_name(const Op *op) {
-    return arena_printf(&op->module->arena, "%s (%s)", with_op_name(op->module, op->location, op->name),
-                        runtime_place(op->module, op->location));
+    return module_text(op->module, "%s (%s)", with_op_name(op->module, op->location, op->name),
+                       runtime_place(op->module, op->location));
 }
 
 void op_absorb_location(Op *op, Location other) {
@@ -140,7 +140,7 @@ const char *sources_text(const Op *op) {
     FOR_EACH (source, sources)
         if (!text_is_one_of(source_name(&scratch, *source), text))
             text = text_append(&scratch, text, " ", source_name(&scratch, *source));
-    text = arena_printf(&op->module->arena, "%s%s", text, budget >= 0 ? "" : *text ? " ..." : "...");
+    text = module_text(op->module, "%s%s", text, budget >= 0 ? "" : *text ? " ..." : "...");
     arena_free(&scratch);
     return text;
 }

@@ -64,7 +64,7 @@ const Expr *expr_like(const Expr *other, double value) {
     return expr_constant(other->module, dtype, scalar_convert((Scalar){.real = value}, DT_F64, dtype));
 }
 
-const Expr *expr_dim(Module *module, const Dim *dim) { return intern(module, (Expr){EXPR_DIM, DT_I64, .dim = dim}); }
+const Expr *expr_dim(const Dim *dim) { return intern(module_of_dim(dim), (Expr){EXPR_DIM, DT_I64, .dim = dim}); }
 
 const Expr *expr_gather(Value *tensor, const Expr *const *position) {
     Expr load = {EXPR_LOAD, dtype(tensor), .tensor = tensor};
@@ -77,7 +77,7 @@ const Expr *expr_load(Value *tensor, Shape position) {
     assert(position.rank == rank(tensor));
     const Expr *indices[MAX_RANK] = {0};
     for (int i = 0; i < position.rank; i++)
-        indices[i] = expr_dim(module_of(tensor), position.dims[i]);
+        indices[i] = expr_dim(position.dims[i]);
     return expr_gather(tensor, indices);
 }
 
@@ -180,9 +180,7 @@ const Expr *expr_apply(ExprKind kind, const Expr *const *args) {
 }
 
 const Expr *expr_in_range(const Expr *index, const Dim *extent) {
-    Module *module = index->module;
-    return expr_and(expr_binary(EXPR_LE, expr_dim(module, dim_like(extent, 0)), index),
-                    expr_binary(EXPR_LT, index, expr_dim(module, extent)));
+    return expr_and(expr_le(expr_dim(dim_like(extent, 0)), index), expr_lt(index, expr_dim(extent)));
 }
 
 bool load_position(const Expr *load, Shape *position) {
@@ -264,7 +262,7 @@ static const Expr *substitute_node(const Expr *expr, void *context) {
     if (expr->kind != EXPR_DIM)
         return expr;
     if (!(expr->axes & s->computed_axes))
-        return expr_dim(expr->module, dim_substitute(expr->dim, s->dims));
+        return expr_dim(dim_substitute(expr->dim, s->dims));
     const Atom *atom = dim_as_atom(expr->dim);
     if (atom && atom->kind == ATOM_INDEX)
         return s->computed[atom->axis];

@@ -92,7 +92,7 @@ static inline bool expr_is_transcendental(ExprKind kind) {
 const Expr *expr_constant(Module *module, DType dtype, Scalar value);
 // `value` in the type that arithmetic on `other` is done in.
 const Expr *expr_like(const Expr *other, double value);
-const Expr *expr_dim(Module *module, const Dim *dim);
+const Expr *expr_dim(const Dim *dim);
 const Expr *expr_load(Value *tensor, Shape position);
 // A load whose position is computed: one i64 for each axis.
 const Expr *expr_gather(Value *tensor, const Expr *const *position);
@@ -111,15 +111,18 @@ const char *expr_misfit(ExprKind kind, int count, const Expr *const *args);
 const Expr *expr_apply(ExprKind kind, const Expr *const *args);
 
 static inline const Expr *expr_widen(const Expr *a) { return expr_cast(a, dtype_computed(a->dtype)); }
-static inline const Expr *expr_add(const Expr *a, const Expr *b) { return expr_binary(EXPR_ADD, a, b); }
-static inline const Expr *expr_sub(const Expr *a, const Expr *b) { return expr_binary(EXPR_SUB, a, b); }
-static inline const Expr *expr_mul(const Expr *a, const Expr *b) { return expr_binary(EXPR_MUL, a, b); }
-static inline const Expr *expr_div(const Expr *a, const Expr *b) { return expr_binary(EXPR_DIV, a, b); }
-static inline const Expr *expr_and(const Expr *a, const Expr *b) { return expr_mul(a, b); }
-static inline const Expr *expr_or(const Expr *a, const Expr *b) { return expr_add(a, b); }
-static inline const Expr *expr_less(Module *module, const Dim *a, const Dim *b) {
-    return expr_binary(EXPR_LT, expr_dim(module, a), expr_dim(module, b));
-}
+// clang-format off
+#define SHORTHAND_1(name, kind) static inline const Expr *expr_##name(const Expr *a) { return expr_unary(EXPR_##kind, a); }
+#define SHORTHAND_2(name, kind) \
+    static inline const Expr *expr_##name(const Expr *a, const Expr *b) { return expr_binary(EXPR_##kind, a, b); }
+SHORTHAND_1(abs, ABS) SHORTHAND_1(sqrt, SQRT) SHORTHAND_1(exp, EXP) SHORTHAND_1(log, LOG) SHORTHAND_1(tanh, TANH)
+SHORTHAND_1(floor, FLOOR) SHORTHAND_2(add, ADD) SHORTHAND_2(sub, SUB) SHORTHAND_2(mul, MUL) SHORTHAND_2(div, DIV)
+SHORTHAND_2(and, MUL) SHORTHAND_2(or, ADD) SHORTHAND_2(min, MIN) SHORTHAND_2(max, MAX) SHORTHAND_2(eq, EQ)
+SHORTHAND_2(ne, NE) SHORTHAND_2(lt, LT) SHORTHAND_2(le, LE)
+static inline const Expr *expr_true(Module *module) { return expr_constant(module, DT_BOOL, (Scalar){1}); }
+// clang-format on
+static inline const Expr *expr_zero(Module *module, DType dtype) { return expr_constant(module, dtype, (Scalar){0}); }
+static inline const Expr *expr_less(const Dim *a, const Dim *b) { return expr_lt(expr_dim(a), expr_dim(b)); }
 // 0 <= index < extent
 const Expr *expr_in_range(const Expr *index, const Dim *extent);
 

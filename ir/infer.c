@@ -167,11 +167,11 @@ bool refuse_operand(Op *op, int index, const char *wanted) {
 bool require_rank(Op *op, int index, int lowest, int highest) {
     const char *range = lowest == highest ? "have rank %d" : "have rank %d to %d";
     return (rank(operand(op, index)) >= lowest && rank(operand(op, index)) <= highest) ||
-           refuse_operand(op, index, arena_printf(&op->module->arena, range, lowest, highest));
+           refuse_operand(op, index, module_text(op->module, range, lowest, highest));
 }
 
 bool require_dtype(Op *op, int index, bool allowed, const char *wanted) {
-    return allowed || refuse_operand(op, index, arena_printf(&op->module->arena, "hold %s", wanted));
+    return allowed || refuse_operand(op, index, module_text(op->module, "hold %s", wanted));
 }
 
 bool require_real(Op *op, int index) {
@@ -186,7 +186,7 @@ bool require_same_dtype(Op *op, const Value *a, const Value *b) {
 bool require_one_element(Op *op, int index) {
     return require_equal(
         op, element_count(operand(op, index)), constant(op, 1),
-        arena_printf(&op->module->arena, "operand '%s' must have one element, not {0}", operand_name(op, index)));
+        module_text(op->module, "operand '%s' must have one element, not {0}", operand_name(op, index)));
 }
 
 bool require_ints(Op *op, const char *attribute, int count, int64_t lowest) {

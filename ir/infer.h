@@ -12,7 +12,6 @@ MUST_CHECK bool infer_block(Block *block);
 bool set_result(Op *op, int index, DType dtype, Shape shape);
 // An extent of `value` that only the run can give. Inferring again gives the same symbol.
 const Dim *late_extent(Value *value, int axis);
-static inline const Dim *constant(const Op *op, int64_t value) { return dim_constant(&op->module->dims, value); }
 
 // Each is an error if it is provably false, and becomes a check at run time unless it is provably true.
 // `{0}` and `{1}` in the message stand for a and b.

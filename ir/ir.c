@@ -112,7 +112,7 @@ const Dim *byte_count(const Value *value) { return dim_times(element_count(value
 const char *value_name(Value *value) {
     Module *module = module_of(value);
     if (!value->name)
-        value->name = arena_printf(&module->arena, "%ld", module->next_name++);
+        value->name = module_text(module, "%ld", module->next_name++);
     return value->name;
 }
 
@@ -161,7 +161,7 @@ void attr_remove(Op *op, const char *name) {
 Shape attr_shape(const Op *op, const char *name) {
     Shape dims = {0};
     FOR_EACH (item, attr_find(op, name)->list)
-        shape_append(&dims, item->kind == ATTR_DIM ? item->dim : dim_constant(&op->module->dims, item->integer));
+        shape_append(&dims, item->kind == ATTR_DIM ? item->dim : constant(op, item->integer));
     return dims;
 }
 

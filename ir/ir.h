@@ -189,6 +189,7 @@ Module *module_create(const char *path, const Dialect *dialect, const Map *op_ki
 void module_destroy(Module *module);
 // Zeroed memory for tensor data, or null if there is not enough.
 void *module_allocate(Module *module, size_t size);
+#define module_text(module, ...) arena_printf(&(module)->arena, __VA_ARGS__)
 // Frees the tensor data that no op refers to.
 void module_release_unused_data(Module *module);
 
@@ -200,6 +201,7 @@ void *find_table(Arena *arena, Map *tables, const char *name, size_t size);
 
 // Diagnostics. Those for errors return false, so that a caller can return them.
 bool error_at(Module *module, Location location, const char *format, ...) PRINTF_LIKE(3, 4);
+#define program_error(module, ...) error_at(module, (Location){0}, __VA_ARGS__)
 bool error_in_file(Module *module, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 bool op_error(const Op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 void op_warning(const Op *op, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -239,6 +241,9 @@ static inline Shape shape(const Value *value) { return value->type.shape; }
 static inline int rank(const Value *value) { return value->type.shape.rank; }
 static inline DType dtype(const Value *value) { return value->type.dtype; }
 static inline const Dim *extent(const Value *value, int axis) { return value->type.shape.dims[axis]; }
+static inline const Dim *constant(const Op *op, int64_t value) { return dim_constant(&op->module->dims, value); }
+// The loop indices over a tensor.
+static inline Shape indices_of(const Value *value) { return shape_indices(shape(value), 0); }
 static inline bool has_trait(const Op *op, unsigned any) { return op && op->kind->traits & any; }
 static inline bool is_input(const Op *op) { return has_trait(op, IS_INPUT); }
 static inline bool is_output(const Op *op) { return has_trait(op, IS_OUTPUT); }
@@ -260,6 +265,7 @@ static inline const Dim *bound_symbol(const Value *value, int axis) {
 }
 void bind_symbol(Value *value, int axis, const Dim *symbol);
 Module *module_of(const Value *value);
+static inline Module *module_of_dim(const Dim *dim) { return (Module *)((char *)dim->pool - offsetof(Module, dims)); }
 const Dim *element_count(const Value *value);
 const Dim *byte_count(const Value *value);
 // The name after the `%`; a value that has none gets a number that no other has.

@@ -131,7 +131,7 @@ const char *attr_value_text(Module *module, const Attr *attr) {
         print_attr_value(&(Printer){module, out, .extents = BRIEF_EXTENTS}, NULL, attr);
         fclose(out);
     }
-    return arena_printf(&module->arena, "%s%s", text, strlen(text) >= sizeof text - 2 ? "..." : "");
+    return module_text(module, "%s%s", text, strlen(text) >= sizeof text - 2 ? "..." : "");
 }
 
 static void print_values(Printer *p, const Values *values, int first) {

@@ -29,7 +29,7 @@ static bool fill_in(Op *op, int count, Value *const *operands, const char *attri
         op_add_result(op, (Type){0});
     FormulaReader reader = {.module = module};
     formula_start(&reader, (Passage){attributes, op->location, false});
-    return read_attributes(&reader, op) && op_conform(op);
+    return read_attributes(&reader, op);
 }
 
 irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
@@ -41,14 +41,10 @@ irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_co
                    const char *text = attributes ? arena_vprintf(&module->arena, attributes, arguments) : "");
     Op *op = build_op(rewriter, op_kind_named(module, name)), *before = op->previous;
     op->name = op->location.op_name = copy_of(module, name);
-    if (!fill_in(op, operand_count, operands, text))
+    if (!fill_in(op, operand_count, operands, text) || !infer_new_op(op))
         return NULL;
-    // Attributes that stood for operands have become ops too.
-    for (Op *made = before ? before->next : op->block->first; made != op->next; made = made->next) {
-        if (!infer_op(made))
-            return NULL;
-        made->location = rewriter->location;
-    }
+    for (Op *made = before ? before->next : op->block->first; made != op->next; made = made->next)
+        made->location = rewriter->location; // attributes that stood for operands have become ops too
     return result(op, 0);
 }
 

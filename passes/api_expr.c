@@ -29,13 +29,11 @@ const irc_expr *irc_expr_load(irc_value *tensor, int rank, const irc_dim *const 
 }
 
 const irc_expr *irc_load_element(irc_value *tensor) {
-    Shape at = irc_rank(tensor) ? shape_indices(shape(tensor), 0) : (Shape){0};
+    Shape at = irc_rank(tensor) ? indices_of(tensor) : (Shape){0};
     return irc_expr_load(tensor, at.rank, at.dims);
 }
 
-const irc_expr *irc_expr_dim(irc_rewriter *rewriter, const irc_dim *dim) {
-    return dim ? expr_dim(rewriter->module, dim) : NULL;
-}
+const irc_expr *irc_expr_dim(irc_rewriter *rewriter, const irc_dim *dim) { return dim ? expr_dim(dim) : NULL; }
 
 const irc_expr *irc_expr_like(const irc_expr *other, double value) { return other ? expr_like(other, value) : NULL; }
 

@@ -51,9 +51,9 @@ static bool blame(Module *module, const Step *step, bool has_run) {
         note_at(module, (Location){0}, "the pass %s of %s %s", step->name, step->plugin,
                 has_run ? "broke the program" : "failed");
     else if (step->plugin)
-        error_at(module, (Location){0}, "the pass %s of %s failed, and does not say why", step->name, step->plugin);
+        program_error(module, "the pass %s of %s failed, and does not say why", step->name, step->plugin);
     else if (has_run && !module->dims.overflowed)
-        error_at(module, (Location){0}, "this is a fault in irc: the pass %s broke the program", step->name);
+        program_error(module, "this is a fault in irc: the pass %s broke the program", step->name);
     return false;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     void *context;
     CurrentPass *pass;
     bool notes_refusals;
+    Arena round;
     Ops ops;
     VEC(Refusal) refusals;
     int rewrites;
@@ -65,12 +66,6 @@ irc_op *irc_match(irc_rewriter *rewriter, const irc_value *value, const char *op
     return NULL;
 }
 
-static bool list_op(Op *op, void *context) {
-    Driver *d = context;
-    PUSH(&d->module->scratch, d->ops, op);
-    return true;
-}
-
 static bool offer(Driver *d, Op *op) {
     Module *module = d->module;
     CurrentPass *pass = d->pass;
@@ -97,8 +92,9 @@ static bool offer(Driver *d, Op *op) {
 
 // The ops are listed first, since a pattern may erase any of them.
 static bool run_round(Driver *d) {
-    d->ops.count = d->refusals.count = 0;
-    walk_ops(d->module->body, list_op, d);
+    d->refusals.count = 0;
+    arena_free(&d->round);
+    d->ops = list_ops(&d->round, d->module->body, 0);
     FOR_EACH (each, d->ops) {
         const Op *op = *each;
         bool is_wanted = d->pass->is_expanding ? op->kind->expand != NULL : !d->op_names || has_name(op, d->op_names);
@@ -134,6 +130,7 @@ static bool drive(Driver d, bool rounds(Driver *)) {
     for (int i = 0; ok && i < d.refusals.count; i++)
         note_at(d.module, d.refusals.items[i].op->location, "%s declines: %s", d.pass->name,
                 d.refusals.items[i].reason);
+    arena_free(&d.round);
     return ok;
 }
 

@@ -84,7 +84,7 @@ const KernelKind *kernel_of(KernelKinds kernels, const Op *op) {
 }
 
 Binding binding_of(const KernelKind *kernel, const Op *op) {
-#define X(field) .problem.field = dim_constant(&op->module->dims, 1),
+#define X(field) .problem.field = constant(op, 1),
     Binding binding = {PROBLEM_FIELDS(X)};
 #undef X
     kernel->describe(op, &binding);
@@ -93,7 +93,7 @@ Binding binding_of(const KernelKind *kernel, const Op *op) {
 
 static bool build_loops(Builder *b, Op *op, void *context) {
     Value *loops = build_as_loops(b, op);
-    give_reason(loops->op, arena_printf(&b->module->arena, "generated loops; %s", current_pass(b->module)->reason));
+    give_reason(loops->op, module_text(b->module, "generated loops; %s", current_pass(b->module)->reason));
     return irc_replace_op(b, op, loops);
 }
 

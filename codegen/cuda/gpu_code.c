@@ -52,7 +52,7 @@ static bool check_architectures(Module *module, const Nvrtc *nvrtc, Architecture
         bool is_known = false;
         for (int i = 0; i < count; i++) {
             is_known |= known[i] == *architecture;
-            names = text_append(&module->arena, names, ", ", arena_printf(&module->arena, "sm_%d", known[i]));
+            names = text_append(&module->arena, names, ", ", module_text(module, "sm_%d", known[i]));
         }
         if (!is_known)
             return error_in_file(module, "irc", "NVRTC cannot compile for sm_%d; it knows %s", *architecture, names);
@@ -169,8 +169,9 @@ static bool compile_for(Module *module, const Nvrtc *nvrtc, const char *source, 
         PUSH(arena, code->gpu_images, image);
     }
     if (status != NVRTC_SUCCESS)
-        error_at(module, (Location){0}, "NVRTC fails with %s: %.2000s", nvrtc->nvrtcGetErrorString(status),
-                 program ? take(arena, program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog).bytes : "");
+        program_error(module, "NVRTC fails with %s: %.2000s", nvrtc->nvrtcGetErrorString(status),
+                      program ? take(arena, program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog).bytes
+                              : "");
     if (program)
         nvrtc->nvrtcDestroyProgram(&program);
     return status == NVRTC_SUCCESS;

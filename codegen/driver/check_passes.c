@@ -4,9 +4,8 @@
 #include "ir/print.h"
 #include "runtime/io/feeds.h"
 
-#include <errno.h>
 #include <math.h>
-#include <sys/mman.h>
+#include <stdlib.h>
 
 typedef struct {
     Command *command;
@@ -51,7 +50,7 @@ static bool output_named_values(Module *module) {
                 continue;
             Op *output = build_op(&(Builder){module, module->body, NULL, op->location}, OP_CORE_OUTPUT);
             op_add_operand(output, *value);
-            attr_set(output, (Attr){"name", ATTR_STRING, .text = arena_printf(&module->arena, "%%%s", (*value)->name)});
+            attr_set(output, (Attr){"name", ATTR_STRING, .text = module_text(module, "%%%s", (*value)->name)});
         }
     return true;
 }
@@ -83,17 +82,15 @@ static Options options_through(const Checker *c, Arena *arena, int last, bool sh
 static irc_model *open_compiled(const Compiled *compiled, bool for_gpu, irc_error *error) {
     Compiled programs[PROGRAM_COUNT] = {0};
     programs[for_gpu ? PROGRAM_CUDA : PROGRAM_CPU] = *compiled;
-    int descriptor = memfd_create("model.bin", 0);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    irc_model *model = NULL;
+    char *bytes = NULL;
+    size_t size;
+    FILE *file = open_memstream(&bytes, &size);
     if (file)
         write_model(programs, file);
-    if (file && fflush(file) == 0 && !ferror(file))
-        model = irc_model_open(arena_printf(&compiled->plan.module->arena, "/proc/self/fd/%d", descriptor), error);
-    else
-        snprintf(error->message, sizeof error->message, "cannot keep the compiled program: %s", strerror(errno));
-    if (file)
-        fclose(file);
+    if (!file || ferror(file) || fclose(file))
+        out_of_memory();
+    irc_model *model = irc_model_load(bytes, size, error);
+    free(bytes);
     return model;
 }
 
@@ -242,8 +239,8 @@ static bool compare_runs(const Checker *c) {
         before = after;
         after = (Run){0};
         if (found.name) {
-            ok = error_at(before.module, (Location){0}, "the pass %s changes the output '%s': %s", name_of(c, step),
-                          found.name, found.how);
+            ok = program_error(before.module, "the pass %s changes the output '%s': %s", name_of(c, step), found.name,
+                               found.how);
             report_first_op(c, earlier, step, irc_output_count(before.model));
         }
         earlier = step;

@@ -49,9 +49,9 @@ static bool load_weights(Module *module, Command *command) {
         command->params = access(beside[i], F_OK) == 0 ? beside[i] : NULL;
     if (!command->params)
         return !is_needed || command->stage == STAGE_IR ||
-               error_at(module, (Location){0}, "the program has parameters, but %s %s; name the weights with --params",
-                        command->source.program.data ? "no weights" : beside[0],
-                        command->source.program.data ? "are given" : "does not exist");
+               program_error(module, "the program has parameters, but %s %s; name the weights with --params",
+                             command->source.program.data ? "no weights" : beside[0],
+                             command->source.program.data ? "are given" : "does not exist");
     if (!text_ends_with(command->params, ".npz"))
         return load_pdiparams(module, command->params, (irc_bytes){0});
     Arrays arrays = {0};
@@ -69,8 +69,7 @@ static bool can_go_on(Module *module, const Command *command) {
     if (command->stage == STAGE_IR && !command->passes.count)
         return true;
     if (lacks_data(module))
-        return error_at(module, (Location){0},
-                        "the data of a constant is left out; print the program with --print-data");
+        return program_error(module, "the data of a constant is left out; print the program with --print-data");
     return is_iropt(command) || can_enter_pipeline(module);
 }
 

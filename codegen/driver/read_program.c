@@ -95,7 +95,7 @@ static bool find_in_folder(Module *module) {
     struct dirent **entries;
     int count = scandir(module->path, &entries, NULL, alphasort);
     if (count < 0)
-        return error_at(module, (Location){0}, "cannot read it: %s", strerror(errno));
+        return program_error(module, "cannot read it: %s", strerror(errno));
     Arena *arena = &module->arena;
     VEC(const char *) json = {0}, text = {0};
     bool legacy = false;
@@ -115,11 +115,10 @@ static bool find_in_folder(Module *module) {
     if (!json.count) // text rounds its floats, so JSON is the better of two spellings
         json = text;
     if (!json.count)
-        return error_at(module, (Location){0}, "%s",
-                        legacy ? convert_legacy : "the folder holds no .json or .ir program");
+        return program_error(module, "%s", legacy ? convert_legacy : "the folder holds no .json or .ir program");
     if (json.count > 1)
-        return error_at(module, (Location){0}, "the folder holds several programs, such as %s and %s; name one",
-                        json.items[0], json.items[1]);
+        return program_error(module, "the folder holds several programs, such as %s and %s; name one", json.items[0],
+                             json.items[1]);
     module->path = json.items[0];
     return true;
 }
@@ -152,14 +151,14 @@ static bool read_bytes(Module *module, const char *bytes, size_t size) {
         int line = 1;
         for (const char *c = bytes; *c; c++)
             line += *c == '\n';
-        return error_at(module, (Location){0}, "line %d has a zero byte, which no text has; remove it", line);
+        return program_error(module, "line %d has a zero byte, which no text has; remove it", line);
     }
     const char *foreign = is_dump ? NULL : name_foreign_format(module->path, bytes, size), *blanks = " \t\r\n";
     if (foreign)
-        return error_at(module, (Location){0}, "%s", foreign);
+        return program_error(module, "%s", foreign);
     const char *first = bytes + strspn(bytes, blanks);
     if (!*first)
-        return error_at(module, (Location){0}, "the file is empty");
+        return program_error(module, "the file is empty");
     bool starts_as_json = *first == '{' && first[1 + strspn(first + 1, blanks)] == '"'; // as a log line may too
     if (is_dump || !(starts_as_json || text_ends_with(module->path, ".json")))
         return read_text(module, bytes);

@@ -36,7 +36,7 @@ static void keep_alive(Value *value) {
         Module *module = value->op->module;
         Op *fetch = build_op(&(Builder){module, module->body, NULL, value->op->location}, OP_FETCH);
         op_add_operand(fetch, value);
-        attr_set(fetch, (Attr){"name", ATTR_STRING, .text = arena_printf(&module->arena, "out_%s", value_name(value))});
+        attr_set(fetch, (Attr){"name", ATTR_STRING, .text = module_text(module, "out_%s", value_name(value))});
         if (!op_conform(fetch))
             op_erase(fetch);
     }
@@ -269,7 +269,7 @@ static bool reduce_from(Reducer *r, Module *original) {
 bool reduce_module(Command *command, Module *module) {
     Arena *arena = &module->arena;
     if (module->is_lowered)
-        return error_at(module, (Location){0}, "--reduce takes a program of pd_ops, and this one has been lowered");
+        return program_error(module, "--reduce takes a program of pd_ops, and this one has been lowered");
     if (command->params && is_same_file(weights_path(arena, command->output), command->params))
         return complain(command->output, "its weights would overwrite %s; choose another -o", command->params);
     char *folder = arena_printf(arena, "%s/iropt-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");

@@ -44,7 +44,7 @@ static void print_instruction(const Plan *plan, const Instr *instr, FILE *out) {
     bool computes = instr->kind == INSTR_LAUNCH || instr->kind == INSTR_CALL;
     print_string("text", instr_text(module, instr), out);
     print_string("op", computes ? instr->op->name : "", out);
-    print_string("name", computes ? arena_printf(&module->arena, "%%%s", value_name(result(instr->op, 0))) : "", out);
+    print_string("name", computes ? module_text(module, "%%%s", value_name(result(instr->op, 0))) : "", out);
     print_accesses(&module->arena, "reads", instr->reads, out);
     print_accesses(&module->arena, "writes", instr->writes, out);
     fprintf(out, "\"stream\":%d,\"event\":%d}", runs_on_gpu(instr) ? instr->stream : -1, instr->event);

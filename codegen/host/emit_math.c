@@ -88,7 +88,7 @@ static LLVMValueRef erf_f32(Emitter *e, LLVMValueRef x) {
 
 // Lane by lane. `y` is null for a function of one argument.
 static LLVMValueRef call_libm(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x, LLVMValueRef y) {
-    const char *name = arena_printf(&e->module->arena, "%s%s", expr_kind_name(kind), dtype == DT_F32 ? "f" : "");
+    const char *name = module_text(e->module, "%s%s", expr_kind_name(kind), dtype == DT_F32 ? "f" : "");
     unsigned count = y ? 2 : 1;
     LLVMTypeRef scalar = value_type(e, dtype, 1);
     LLVMTypeRef type = LLVMFunctionType(scalar, (LLVMTypeRef[]){scalar, scalar}, count, false);

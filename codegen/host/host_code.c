@@ -177,8 +177,7 @@ static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef
 // Compiles the units that have been added since the last call, and moves their code into the image.
 static bool finish_batch(Batch *batch, int threads, Module *module, Image *image) {
     compile_batch(batch, threads);
-    bool ok =
-        !module->dims.overflowed || error_at(module, (Location){0}, "its sizes are too large: they overflow 64 bits");
+    bool ok = !module->dims.overflowed || program_error(module, "its sizes are too large: they overflow 64 bits");
     for (; batch->linked < batch->units.count; batch->linked++) {
         Unit *unit = batch->units.items[batch->linked];
         if (ok && !unit->object)

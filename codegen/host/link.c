@@ -56,8 +56,7 @@ static bool relocate(Image *image, uint32_t type, int64_t place, int64_t target)
     case R_AARCH64_LDST32_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 2 << 10); break;
     case R_AARCH64_LDST64_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 3 << 10); break;
     case R_AARCH64_LDST128_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 4 << 10); break;
-    default:
-        return error_at(image->module, (Location){0}, "this is a fault in irc: relocation type %u is unknown", type);
+    default: return program_error(image->module, "this is a fault in irc: relocation type %u is unknown", type);
     }
     return true;
 }
@@ -81,10 +80,9 @@ static bool find_symbol(Image *image, const Object *object, const Elf64_Sym *sym
             return true;
         }
     if (strstr(name, "hf"))
-        return error_at(image->module, (Location){0}, "f16 needs conversions that %s lacks; use --cpu x86-64-v3",
-                        image->cpu->name);
-    return error_at(image->module, (Location){0}, "this is a fault in irc: the code calls %s, which is not imported",
-                    name);
+        return program_error(image->module, "f16 needs conversions that %s lacks; use --cpu x86-64-v3",
+                             image->cpu->name);
+    return program_error(image->module, "this is a fault in irc: the code calls %s, which is not imported", name);
 }
 
 static bool apply_relocations(Image *image, const Object *object, const Elf64_Shdr *section) {

@@ -142,7 +142,7 @@ Check check_of(const Op *op) {
     return check;
 }
 
-const Expr *load_element(Value *x) { return expr_load(x, shape_indices(shape(x), 0)); }
+const Expr *load_element(Value *x) { return expr_load(x, indices_of(x)); }
 
 Value *build_cast(Builder *b, Value *x, DType to) {
     return dtype(x) == to ? x : build_map(b, shape(x), expr_cast(load_element(x), to));
@@ -190,11 +190,11 @@ Value *build_part(Builder *b, Value *x, const Dim *index) {
 
 Value *build_padded(Builder *b, Value *x, Shape extents) {
     Shape at = shape_indices(extents, 0);
-    const Expr *inside = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *inside = expr_true(b->module);
     for (int i = 0; i < at.rank; i++)
         if (extents.dims[i] != extent(x, i))
-            inside = expr_and(inside, expr_less(b->module, at.dims[i], extent(x, i)));
-    return build_map(b, extents, expr_guard(inside, expr_load(x, at), expr_constant(b->module, dtype(x), (Scalar){0})));
+            inside = expr_and(inside, expr_less(at.dims[i], extent(x, i)));
+    return build_map(b, extents, expr_guard(inside, expr_load(x, at), expr_zero(b->module, dtype(x))));
 }
 
 // Paddle's code for rows of whole vectors also floors the NaN of a row that is all minus infinity, so a row that is
@@ -202,11 +202,10 @@ Value *build_padded(Builder *b, Value *x, Shape extents) {
 const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *length) {
     enum { VECTOR = 8 };
     if (length) {
-        const Expr *is_whole = expr_less(peak->module, dim_mod(length, dim_like(length, VECTOR)), dim_like(length, 1));
-        peak =
-            expr_binary(EXPR_MAX, expr_select(is_whole, expr_like(peak, -FLT_MAX), expr_like(peak, -INFINITY)), peak);
+        const Expr *is_whole = expr_less(dim_mod(length, dim_like(length, VECTOR)), dim_like(length, 1));
+        peak = expr_max(expr_select(is_whole, expr_like(peak, -FLT_MAX), expr_like(peak, -INFINITY)), peak);
     }
-    return expr_binary(EXPR_MAX, expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
+    return expr_max(expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
 }
 
 static Value *build_scalar(Builder *b, const Expr *value) { return build_map(b, (Shape){0}, value); }
@@ -214,8 +213,7 @@ static Value *build_scalar(Builder *b, const Expr *value) { return build_map(b, 
 // The counter is the last of the values carried.
 Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial) {
     const Dim *zero = dim_like(turns, 0);
-    Value *condition = build_scalar(b, expr_less(b->module, zero, turns)),
-          *first = build_scalar(b, expr_dim(b->module, zero));
+    Value *condition = build_scalar(b, expr_less(zero, turns)), *first = build_scalar(b, expr_dim(zero));
     Op *op = build_op(b, OP_CORE_WHILE);
     Block *body = op_add_block(op);
     op_add_operand(op, condition);
@@ -231,8 +229,7 @@ Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial
 void end_turns(Turns *loop, Value *const *next) {
     Builder *b = &loop->body;
     const Dim *done = dim_plus(loop->turn, 1);
-    Value *condition = build_scalar(b, expr_less(b->module, done, loop->turns)),
-          *counter = build_scalar(b, expr_dim(b->module, done));
+    Value *condition = build_scalar(b, expr_less(done, loop->turns)), *counter = build_scalar(b, expr_dim(done));
     Op *yield = build_op(b, OP_CORE_YIELD);
     op_add_operand(yield, condition);
     for (int i = 0; i < b->block->args.count - 1; i++)
@@ -265,12 +262,12 @@ static Reduction conv_reduction(const Op *op) {
     Value *x = operand(op, 0), *filter = operand(op, 1);
     Shape at = shape_indices(shape(result(op, 0)), 0), space = shape_range(shape(filter), 0, 3);
     Shape tap = shape_indices(space, 4), source = at;
-    const Expr *inside = expr_constant(op->module, DT_BOOL, (Scalar){1});
+    const Expr *inside = expr_true(op->module);
     for (int i = 0; i < 2; i++) {
         source.dims[i + 1] = dim_sub(
             dim_add(dim_times(at.dims[i + 1], stride_along(op, i)), dim_times(tap.dims[i], dilation_along(op, i))),
             pad_along(op, i));
-        inside = expr_and(inside, expr_in_range(expr_dim(op->module, source.dims[i + 1]), extent(x, i + 1)));
+        inside = expr_and(inside, expr_in_range(expr_dim(source.dims[i + 1]), extent(x, i + 1)));
     }
     const Dim *group = dim_div(at.dims[3], dim_over(extent(filter, 3), groups_of(op)));
     source.dims[3] = dim_add(dim_mul(group, space.dims[2]), tap.dims[2]);

@@ -131,8 +131,7 @@ static bool verify_rnn(Op *op) {
 static bool verify_handover(Op *sender, Values receivers) {
     int first = sender->operands.count - receivers.count;
     const Value *condition = operand(sender, 0);
-    if (first &&
-        (dtype(condition) != DT_BOOL || !may_equal(element_count(condition), dim_constant(&sender->module->dims, 1))))
+    if (first && (dtype(condition) != DT_BOOL || !may_equal(element_count(condition), constant(sender, 1))))
         return op_error(sender, "the condition is %s, but must be one boolean",
                         type_text(sender->module, &condition->type));
     for (int i = 0; i < receivers.count; i++) {

@@ -2,11 +2,11 @@
 #include "ir/paddle/norm.h"
 
 static const Expr *over_one_plus_exp_minus(const Expr *numerator, const Expr *x) {
-    return expr_div(numerator, plus(expr_unary(EXPR_EXP, times(x, -1)), 1));
+    return expr_div(numerator, plus(expr_exp(times(x, -1)), 1));
 }
 
 // NaN gives 0, as in Paddle.
-const Expr *relu(const Expr *x) { return expr_binary(EXPR_MAX, x, expr_like(x, 0)); }
+const Expr *relu(const Expr *x) { return expr_max(x, expr_like(x, 0)); }
 
 const Expr *sigmoid(const Expr *x) { return over_one_plus_exp_minus(expr_like(x, 1), x); }
 
@@ -14,8 +14,8 @@ const Expr *swish(const Expr *x) { return over_one_plus_exp_minus(x, x); }
 
 const Expr *gelu(const Expr *x, bool approximate) {
     const Expr *cubic = expr_mul(x, plus(times(expr_mul(x, x), 0.044715), 1));
-    const Expr *step = approximate ? expr_unary(EXPR_TANH, times(cubic, M_2_SQRTPI * M_SQRT1_2))
-                                   : expr_unary(EXPR_ERF, times(x, M_SQRT1_2));
+    const Expr *step =
+        approximate ? expr_tanh(times(cubic, M_2_SQRTPI * M_SQRT1_2)) : expr_unary(EXPR_ERF, times(x, M_SQRT1_2));
     return expr_mul(times(x, 0.5), plus(step, 1));
 }
 
@@ -24,10 +24,10 @@ static const Expr *unless_positive(const Expr *x, const Expr *otherwise) {
 }
 
 static const Expr *elu(const Expr *x, const Expr *exponent, double alpha) {
-    return unless_positive(x, times(plus(expr_unary(EXPR_EXP, exponent), -1), alpha));
+    return unless_positive(x, times(plus(expr_exp(exponent), -1), alpha));
 }
 
-static const Expr *log_one_plus_exp(const Expr *x) { return expr_unary(EXPR_LOG1P, expr_unary(EXPR_EXP, x)); }
+static const Expr *log_one_plus_exp(const Expr *x) { return expr_unary(EXPR_LOG1P, expr_exp(x)); }
 
 static const Expr *softplus(const Expr *x, double beta, double threshold) {
     const Expr *scaled = times(x, beta);
@@ -36,15 +36,15 @@ static const Expr *softplus(const Expr *x, double beta, double threshold) {
 
 // The exponent is never positive, so nothing overflows.
 const Expr *logsigmoid(const Expr *x) {
-    return expr_sub(expr_binary(EXPR_MIN, expr_like(x, 0), x), log_one_plus_exp(times(expr_unary(EXPR_ABS, x), -1)));
+    return expr_sub(expr_min(expr_like(x, 0), x), log_one_plus_exp(times(expr_abs(x), -1)));
 }
 
 static const Expr *hardshrink(const Expr *x, double threshold) {
-    return expr_select(below(expr_unary(EXPR_ABS, x), threshold), expr_like(x, 0), x);
+    return expr_select(below(expr_abs(x), threshold), expr_like(x, 0), x);
 }
 
 static const Expr *thresholded(const Expr *x, double threshold, double value) {
-    return expr_select(expr_binary(EXPR_LE, x, expr_like(x, threshold)), expr_like(x, value), x);
+    return expr_select(expr_le(x, expr_like(x, threshold)), expr_like(x, value), x);
 }
 
 // clang-format off
@@ -60,15 +60,15 @@ UNARY(sigmoid, sigmoid(x))
 UNARY(swish, swish(x))
 UNARY(logsigmoid, logsigmoid(x))
 UNARY(softplus, softplus(x, attr_real(op, "beta"), attr_real(op, "threshold")))
-UNARY(mish, expr_mul(x, expr_unary(EXPR_TANH, softplus(x, 1, f32_attr(op, "lambda")))))
-UNARY(softsign, expr_div(x, plus(expr_unary(EXPR_ABS, x), 1)))
+UNARY(mish, expr_mul(x, expr_tanh(softplus(x, 1, f32_attr(op, "lambda")))))
+UNARY(softsign, expr_div(x, plus(expr_abs(x), 1)))
 UNARY(hardsigmoid, clamp(plus(times(x, f32_attr(op, "slope")), f32_attr(op, "offset")), 0, 1))
 UNARY(hardswish, expr_mul(x, times(clamp(plus(x, 3), 0, 6), 1.0 / 6))) // x + 3 is exact where it cancels
 UNARY(hardtanh, clamp(x, f32_attr(op, "t_min"), f32_attr(op, "t_max")))
 UNARY(hardshrink, hardshrink(x, f32_attr(op, "threshold")))
 UNARY(softshrink, expr_sub(x, clamp(x, -f32_attr(op, "threshold"), f32_attr(op, "threshold"))))
-UNARY(tanh_shrink, expr_sub(x, expr_unary(EXPR_TANH, x)))
-UNARY(stanh, times(expr_unary(EXPR_TANH, times(x, f32_attr(op, "scale_a"))), f32_attr(op, "scale_b")))
+UNARY(tanh_shrink, expr_sub(x, expr_tanh(x)))
+UNARY(stanh, times(expr_tanh(times(x, f32_attr(op, "scale_a"))), f32_attr(op, "scale_b")))
 // clang-format on
 
 static uint32_t prelu_axes_of(const Op *op) {

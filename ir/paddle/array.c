@@ -117,7 +117,7 @@ int array_part_count(const Type *array) {
 }
 
 static Value *build_zeros(Builder *b, DType dtype, Shape extents) {
-    return build_map(b, extents, expr_constant(b->module, dtype, (Scalar){0}));
+    return build_map(b, extents, expr_zero(b->module, dtype));
 }
 
 Value *build_array_length(Builder *b, const Dim *length) {
@@ -173,8 +173,7 @@ static Value *take_element(Builder *b, Op *op, Value *taken, const Dim *index, b
     for (int i = 0; i < rank(taken); i++)
         if (is_ragged_along(&array, i))
             bind(b, extent(taken, i), extent_of(parts, index, i));
-    return build_map(b, shape(taken),
-                     expr_load(parts.items[ARRAY_DATA], shape_insert(shape_indices(shape(taken), 0), 0, index)));
+    return build_map(b, shape(taken), expr_load(parts.items[ARRAY_DATA], shape_insert(indices_of(taken), 0, index)));
 }
 
 static Value *lower_array_read(Builder *b, Op *op) {
@@ -190,7 +189,7 @@ static Value *lower_array_remove(Builder *b, Op *op) {
 
 static Value *lower_array_length(Builder *b, Op *op) {
     Values parts = operand(op, 0)->items;
-    return map_result(b, op, expr_dim(b->module, parts.count ? array_length(parts) : constant(op, 0)));
+    return map_result(b, op, expr_dim(parts.count ? array_length(parts) : constant(op, 0)));
 }
 
 // Binds `symbol` to what `combiner` makes of the elements' extents along `axis`.
@@ -206,12 +205,12 @@ static Value *concatenate_ragged(Builder *b, const Op *op, Values parts, int axi
     const Dim *length = array_length(parts), *total = bind_total(b, extent(result(op, 0), axis), EXPR_ADD, parts, axis);
     Value *ends = build_scan(b, EXPR_ADD, SHAPE(length), extent_of(parts, dim_index(0, length), axis));
     const Expr *end = expr_load(ends, SHAPE(dim_index(1, length)));
-    const Expr *is_before = expr_binary(EXPR_LE, end, expr_dim(b->module, dim_index(0, total)));
+    const Expr *is_before = expr_le(end, expr_dim(dim_index(0, total)));
     Value *owners = build_reduce(b, EXPR_ADD, SHAPE(total), SHAPE(length), expr_cast(is_before, DT_I64));
     Shape at = result_indices(op);
     const Expr *position[MAX_RANK] = {expr_load(owners, SHAPE(at.dims[axis]))};
     for (int i = 0; i < at.rank; i++)
-        position[i + 1] = expr_dim(b->module, at.dims[i]);
+        position[i + 1] = expr_dim(at.dims[i]);
     const Expr *size =
         expr_gather(parts.items[ARRAY_EXTENTS], (const Expr *[]){position[0], expr_like(position[0], axis)});
     position[axis + 1] = expr_sub(position[axis + 1], expr_sub(expr_gather(ends, position), size));
@@ -221,10 +220,10 @@ static Value *concatenate_ragged(Builder *b, const Op *op, Values parts, int axi
 // The second result: each element's extent along the axis, or 0 where it has no such axis.
 static void lower_sizes(Builder *b, Op *op, const Type *array, Values parts, int axis) {
     const Dim *count = extent(result(op, 1), 0);
-    bind(b, count, expr_dim(b->module, array_length(parts)));
-    const Expr *size = axis == array->shape.rank      ? expr_dim(b->module, constant(op, 0))
+    bind(b, count, expr_dim(array_length(parts)));
+    const Expr *size = axis == array->shape.rank      ? expr_dim(constant(op, 0))
                        : is_ragged_along(array, axis) ? extent_of(parts, dim_index(0, count), axis)
-                                                      : expr_dim(b->module, array->shape.dims[axis]);
+                                                      : expr_dim(array->shape.dims[axis]);
     set_lowered(b, op, 1, build_map(b, SHAPE(count), size));
 }
 
@@ -248,7 +247,7 @@ static Value *lower_array_to_tensor(Builder *b, Op *op) {
     if (!stacks && is_ragged_along(&array, axis))
         return concatenate_ragged(b, op, parts, axis);
     const Dim *size = stacks ? constant(op, 1) : array.shape.dims[axis];
-    bind(b, extent(out, axis), expr_dim(b->module, dim_mul(array_length(parts), size)));
+    bind(b, extent(out, axis), expr_dim(dim_mul(array_length(parts), size)));
     Shape within = stacks ? shape_drop(at, 1U << axis) : shape_with(at, axis, dim_mod(at.dims[axis], size));
     return map_result(b, op, expr_load(parts.items[ARRAY_DATA], shape_insert(within, 0, dim_div(at.dims[axis], size))));
 }

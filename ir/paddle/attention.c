@@ -14,7 +14,7 @@ static const Expr *masked_softmax(Builder *b, Shape extents, const Expr *score, 
     if (masking.mask)
         score = expr_add(score, expr_cast(load_broadcast(masking.mask, extents), score->dtype));
     if (masking.causal_diagonal)
-        score = expr_select(expr_less(b->module, dim_add(at.dims[2], masking.causal_diagonal), at.dims[3]),
+        score = expr_select(expr_less(dim_add(at.dims[2], masking.causal_diagonal), at.dims[3]),
                             expr_like(score, -INFINITY), score);
     return softmax_along(b, build_map(b, extents, score), 3, masking.floor);
 }
@@ -44,9 +44,9 @@ typedef struct {
 
 static Value *attend(Builder *b, Attention a) {
     Value *scores = multiply_matrices(b, a.queries, false, a.keys, true);
-    const Expr *score = a.scale < 0 ? expr_div(load_element(scores),
-                                               expr_unary(EXPR_SQRT, count_along(a.queries, 1U << 3, dtype(scores))))
-                                    : times(load_element(scores), a.scale);
+    const Expr *score = a.scale < 0
+                            ? expr_div(load_element(scores), expr_sqrt(count_along(a.queries, 1U << 3, dtype(scores))))
+                            : times(load_element(scores), a.scale);
     const Expr *weight = apply_dropout(b, shape(scores), masked_softmax(b, shape(scores), score, a.masking), a.dropout);
     Value *mixed = multiply_matrices(b, build_map(b, shape(scores), weight), false, a.values, false);
     return build_transpose(b, mixed, (int[]){0, 2, 1, 3});
@@ -180,7 +180,7 @@ static Value *grow_cache(Builder *b, const Op *op, Value *qkv) {
     const Expr *fresh =
         expr_load(qkv, shape_with(shape_with(at, 0, dim_plus(at.dims[0], 1)), 3, dim_sub(at.dims[3], cached)));
     return build_map(b, extents,
-                     cache ? expr_guard(expr_less(b->module, at.dims[3], cached), expr_load(cache, at), fresh) : fresh);
+                     cache ? expr_guard(expr_less(at.dims[3], cached), expr_load(cache, at), fresh) : fresh);
 }
 
 static Value *lower_fused_attention(Builder *b, Op *op) {

@@ -23,7 +23,7 @@ Shape reduced_shape(const Op *op, uint32_t axes, bool keep) {
 
 const Expr *count_along(const Value *x, uint32_t axes, DType dtype) {
     Module *module = module_of(x);
-    return expr_cast(expr_dim(module, shape_count(&module->dims, shape_drop(shape(x), ~axes))), dtype);
+    return expr_cast(expr_dim(shape_count(&module->dims, shape_drop(shape(x), ~axes))), dtype);
 }
 
 Value *mean_along(Builder *b, const Value *x, uint32_t axes, const Expr *element) {
@@ -36,8 +36,8 @@ Value *centre_along(Builder *b, Value *x, uint32_t axes) {
 }
 
 Value *log_of_sum_of_exp(Builder *b, Shape extents, uint32_t axes, const Expr *exponent) {
-    Value *sum = build_reduce_axes(b, EXPR_ADD, extents, axes, expr_unary(EXPR_EXP, exponent));
-    return build_map(b, shape(sum), expr_unary(EXPR_LOG, load_element(sum)));
+    Value *sum = build_reduce_axes(b, EXPR_ADD, extents, axes, expr_exp(exponent));
+    return build_map(b, shape(sum), expr_log(load_element(sum)));
 }
 
 Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t axes, const Expr *element) {
@@ -48,9 +48,8 @@ Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t 
     Value *extreme = build_reduce_axes(b, combiner, extents, axes, element);
     Shape along = shape_drop(extents, ~axes);
     const Dim *offset = shape_offset(&b->module->dims, along, shape_drop(shape_indices(extents, 0), ~axes));
-    const Expr *candidate =
-        expr_select(expr_binary(EXPR_EQ, element, load_broadcast(extreme, extents)), expr_dim(b->module, offset),
-                    expr_dim(b->module, shape_count(&b->module->dims, along)));
+    const Expr *candidate = expr_select(expr_eq(element, load_broadcast(extreme, extents)), expr_dim(offset),
+                                        expr_dim(shape_count(&b->module->dims, along)));
     return build_reduce_axes(b, EXPR_MIN, extents, axes, candidate);
 }
 
@@ -64,7 +63,7 @@ Value *swap_with_last(Builder *b, Value *x, int axis) {
 }
 
 Value *reverse_last(Builder *b, Value *x) {
-    Shape at = shape_indices(shape(x), 0);
+    Shape at = indices_of(x);
     at.dims[at.rank - 1] = dim_sub(dim_plus(shape_last(shape(x)), -1), shape_last(at));
     return build_map(b, shape(x), expr_load(x, at));
 }

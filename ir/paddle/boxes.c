@@ -3,7 +3,7 @@
 void load_four(Value *tensor, Position position, const Expr *numbers[4]) {
     Module *module = module_of(tensor);
     for (int i = 0; i < 4; i++) {
-        position.at[rank(tensor) - 1] = expr_dim(module, dim_constant(&module->dims, i));
+        position.at[rank(tensor) - 1] = expr_dim(dim_constant(&module->dims, i));
         numbers[i] = expr_widen(load_from(tensor, position));
     }
 }
@@ -37,7 +37,7 @@ Box box_of(Centred centred, double pixel) {
 }
 
 static const Expr *is_inside_out(Box box) {
-    return expr_or(expr_binary(EXPR_LT, box.high[0], box.low[0]), expr_binary(EXPR_LT, box.high[1], box.low[1]));
+    return expr_or(expr_lt(box.high[0], box.low[0]), expr_lt(box.high[1], box.low[1]));
 }
 
 const Expr *box_area(Box box, double pixel) {
@@ -48,8 +48,8 @@ const Expr *box_area(Box box, double pixel) {
 const Expr *box_overlap(Box a, Box b, double pixel) {
     Box both;
     for (int i = 0; i < 2; i++) {
-        both.low[i] = expr_binary(EXPR_MAX, a.low[i], b.low[i]);
-        both.high[i] = expr_binary(EXPR_MIN, a.high[i], b.high[i]);
+        both.low[i] = expr_max(a.low[i], b.low[i]);
+        both.high[i] = expr_min(a.high[i], b.high[i]);
     }
     const Expr *shared = box_area(both, pixel);
     const Expr *either = expr_sub(expr_add(box_area(a, pixel), box_area(b, pixel)), shared);
@@ -59,7 +59,7 @@ const Expr *box_overlap(Box a, Box b, double pixel) {
 Centred apply_deltas(Centred anchor, const Expr *const deltas[4]) {
     for (int i = 0; i < 2; i++) {
         anchor.centre[i] = expr_add(expr_mul(deltas[i], anchor.size[i]), anchor.centre[i]);
-        anchor.size[i] = expr_mul(expr_unary(EXPR_EXP, deltas[2 + i]), anchor.size[i]);
+        anchor.size[i] = expr_mul(expr_exp(deltas[2 + i]), anchor.size[i]);
     }
     return anchor;
 }
@@ -78,15 +78,14 @@ bool count_images(Op *op, int index, const Dim **images) {
 // images stay in range even then.
 Value *build_images_of_boxes(Builder *b, const Op *op, int index, const Dim *total) {
     Value *counts = operand(op, index);
-    const Expr *wanted = expr_dim(b->module, total);
+    const Expr *wanted = expr_dim(total);
     if (!counts)
         return build_map(b, SHAPE(total), expr_like(wanted, 0));
     const Expr *sum = build_total_length(b, op, counts);
-    const Expr *last = expr_dim(b->module, dim_plus(extent(counts, 0), -1));
-    const Expr *image = expr_binary(EXPR_MIN, load_element(build_owners(b, counts, total)), last);
+    const Expr *last = expr_dim(dim_plus(extent(counts, 0), -1));
+    const Expr *image = expr_min(load_element(build_owners(b, counts, total)), last);
     Value *checked = build_map(b, (Shape){0},
-                               expr_require(expr_binary(EXPR_EQ, sum, wanted), sum, wanted,
+                               expr_require(expr_eq(sum, wanted), sum, wanted,
                                             failure(op, "the images are said to have {0} boxes, but there are {1}")));
-    return build_map(b, SHAPE(total),
-                     expr_select(expr_binary(EXPR_EQ, load_scalar(checked), wanted), image, expr_like(image, 0)));
+    return build_map(b, SHAPE(total), expr_select(expr_eq(load_scalar(checked), wanted), image, expr_like(image, 0)));
 }

@@ -120,7 +120,7 @@ static const Expr *cost_of(Module *module, const Chain *chain, Order order, int 
         return cost;
     int cut = cut_of(chain, order, from, to), corners[] = {from, cut, to};
     for (int i = 0; i < COUNT(corners); i++)
-        cost = expr_mul(cost, expr_cast(expr_dim(module, chain->edges[corners[i]]), DT_F64));
+        cost = expr_mul(cost, expr_cast(expr_dim(chain->edges[corners[i]]), DT_F64));
     return expr_add(cost, expr_add(cost_of(module, chain, order, from, cut), cost_of(module, chain, order, cut, to)));
 }
 
@@ -148,9 +148,8 @@ static Value *multiply_in_cheapest(Builder *b, const Chain *chain, const Order *
         return multiply_run(b, chain, *orders, 0, end);
     const Expr *others = cost_of(b->module, chain, orders[1], 0, end);
     for (int i = 2; i < count; i++)
-        others = expr_binary(EXPR_MIN, others, cost_of(b->module, chain, orders[i], 0, end));
-    Value *is_cheapest =
-        build_map(b, (Shape){0}, expr_binary(EXPR_LE, cost_of(b->module, chain, *orders, 0, end), others));
+        others = expr_min(others, cost_of(b->module, chain, orders[i], 0, end));
+    Value *is_cheapest = build_map(b, (Shape){0}, expr_le(cost_of(b->module, chain, *orders, 0, end), others));
     Op *branch = build_op(b, OP_CORE_IF);
     op_add_operand(branch, is_cheapest);
     Value *product = NULL;

@@ -109,7 +109,7 @@ static Value *convolve_taps(Builder *b, Planar conv) {
     Shape extents = transposed_extents(conv), at = shape_indices(extents, 0), source = at, space = {0}, tap = {0};
     Shape window = SHAPE(conv.axes[0].size, conv.axes[1].size);
     const Dim *zero = dim_like(at.dims[0], 0), *one = dim_like(zero, 1);
-    const Expr *exists = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *exists = expr_true(b->module);
     for (int i = 0; i < 2; i++) {
         const struct WindowAxis *axis = &conv.axes[i];
         const Dim *uncropped = dim_add(at.dims[i + 1], axis->pad_before);
@@ -117,9 +117,9 @@ static Value *convolve_taps(Builder *b, Planar conv) {
         source.dims[i + 1] = dim_sub(dim_over(uncropped, axis->stride), dim_index(at.rank + i, space.dims[i]));
         const Dim *reach = dim_sub(uncropped, dim_times(source.dims[i + 1], axis->stride));
         shape_append(&tap, dim_over(reach, axis->dilation));
-        exists = expr_and(expr_and(exists, expr_in_range(expr_dim(b->module, source.dims[i + 1]), axis->input)),
-                          expr_and(expr_less(b->module, tap.dims[i], axis->size),
-                                   expr_less(b->module, dim_mod(reach, dim_like(reach, axis->dilation)), one)));
+        exists = expr_and(expr_and(exists, expr_in_range(expr_dim(source.dims[i + 1]), axis->input)),
+                          expr_and(expr_less(tap.dims[i], axis->size),
+                                   expr_less(dim_mod(reach, dim_like(reach, axis->dilation)), one)));
     }
     source.dims[3] = phase_channel(conv, window, tap, at.dims[3]);
     ConvGeometry pointwise = {{1, 1}, {1, 1}, conv.groups, {zero, zero}, {conv.axes[0].input, conv.axes[1].input}};
@@ -139,12 +139,12 @@ static void flatten_depth(Builder *b, const Op *op, Planar *conv) {
     const struct WindowAxis *depth = conv->axes++;
     Shape x = shape(conv->x), extents = shape_join(shape_with(x, 1, depth->output), SHAPE(depth->size));
     Shape at = shape_indices(extents, 0), source = shape_range(at, 0, x.rank);
-    const Expr *exists = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *exists = expr_true(b->module);
     if (is_transposed(op)) {
         source.dims[1] = window_reaching(depth, at.dims[1], shape_last(at), depth->input, &exists);
     } else {
         source.dims[1] = window_source(depth, at.dims[1], shape_last(at));
-        exists = expr_in_range(expr_dim(b->module, source.dims[1]), depth->input);
+        exists = expr_in_range(expr_dim(source.dims[1]), depth->input);
     }
     const Expr *pixel = expr_load(conv->x, source);
     conv->x =

@@ -66,7 +66,7 @@ static bool infer_assign_value(Op *op) {
 }
 
 // Zeros, so that a run never shows what an earlier one left behind.
-static Value *lower_empty(Builder *b, Op *op) { return map_result(b, op, expr_dim(b->module, constant(op, 0))); }
+static Value *lower_empty(Builder *b, Op *op) { return map_result(b, op, expr_dim(constant(op, 0))); }
 
 static Value *lower_assign_value(Builder *b, Op *op) {
     bool is_listed =
@@ -161,15 +161,15 @@ static void read_length_of_range(Builder *b, Op *op) {
     for (int i = 0; i < 3; i++)
         bounds[i] = expr_cast(range_bound(op, i), range_dtype(op));
     const Expr *back = expr_div(expr_sub(bounds[0], bounds[1]), bounds[2]);
-    const Expr *length = expr_binary(EXPR_MAX, times(expr_unary(EXPR_FLOOR, back), -1), expr_like(back, 0));
-    length = expr_require(below(expr_unary(EXPR_ABS, back), 0x1p62), length, length, failure(op, endless_range));
+    const Expr *length = expr_max(times(expr_floor(back), -1), expr_like(back, 0));
+    length = expr_require(below(expr_abs(back), 0x1p62), length, length, failure(op, endless_range));
     build_binding(b, bound_symbol(result(op, 0), 0), expr_cast(length, DT_I64));
 }
 
 static Value *lower_arange(Builder *b, Op *op) {
     if (extent(result(op, 0), 0) == bound_symbol(result(op, 0), 0))
         read_length_of_range(b, op);
-    const Expr *start = range_bound(op, 0), *index = expr_dim(b->module, result_indices(op).dims[0]);
+    const Expr *start = range_bound(op, 0), *index = expr_dim(result_indices(op).dims[0]);
     return map_result(b, op, expr_add(start, expr_mul(expr_cast(index, start->dtype), range_bound(op, 2))));
 }
 
@@ -182,10 +182,9 @@ static bool infer_linspace(Op *op) {
 static const Expr *evenly_spaced(const Op *op) {
     const Dim *index = result_indices(op).dims[0], *count = extent(result(op, 0), 0), *last = dim_plus(count, -1);
     const Expr *start = expr_cast(range_bound(op, 0), DT_F64), *stop = expr_cast(range_bound(op, 1), DT_F64);
-    const Expr *step =
-        expr_div(expr_sub(stop, start), expr_cast(expr_dim(op->module, dim_max(last, constant(op, 1))), DT_F64));
-    const Expr *is_near = expr_less(op->module, index, dim_max(dim_over(count, 2), constant(op, 1)));
-    const Expr *steps = expr_select(is_near, expr_dim(op->module, index), expr_dim(op->module, dim_sub(index, last)));
+    const Expr *step = expr_div(expr_sub(stop, start), expr_cast(expr_dim(dim_max(last, constant(op, 1))), DT_F64));
+    const Expr *is_near = expr_less(index, dim_max(dim_over(count, 2), constant(op, 1)));
+    const Expr *steps = expr_select(is_near, expr_dim(index), expr_dim(dim_sub(index, last)));
     return expr_add(expr_select(is_near, start, stop), expr_mul(step, expr_cast(steps, DT_F64)));
 }
 
@@ -210,7 +209,7 @@ static bool infer_eye(Op *op) {
 
 static Value *lower_eye(Builder *b, Op *op) {
     Shape at = result_indices(op);
-    return map_result(b, op, expr_binary(EXPR_EQ, expr_dim(b->module, at.dims[0]), expr_dim(b->module, at.dims[1])));
+    return map_result(b, op, expr_eq(expr_dim(at.dims[0]), expr_dim(at.dims[1])));
 }
 
 static bool infer_numel(Op *op) {
@@ -224,7 +223,7 @@ static bool infer_numel(Op *op) {
 static bool infer_is_empty(Op *op) { return set_result(op, 0, DT_BOOL, (Shape){0}); }
 
 static Value *lower_is_empty(Builder *b, Op *op) {
-    return map_result(b, op, expr_less(b->module, element_count(operand(op, 0)), constant(op, 1)));
+    return map_result(b, op, expr_less(element_count(operand(op, 0)), constant(op, 1)));
 }
 
 static bool infer_shape(Op *op) {

@@ -59,10 +59,9 @@ static const char *describe(Op *op, Value *value) {
     const char *role = "";
     for (int i = 0; i < op->results.count; i++)
         if (result(op, i) == value && op->results.count > 1 && !op->blocks.count)
-            role =
-                arena_printf(&op->module->arena, " ('%s')", signature_name(&op->module->arena, op->kind->results, i));
-    return arena_printf(&op->module->arena, "%%%s%s is declared %s, but the op gives %s", value_name(value), role,
-                        type_text(op->module, value->declared), type_text(op->module, &value->type));
+            role = module_text(op->module, " ('%s')", signature_name(&op->module->arena, op->kind->results, i));
+    return module_text(op->module, "%%%s%s is declared %s, but the op gives %s", value_name(value), role,
+                       type_text(op->module, value->declared), type_text(op->module, &value->type));
 }
 
 static bool is_known_misdeclaration(const Op *op, const Value *value, uint32_t unproved) {
@@ -107,9 +106,8 @@ bool check_declared_type(Op *op, Value *value, unsigned inherited_doubt) {
     for (int i = 0; value->op && !doubt_of(value) && i < rank(value); i++) {
         if (!(unproved >> i & 1))
             continue;
-        const char *message = arena_printf(
-            &module->arena, "axis %d of the result is declared {1}, but is {0} (irc --retype takes the inferred types)",
-            i);
+        const char *message = module_text(
+            module, "axis %d of the result is declared {1}, but is {0} (irc --retype takes the inferred types)", i);
         if (!require(op, (Check){CHECK_EQUAL, extent(value, i), value->declared->shape.dims[i], message, true}))
             return false;
     }
@@ -156,6 +154,6 @@ bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *
             attr_set(op, attr_of_ints(module, "shape", rank, extents));
         return true;
     }
-    return error_at(module, (Location){0}, "--shape names '%s', but the inputs are: %s%s", name,
-                    *others ? others : "none", guess.hint);
+    return program_error(module, "--shape names '%s', but the inputs are: %s%s", name, *others ? others : "none",
+                         guess.hint);
 }

@@ -116,12 +116,12 @@ static bool infer_decoding_step(Op *op) {
 static Value *current_steps(Builder *b, const Decoding *d) {
     Value *lengths = operand(d->op, LENGTHS);
     if (!lengths)
-        return build_map(b, SHAPE(d->rows), expr_dim(b->module, dim_plus(d->span, -1)));
+        return build_map(b, SHAPE(d->rows), expr_dim(dim_plus(d->span, -1)));
     const Expr *step = expr_cast(load_element(build_reshape(b, lengths, SHAPE(d->rows))), DT_I64),
-               *span = expr_dim(b->module, d->span);
+               *span = expr_dim(d->span);
     return build_map(
         b, SHAPE(d->rows),
-        expr_require(expr_binary(EXPR_LT, step, span), step, span,
+        expr_require(expr_lt(step, span), step, span,
                      failure(d->op, "a sequence length is {0}, but the cache and the mask allow less than {1}")));
 }
 
@@ -146,7 +146,7 @@ static Value *prepare_heads(Builder *b, const Decoding *d) {
         rotate_lanes(heads, at, distance, expr_load(table, SHAPE(cosine)), expr_load(table, SHAPE(sine)));
     return build_map(
         b, extents,
-        expr_select(expr_less(b->module, at.dims[1], dim_add(d->heads, d->cached_heads)), turned, load_element(heads)));
+        expr_select(expr_less(at.dims[1], dim_add(d->heads, d->cached_heads)), turned, load_element(heads)));
 }
 
 static Value *store_step(Builder *b, const Decoding *d, Value *heads) {
@@ -157,8 +157,8 @@ static Value *store_step(Builder *b, const Decoding *d, Value *heads) {
     const Dim *key_lane = dim_add(dim_mul(dim_div(lane, d->packed_lanes), dim_mul(d->capacity, d->packed_lanes)),
                                   dim_mod(lane, d->packed_lanes));
     const Expr *step = expr_load(d->steps, SHAPE(row));
-    const Expr *target = expr_add(expr_dim(b->module, dim_add(start, if_zero(half, key_lane, lane))),
-                                  expr_mul(step, expr_dim(b->module, if_zero(half, d->packed_lanes, d->lanes))));
+    const Expr *target = expr_add(expr_dim(dim_add(start, if_zero(half, key_lane, lane))),
+                                  expr_mul(step, expr_dim(if_zero(half, d->packed_lanes, d->lanes))));
     const Expr *element =
         expr_load(heads, SHAPE(row, dim_add(dim_add(d->heads, dim_mul(half, d->cached_heads)), head), lane));
     return build_scatter(b, shape(cache), load_element(cache), space, 0,
@@ -167,8 +167,7 @@ static Value *store_step(Builder *b, const Decoding *d, Value *heads) {
 
 static const Expr *is_visible(const Decoding *d, const Dim *row, const Dim *step) {
     Module *module = d->op->module;
-    return operand(d->op, LENGTHS) ? expr_binary(EXPR_LE, expr_dim(module, step), expr_load(d->steps, SHAPE(row)))
-                                   : expr_constant(module, DT_BOOL, (Scalar){1});
+    return operand(d->op, LENGTHS) ? expr_le(expr_dim(step), expr_load(d->steps, SHAPE(row))) : expr_true(module);
 }
 
 // [row, step]: the row of the cache that serves each. An offset other than 0 names another beam of the same sequence.
@@ -177,14 +176,12 @@ static Value *source_rows(Builder *b, const Decoding *d) {
     Shape extents = SHAPE(d->rows, d->span), at = shape_indices(extents, 0);
     const Dim *beams = extent(offsets, 1), *sequence = dim_div(at.dims[0], beams);
     const Expr *beam = expr_cast(expr_load(offsets, SHAPE(sequence, dim_mod(at.dims[0], beams), at.dims[1])), DT_I64);
-    const Expr *is_earlier =
-        expr_binary(EXPR_LT, expr_dim(b->module, at.dims[1]), expr_load(d->steps, SHAPE(at.dims[0])));
-    const Expr *checked = expr_require(expr_in_range(beam, beams), beam, expr_dim(b->module, beams),
+    const Expr *is_earlier = expr_lt(expr_dim(at.dims[1]), expr_load(d->steps, SHAPE(at.dims[0])));
+    const Expr *checked = expr_require(expr_in_range(beam, beams), beam, expr_dim(beams),
                                        failure(d->op, "beam {0} is out of range for {1} beams"));
     return build_map(b, extents,
                      expr_guard(expr_and(is_earlier, expr_cast(beam, DT_BOOL)),
-                                expr_add(expr_dim(b->module, dim_mul(sequence, beams)), checked),
-                                expr_dim(b->module, at.dims[0])));
+                                expr_add(expr_dim(dim_mul(sequence, beams)), checked), expr_dim(at.dims[0])));
 }
 
 // An element of the cache, where `at` has a query's row and head on axes 1 and 2. Steps to come hold junk, and count as
@@ -206,7 +203,7 @@ static Value *score_steps(Builder *b, const Decoding *d, Value *heads, Value *ca
     const Expr *key = load_cached(d, keys, sources, SHAPE(zero, row, head, lane.dims[0], step, lane.dims[1]), step);
     const Expr *query = expr_load(heads, SHAPE(row, head, shape_offset(&b->module->dims, space, lane)));
     Value *products = build_reduce(b, EXPR_ADD, extents, space, expr_mul(query, key)), *mask = operand(d->op, MASK);
-    const Expr *score = expr_div(load_element(products), expr_unary(EXPR_SQRT, count_along(cache, 1U << 4, DT_F32)));
+    const Expr *score = expr_div(load_element(products), expr_sqrt(count_along(cache, 1U << 4, DT_F32)));
     if (mask) {
         Shape whole = SHAPE(d->rows, d->heads, constant(d->op, 1), extent(mask, 3));
         score = expr_add(score, expr_cast(expr_load(mask, shape_broadcast_position(shape(mask), whole,

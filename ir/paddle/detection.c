@@ -22,7 +22,7 @@ static Value *build_sizes(Builder *b, Reals sizes) {
 }
 
 static const Expr *real_of(const Op *op, const Dim *dim) {
-    return expr_cast(expr_dim(op->module, dim), dtype_computed(dtype(operand(op, 0))));
+    return expr_cast(expr_dim(dim), dtype_computed(dtype(operand(op, 0))));
 }
 
 // 1 comes first, and none comes twice.
@@ -136,8 +136,7 @@ static Value *lower_box_coder(Builder *b, Op *op) {
         centred_of(load_box(operand(op, 2), in_targets), 0); // unlike a prior's, its centre ignores `pixel`
     for (int i = 0; i < 2; i++) {
         deltas[i] = expr_div(expr_sub(target.centre[i], prior.centre[i]), prior.size[i]);
-        deltas[2 + i] =
-            expr_unary(EXPR_LOG, expr_unary(EXPR_ABS, expr_div(plus(target.size[i], pixel), prior.size[i])));
+        deltas[2 + i] = expr_log(expr_abs(expr_div(plus(target.size[i], pixel), prior.size[i])));
     }
     return map_result(b, op, expr_div(pick_option(at.dims[2], 4, deltas), pick_option(at.dims[2], 4, variances)));
 }
@@ -185,14 +184,14 @@ static Box yolo_box_at(Builder *b, const Op *op, Shape cell) {
         const Expr *within =
             plus(times(sigmoid(yolo_entry(op, cell, constant(op, YOLO_CENTRE + i))), spread), (1 - spread) / 2);
         const Expr *anchor = expr_cast(expr_load(anchors, SHAPE(cell.dims[1], constant(op, i))), cells->dtype);
-        const Expr *size = expr_mul(expr_unary(EXPR_EXP, yolo_entry(op, cell, constant(op, YOLO_SIZE + i))), anchor);
+        const Expr *size = expr_mul(expr_exp(yolo_entry(op, cell, constant(op, YOLO_SIZE + i))), anchor);
         found.centre[i] = expr_div(expr_mul(expr_add(real_of(op, cell.dims[3 - i]), within), image[i]), cells);
         found.size[i] = expr_div(expr_mul(size, image[i]), times(cells, (double)attr_int(op, "downsample_ratio")));
     }
     Box box = box_of(found, 0);
     for (int i = 0; i < 2 && attr_bool(op, "clip_bbox"); i++) {
-        box.low[i] = expr_binary(EXPR_MAX, box.low[i], expr_like(image[i], 0));
-        box.high[i] = expr_binary(EXPR_MIN, box.high[i], plus(image[i], -1));
+        box.low[i] = expr_max(box.low[i], expr_like(image[i], 0));
+        box.high[i] = expr_min(box.high[i], plus(image[i], -1));
     }
     return box;
 }
@@ -240,10 +239,10 @@ static bool infer_distribute_proposals(Op *op) {
 static Value *build_levels(Builder *b, const Op *op) {
     Shape boxes = SHAPE(extent(operand(op, 0), 0));
     Box box = load_box(operand(op, 0), position_of(b->module, shape_indices(boxes, 0)));
-    const Expr *side = expr_unary(EXPR_SQRT, box_area(box, attr_bool(op, "pixel_offset")));
+    const Expr *side = expr_sqrt(box_area(box, attr_bool(op, "pixel_offset")));
     const Expr *doublings =
         expr_unary(EXPR_LOG2, plus(expr_div(side, expr_like(side, (double)attr_int(op, "refer_scale"))), 1e-6));
-    const Expr *level = expr_cast(expr_unary(EXPR_FLOOR, plus(doublings, (double)attr_int(op, "refer_level"))), DT_I64);
+    const Expr *level = expr_cast(expr_floor(plus(doublings, (double)attr_int(op, "refer_level"))), DT_I64);
     double first = (double)attr_int(op, "min_level");
     return build_map(b, boxes, plus(clamp(level, first, (double)attr_int(op, "max_level")), -first));
 }
@@ -254,15 +253,14 @@ static Value *lower_distribute_proposals(Builder *b, Op *op) {
     for (int i = 0; i < result(op, 0)->items.count; i++) {
         Shape extents = shape(result(op, 0)->items.items[i]);
         const Expr *level = expr_constant(b->module, DT_I64, (Scalar){i});
-        Value *is_here = build_map(b, shape(levels), expr_binary(EXPR_EQ, load_element(levels), level));
+        Value *is_here = build_map(b, shape(levels), expr_eq(load_element(levels), level));
         const Expr *row = load_element(build_selection(b, is_here, extents.dims[0]));
         set_lowered_item(result(op, 0), i,
                          build_map(b, extents, load_picked(operand(op, 0), shape_indices(extents, 0), 0, row)));
         if (!result(op, 1))
             continue;
         Shape batch = shape(result(op, 1)->items.items[i]);
-        const Expr *is_own =
-            expr_binary(EXPR_EQ, expr_load(images, in_count), expr_dim(b->module, dim_index(0, batch.dims[0])));
+        const Expr *is_own = expr_eq(expr_load(images, in_count), expr_dim(dim_index(0, batch.dims[0])));
         const Expr *one_if_counted = expr_cast(expr_and(is_own, expr_load(is_here, in_count)), DT_I32);
         set_lowered_item(result(op, 1), i, build_reduce(b, EXPR_ADD, batch, shape(levels), one_if_counted));
     }

@@ -44,7 +44,7 @@ static Value *place_diagonal(Builder *b, const Op *op, Diagonal d, Value *values
     Shape at = result_indices(op);
     const Dim *row = dim_plus(at.dims[d.row_axis], -d.first_row);
     const Dim *column = dim_plus(at.dims[d.column_axis], -d.first_column);
-    const Expr *is_on = expr_binary(EXPR_EQ, expr_dim(b->module, row), expr_dim(b->module, column));
+    const Expr *is_on = expr_eq(expr_dim(row), expr_dim(column));
     Shape source = shape_range(along_diagonal(d, at, row), 0, rank(values));
     return map_result(b, op, expr_guard(is_on, expr_load(values, source), otherwise));
 }
@@ -151,10 +151,10 @@ static Value *lower_fill_diagonal(Builder *b, Op *op) {
     Shape at = result_indices(op);
     const Dim *columns = shape_last(shape(x)),
               *row = attr_bool(op, "wrap") ? dim_mod(at.dims[0], dim_plus(columns, 1)) : at.dims[0];
-    const Expr *is_on = expr_less(b->module, row, columns);
+    const Expr *is_on = expr_less(row, columns);
     for (int i = 1; i < at.rank; i++) {
         const Dim *wanted = dim_plus(row, i == at.rank - 1 ? attr_int(op, "offset") : 0);
-        is_on = expr_and(is_on, expr_binary(EXPR_EQ, expr_dim(b->module, at.dims[i]), expr_dim(b->module, wanted)));
+        is_on = expr_and(is_on, expr_eq(expr_dim(at.dims[i]), expr_dim(wanted)));
     }
     const Expr *fill = expr_constant(b->module, DT_F32, attr_scalar(attr_find(op, "value"), DT_F32));
     return map_result(b, op, expr_select(is_on, expr_cast(fill, dtype(x)), load_element(x)));
@@ -195,12 +195,12 @@ static Value *lower_triangle_indices(Builder *b, Op *op) {
     Triangle t = triangle_of(op);
     const Dim *rows = constant(op, t.rows), *columns = constant(op, t.columns);
     const Dim *left = dim_min(dim_max(dim_plus(dim_index(0, rows), t.shift), constant(op, 0)), columns);
-    Value *widths = build_map(b, SHAPE(rows), expr_dim(b->module, t.is_lower ? left : dim_sub(columns, left)));
+    Value *widths = build_map(b, SHAPE(rows), expr_dim(t.is_lower ? left : dim_sub(columns, left)));
     Value *ends = build_scan(b, EXPR_ADD, SHAPE(rows), load_element(widths));
     Shape at = result_indices(op);
     const Expr *row = expr_load(build_owners(b, widths, extent(result(op, 0), 1)), SHAPE(at.dims[1]));
-    const Expr *column = expr_add(expr_sub(expr_dim(b->module, at.dims[1]), load_item(ends, row)),
-                                  t.is_lower ? load_item(widths, row) : expr_dim(b->module, columns));
+    const Expr *column = expr_add(expr_sub(expr_dim(at.dims[1]), load_item(ends, row)),
+                                  t.is_lower ? load_item(widths, row) : expr_dim(columns));
     return map_result(b, op, pick_option(at.dims[0], 2, (const Expr *[]){row, column}));
 }
 

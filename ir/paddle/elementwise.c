@@ -98,11 +98,11 @@ static const Expr *as_result(const Op *op, const Expr *x) { return expr_cast(x, 
 
 static const Expr *truth(const Expr *x) { return expr_cast(x, DT_BOOL); }
 
-static const Expr *negation(const Expr *x) { return expr_binary(EXPR_EQ, x, expr_like(x, 0)); }
+static const Expr *negation(const Expr *x) { return expr_eq(x, expr_like(x, 0)); }
 
 static const Expr *compare_to_infinity(ExprKind kind, const Expr *x) {
     const Expr *real = is_real(x) ? x : expr_cast(x, DT_F32);
-    return expr_binary(kind, expr_unary(EXPR_ABS, real), expr_like(real, INFINITY));
+    return expr_binary(kind, expr_abs(real), expr_like(real, INFINITY));
 }
 
 // A NaN on either side wins.
@@ -122,7 +122,7 @@ static const Expr *truncated_remainder(const Expr *x, const Expr *y) {
 // Whether truncating x / y rounded it up.
 static const Expr *rounds_up(const Expr *x, const Expr *y) {
     const Expr *rest = truncated_remainder(x, y);
-    return expr_and(truth(rest), expr_binary(EXPR_NE, below(rest, 0), below(y, 0)));
+    return expr_and(truth(rest), expr_ne(below(rest, 0), below(y, 0)));
 }
 
 // With the sign of y.
@@ -148,7 +148,7 @@ static const Expr *power(const Expr *x, const Expr *y) {
     return expr_unary(EXPR_RINT, expr_binary(EXPR_POW, expr_cast(x, DT_F64), expr_cast(y, DT_F64)));
 }
 
-static const Expr *round_down(const Expr *x) { return is_real(x) ? expr_unary(EXPR_FLOOR, x) : x; }
+static const Expr *round_down(const Expr *x) { return is_real(x) ? expr_floor(x) : x; }
 
 static const Expr *round_up(const Expr *x) { return is_real(x) ? times(round_down(times(x, -1)), -1) : x; }
 
@@ -177,7 +177,7 @@ const Expr *round_half_away(const Expr *x) {
 // A zero shows its sign in its reciprocal.
 static const Expr *copy_sign(const Expr *x, const Expr *y) {
     const Expr *is_negative = is_real(y) ? expr_or(below(y, 0), below(expr_div(expr_like(y, 1), y), 0)) : below(y, 0);
-    return expr_select(is_negative, times(expr_unary(EXPR_ABS, x), -1), expr_unary(EXPR_ABS, x));
+    return expr_select(is_negative, times(expr_abs(x), -1), expr_abs(x));
 }
 
 // A NaN loses to a number.
@@ -201,7 +201,7 @@ static const Expr *shift(ExprKind kind, const Expr *x, const Expr *count, bool i
 
 // Half of e^|x|, as a product so that it overflows no earlier than the hyperbolic functions do.
 static const Expr *half_exp_of_size(const Expr *x) {
-    const Expr *root = expr_unary(EXPR_EXP, times(expr_unary(EXPR_ABS, x), 0.5));
+    const Expr *root = expr_exp(times(expr_abs(x), 0.5));
     return expr_mul(times(root, 0.5), root);
 }
 
@@ -214,48 +214,45 @@ static const double huge = 0x1p30;
 
 // log(1 + near), which is log(2 * size) for a huge size.
 static const Expr *inverse_hyperbolic(const Expr *size, const Expr *near) {
-    return expr_select(above(size, huge), plus(expr_unary(EXPR_LOG, size), M_LN2), expr_unary(EXPR_LOG1P, near));
+    return expr_select(above(size, huge), plus(expr_log(size), M_LN2), expr_unary(EXPR_LOG1P, near));
 }
 
 static const Expr *inverse_sinh(const Expr *x) {
-    const Expr *size = expr_unary(EXPR_ABS, x), *square = expr_mul(x, x);
-    const Expr *near = expr_add(size, expr_div(square, plus(expr_unary(EXPR_SQRT, plus(square, 1)), 1)));
+    const Expr *size = expr_abs(x), *square = expr_mul(x, x);
+    const Expr *near = expr_add(size, expr_div(square, plus(expr_sqrt(plus(square, 1)), 1)));
     return copy_sign(inverse_hyperbolic(size, near), x);
 }
 
 static const Expr *inverse_cosh(const Expr *x) {
     const Expr *excess = plus(x, -1);
-    return inverse_hyperbolic(
-        x, expr_add(excess, expr_mul(expr_unary(EXPR_SQRT, excess), expr_unary(EXPR_SQRT, plus(x, 1)))));
+    return inverse_hyperbolic(x, expr_add(excess, expr_mul(expr_sqrt(excess), expr_sqrt(plus(x, 1)))));
 }
 
 static const Expr *logit(const Expr *x, double margin) {
     const Expr *p = margin != 0 ? clamp(x, margin, 1 - margin) : x;
-    return expr_unary(EXPR_LOG, expr_div(p, expr_sub(expr_like(p, 1), p)));
+    return expr_log(expr_div(p, expr_sub(expr_like(p, 1), p)));
 }
 
 // Measured from the nearer end, so that both are exact.
 static const Expr *interpolate(const Expr *x, const Expr *y, const Expr *weight) {
-    const Expr *is_near = below(expr_unary(EXPR_ABS, weight), 0.5);
+    const Expr *is_near = below(expr_abs(weight), 0.5);
     return expr_add(expr_select(is_near, x, y),
                     expr_mul(expr_select(is_near, weight, plus(weight, -1)), expr_sub(y, x)));
 }
 
 // Paddle has a tolerance in f32 and f64, under which the floor of a softmax equals 0.
 const Expr *are_equal(const Expr *x, const Expr *y) {
-    const Expr *same = expr_binary(EXPR_EQ, x, y);
-    return is_real(x) && !dtype_is_half(x->dtype) ? expr_or(same, below(expr_unary(EXPR_ABS, expr_sub(x, y)), 1e-15))
-                                                  : same;
+    const Expr *same = expr_eq(x, y);
+    return is_real(x) && !dtype_is_half(x->dtype) ? expr_or(same, below(expr_abs(expr_sub(x, y)), 1e-15)) : same;
 }
 
 const Expr *are_close(const Op *op, Shape extents) {
     const Expr *x = expr_cast(load_broadcast(operand(op, 0), extents), DT_F64),
                *y = expr_cast(load_broadcast(operand(op, 1), extents), DT_F64);
     const Expr *allowed = expr_add(expr_cast(load_scalar(operand(op, 3)), DT_F64),
-                                   expr_mul(expr_cast(load_scalar(operand(op, 2)), DT_F64), expr_unary(EXPR_ABS, y)));
-    const Expr *gap = expr_unary(EXPR_ABS, expr_sub(x, y));
-    const Expr *close =
-        expr_or(expr_binary(EXPR_EQ, x, y), expr_and(expr_binary(EXPR_LE, gap, allowed), below(gap, INFINITY)));
+                                   expr_mul(expr_cast(load_scalar(operand(op, 2)), DT_F64), expr_abs(y)));
+    const Expr *gap = expr_abs(expr_sub(x, y));
+    const Expr *close = expr_or(expr_eq(x, y), expr_and(expr_le(gap, allowed), below(gap, INFINITY)));
     return attr_bool(op, "equal_nan") ? expr_or(close, expr_and(is_nan(x), is_nan(y))) : close;
 }
 
@@ -279,17 +276,17 @@ BINARY(lerp, interpolate(x, y, arg(op, 2)))
 
 BINARY(equal, are_equal(x, y))
 BINARY(not_equal, negation(are_equal(x, y)))
-BINARY(less_than, expr_binary(EXPR_LT, x, y))
-BINARY(less_equal, expr_binary(EXPR_LE, x, y))
-BINARY(greater_than, expr_binary(EXPR_LT, y, x))
-BINARY(greater_equal, expr_binary(EXPR_LE, y, x))
+BINARY(less_than, expr_lt(x, y))
+BINARY(less_equal, expr_le(x, y))
+BINARY(greater_than, expr_lt(y, x))
+BINARY(greater_equal, expr_le(y, x))
 UNARY(isnan, is_nan(x))
 UNARY(isinf, compare_to_infinity(EXPR_EQ, x))
 UNARY(isfinite, compare_to_infinity(EXPR_LT, x))
 
 BINARY(logical_and, expr_and(truth(x), truth(y)))
 BINARY(logical_or, expr_or(truth(x), truth(y)))
-BINARY(logical_xor, expr_binary(EXPR_NE, truth(x), truth(y)))
+BINARY(logical_xor, expr_ne(truth(x), truth(y)))
 UNARY(logical_not, negation(x))
 BINARY(bitwise_and, expr_binary(EXPR_BIT_AND, x, y))
 BINARY(bitwise_or, expr_binary(EXPR_BIT_OR, x, y))
@@ -301,7 +298,7 @@ UNARY(where, expr_select(x, arg(op, 1), arg(op, 2)))
 
 UNARY(cast, x)
 UNARY(increment, plus(x, f32_attr(op, "value")))
-UNARY(abs, expr_unary(EXPR_ABS, x))
+UNARY(abs, expr_abs(x))
 UNARY(sign, sign(x))
 UNARY(floor, round_down(x))
 UNARY(ceil, round_up(x))
@@ -311,11 +308,11 @@ UNARY(round, round_to(x, attr_int(op, "decimals")))
 UNARY(square, expr_mul(x, x))
 UNARY(pow, power(x, expr_like(x, attr_real(op, "y"))))
 UNARY(reciprocal, expr_div(expr_like(x, 1), x))
-UNARY(rsqrt, expr_div(expr_like(x, 1), expr_unary(EXPR_SQRT, x)))
-UNARY(sqrt, expr_unary(EXPR_SQRT, x))
-UNARY(exp, expr_unary(EXPR_EXP, as_result(op, x)))
+UNARY(rsqrt, expr_div(expr_like(x, 1), expr_sqrt(x)))
+UNARY(sqrt, expr_sqrt(x))
+UNARY(exp, expr_exp(as_result(op, x)))
 UNARY(expm1, expr_unary(EXPR_EXPM1, as_result(op, x)))
-UNARY(log, expr_unary(EXPR_LOG, as_result(op, x)))
+UNARY(log, expr_log(as_result(op, x)))
 UNARY(log2, expr_unary(EXPR_LOG2, as_result(op, x)))
 UNARY(log10, expr_unary(EXPR_LOG10, as_result(op, x)))
 UNARY(log1p, expr_unary(EXPR_LOG1P, as_result(op, x)))
@@ -326,8 +323,8 @@ UNARY(tan, expr_unary(EXPR_TAN, x))
 UNARY(asin, expr_unary(EXPR_ASIN, x))
 UNARY(acos, expr_unary(EXPR_ACOS, x))
 UNARY(atan, expr_unary(EXPR_ATAN, x))
-UNARY(tanh, expr_unary(EXPR_TANH, x))
-UNARY(sinh, expr_mul(expr_unary(EXPR_TANH, x), hyperbolic_cosine(x)))
+UNARY(tanh, expr_tanh(x))
+UNARY(sinh, expr_mul(expr_tanh(x), hyperbolic_cosine(x)))
 UNARY(cosh, hyperbolic_cosine(x))
 UNARY(asinh, inverse_sinh(x))
 UNARY(acosh, inverse_cosh(x))
@@ -430,13 +427,12 @@ static bool infer_clip(Op *op) {
 static Value *lower_clip(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *low = scalar_like(x, op, 1), *high = scalar_like(x, op, 2);
     // The check is a map of its own, so that with constant bounds it folds away.
-    const Expr *checked =
-        expr_require(expr_binary(EXPR_LE, low, high), low, high, failure(op, "min is greater than max"));
+    const Expr *checked = expr_require(expr_le(low, high), low, high, failure(op, "min is greater than max"));
     return map_result(b, op, between(x, load_element(build_map(b, (Shape){0}, checked)), high));
 }
 
 const Expr *checked_probability(const Op *op, const Expr *p) {
-    const Expr *valid = expr_and(expr_binary(EXPR_LE, expr_like(p, 0), p), expr_binary(EXPR_LE, p, expr_like(p, 1)));
+    const Expr *valid = expr_and(expr_le(expr_like(p, 0), p), expr_le(p, expr_like(p, 1)));
     return expr_require(valid, p, p, failure(op, "a probability is not between 0 and 1"));
 }
 

@@ -26,13 +26,13 @@ static inline double f32_attr(const Op *op, const char *name) { return (float)at
 
 static inline const Expr *plus(const Expr *x, double addend) { return expr_add(x, expr_like(x, addend)); }
 static inline const Expr *times(const Expr *x, double factor) { return expr_mul(x, expr_like(x, factor)); }
-static inline const Expr *above(const Expr *x, double limit) { return expr_binary(EXPR_LT, expr_like(x, limit), x); }
-static inline const Expr *below(const Expr *x, double limit) { return expr_binary(EXPR_LT, x, expr_like(x, limit)); }
-static inline const Expr *is_nan(const Expr *x) { return expr_binary(EXPR_NE, x, x); }
+static inline const Expr *above(const Expr *x, double limit) { return expr_lt(expr_like(x, limit), x); }
+static inline const Expr *below(const Expr *x, double limit) { return expr_lt(x, expr_like(x, limit)); }
+static inline const Expr *is_nan(const Expr *x) { return expr_ne(x, x); }
 
 // NaN passes through.
 static inline const Expr *between(const Expr *x, const Expr *low, const Expr *high) {
-    return expr_binary(EXPR_MIN, high, expr_binary(EXPR_MAX, low, x));
+    return expr_min(high, expr_max(low, x));
 }
 static inline const Expr *clamp(const Expr *x, double low, double high) {
     return between(x, expr_like(x, low), expr_like(x, high));

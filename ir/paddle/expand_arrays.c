@@ -26,7 +26,7 @@ static void make_room(Builder *b, Values parts, const Type *array, const Dim *in
             room.dims[i + 1] = dim_max(room.dims[i + 1], element.dims[i]);
         }
     }
-    Value *is_short = build_map(b, (Shape){0}, expr_less(b->module, dim_like(lack, 0), lack));
+    Value *is_short = build_map(b, (Shape){0}, expr_less(dim_like(lack, 0), lack));
     Op *branch = build_op(b, OP_IF);
     op_add_operand(branch, is_short);
     Op *grown = build_op(&(Builder){b->module, op_add_block(branch), NULL, b->location}, OP_YIELD);
@@ -45,7 +45,7 @@ static void make_room(Builder *b, Values parts, const Type *array, const Dim *in
 
 static Value *build_row_store(Builder *b, Value *rows, const Dim *index, Shape extents, Shape at, const Expr *body) {
     const Dim *target = shape_offset(&b->module->dims, shape(rows), shape_insert(at, 0, index));
-    return build_scatter(b, shape(rows), load_element(rows), extents, 0, expr_dim(b->module, target), body);
+    return build_scatter(b, shape(rows), load_element(rows), extents, 0, expr_dim(target), body);
 }
 
 static void write_element(Builder *b, Values parts, const Type *array, const Dim *index, Value *x) {

@@ -31,9 +31,9 @@ void set_lowered(Builder *b, Op *op, int index, Value *value) {
 }
 
 const Expr *pick_among(Module *module, int count, const Dim *const *dims, const Dim *index) {
-    const Expr *picked = expr_constant(module, DT_I64, (Scalar){0});
+    const Expr *picked = expr_zero(module, DT_I64);
     for (int i = count - 1; i >= 0; i--)
-        picked = expr_select(expr_less(module, index, dim_like(index, i + 1)), expr_dim(module, dims[i]), picked);
+        picked = expr_select(expr_less(index, dim_like(index, i + 1)), expr_dim(dims[i]), picked);
     return picked;
 }
 
@@ -80,7 +80,7 @@ bool require_shape_of(Op *op, const Value *value, Shape wanted, const char *what
         return op_error(op, "%s has rank %d, but must have rank %d", what, rank(value), wanted.rank);
     for (int i = 0; i < wanted.rank; i++)
         if (!require_equal(op, extent(value, i), wanted.dims[i],
-                           arena_printf(&op->module->arena, "axis %d of %s is {0}, but must be {1}", i, what)))
+                           module_text(op->module, "axis %d of %s is {0}, but must be {1}", i, what)))
             return false;
     return true;
 }
@@ -88,7 +88,7 @@ bool require_shape_of(Op *op, const Value *value, Shape wanted, const char *what
 bool require_shape(Op *op, int index, Shape wanted) {
     const char *name = signature_name(&op->module->arena, op->kind->operands, index);
     return require_rank(op, index, wanted.rank, wanted.rank) &&
-           require_shape_of(op, operand(op, index), wanted, arena_printf(&op->module->arena, "operand '%s'", name));
+           require_shape_of(op, operand(op, index), wanted, module_text(op->module, "operand '%s'", name));
 }
 
 bool require_broadcasts_to(Op *op, const Value *value, Shape extents, const char *what) {
@@ -97,7 +97,7 @@ bool require_broadcasts_to(Op *op, const Value *value, Shape extents, const char
     for (int i = 0; i < rank(value); i++) {
         const Dim *own = extent(value, i), *wanted = extents.dims[extents.rank - rank(value) + i];
         if (!require_equal(op, own == wanted ? own : if_zero(dim_plus(own, -1), wanted, own), wanted,
-                           arena_printf(&op->module->arena, "axis %d of %s is {0}, but must be 1 or {1}", i, what)))
+                           module_text(op->module, "axis %d of %s is {0}, but must be 1 or {1}", i, what)))
             return false;
     }
     return true;

@@ -83,11 +83,11 @@ static Value *lower_multiplex(Builder *b, Op *op) {
     Values items = list_items(operand(op, 0));
     Shape at = result_indices(op);
     const Expr *index = natural_index(op, listed_index(operand(op, 1), at.dims[0]), constant(op, items.count));
-    const Expr *picked = expr_constant(b->module, dtype(items.items[0]), (Scalar){0});
+    const Expr *picked = expr_zero(b->module, dtype(items.items[0]));
     for (int i = 0; i < items.count; i++) {
         if (i && i % MAX_JOINED == 0)
             picked = load_element(map_result(b, op, picked));
-        picked = expr_guard(expr_binary(EXPR_EQ, index, expr_like(index, i)), expr_load(items.items[i], at), picked);
+        picked = expr_guard(expr_eq(index, expr_like(index, i)), expr_load(items.items[i], at), picked);
     }
     return map_result(b, op, picked);
 }
@@ -104,7 +104,7 @@ static Value *lower_gather_tree(Builder *b, Op *op) {
     Value *ids = operand(op, 0);
     Shape beams = shape_drop(shape(ids), 1);
     Value *initial[] = {build_map(b, shape(ids), load_element(ids)),
-                        build_map(b, beams, expr_dim(b->module, dim_index(1, beams.dims[1])))};
+                        build_map(b, beams, expr_dim(dim_index(1, beams.dims[1])))};
     Turns loop = begin_turns(b, extent(ids, 0), 2, initial);
     const Dim *step = dim_sub(dim_plus(extent(ids, 0), -1), loop.turn);
     Value *beam = build_map(&loop.body, beams, natural_index(op, load_element(loop.carried[1]), beams.dims[1]));
@@ -112,7 +112,7 @@ static Value *lower_gather_tree(Builder *b, Op *op) {
     const Expr *parent =
         load_picked(operand(op, 1), shape_insert(shape_indices(beams, 0), 0, step), 2, load_element(beam));
     Value *paths = build_scatter(&loop.body, shape(ids), load_element(loop.carried[0]), beams, 0,
-                                 expr_dim(b->module, shape_offset(&b->module->dims, shape(ids), at)),
+                                 expr_dim(shape_offset(&b->module->dims, shape(ids), at)),
                                  load_picked(ids, at, 2, expr_load(beam, in_step)));
     end_turns(&loop, (Value *[]){paths, build_map(&loop.body, beams, expr_cast(parent, DT_I64))});
     return loop.carried[0];
@@ -127,13 +127,13 @@ static bool infer_embedding(Op *op) {
 static Value *lower_embedding(Builder *b, Op *op) {
     Value *ids = operand(op, 0), *table = operand(op, 1);
     const Expr *id = expr_cast(load_element(ids), DT_I64);
-    const Expr *row = expr_require(expr_in_range(id, extent(table, 0)), id, expr_dim(b->module, extent(table, 0)),
+    const Expr *row = expr_require(expr_in_range(id, extent(table, 0)), id, expr_dim(extent(table, 0)),
                                    failure(op, "id {0} is out of range for a table of {1} rows"));
     const Dim *column = shape_last(result_indices(op));
     const Expr *element = load_picked(table, SHAPE(column, column), 0, row);
     if (attr_int(op, "padding_idx") != -1) {
         const Expr *padding = expr_constant(b->module, DT_I64, (Scalar){attr_int(op, "padding_idx")});
-        element = expr_guard(expr_binary(EXPR_EQ, id, padding), expr_like(element, 0), element);
+        element = expr_guard(expr_eq(id, padding), expr_like(element, 0), element);
     }
     return map_result(b, op, element);
 }
@@ -192,8 +192,8 @@ static bool infer_one_hot(Op *op) {
 static Value *lower_one_hot(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Value *labels = build_map(b, shape(x), natural_index(op, load_element(x), shape_last(shape(result(op, 0)))));
-    const Expr *own = expr_dim(b->module, shape_last(result_indices(op)));
-    return map_result(b, op, expr_binary(EXPR_EQ, load_element(labels), own));
+    const Expr *own = expr_dim(shape_last(result_indices(op)));
+    return map_result(b, op, expr_eq(load_element(labels), own));
 }
 
 // A negative length stands for the greatest element.
@@ -214,11 +214,11 @@ static Value *lower_sequence_mask(Builder *b, Op *op) {
         return NULL;
     if (length->facts.low < 0) {
         const Expr *longest = load_scalar(build_reduce_axes(b, EXPR_MAX, shape(x), ~0U, load_element(x)));
-        build_binding(b, late_extent(result(op, 0), 0), expr_binary(EXPR_MAX, longest, expr_like(longest, 0)));
+        build_binding(b, late_extent(result(op, 0), 0), expr_max(longest, expr_like(longest, 0)));
     }
     DType compared = dtype_is_float(dtype(x)) ? DT_F64 : DT_I64;
-    const Expr *own = expr_cast(expr_dim(b->module, shape_last(result_indices(op))), compared);
-    return map_result(b, op, expr_binary(EXPR_LT, own, expr_cast(load_element(x), compared)));
+    const Expr *own = expr_cast(expr_dim(shape_last(result_indices(op))), compared);
+    return map_result(b, op, expr_lt(own, expr_cast(load_element(x), compared)));
 }
 
 OP(GATHER, "pd_op.gather", "x index axis#", "", "out", infer_gather, lower_gather)

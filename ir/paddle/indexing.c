@@ -3,7 +3,7 @@
 Position position_of(Module *module, Shape at) {
     Position position = {0};
     for (int i = 0; i < at.rank; i++)
-        position.at[i] = expr_dim(module, at.dims[i]);
+        position.at[i] = expr_dim(at.dims[i]);
     return position;
 }
 
@@ -19,36 +19,35 @@ const Expr *load_picked(Value *x, Shape at, int axis, const Expr *index) {
 
 const Expr *offset_within(Module *module, Shape extents, Position position) {
     const Dim *known = dim_constant(&module->dims, 0);
-    const Expr *computed = expr_constant(module, DT_I64, (Scalar){0});
+    const Expr *computed = expr_zero(module, DT_I64);
     for (int i = 0; i < extents.rank; i++) {
         const Dim *stride = shape_count(&module->dims, shape_range(extents, i + 1, extents.rank));
         if (position.at[i]->kind == EXPR_DIM)
             known = dim_add(known, dim_mul(position.at[i]->dim, stride));
         else
-            computed = expr_add(computed, expr_mul(position.at[i], expr_dim(module, stride)));
+            computed = expr_add(computed, expr_mul(position.at[i], expr_dim(stride)));
     }
-    return expr_add(computed, expr_dim(module, known));
+    return expr_add(computed, expr_dim(known));
 }
 
 const Expr *coordinate_of(const Expr *offset, Shape extents, int axis) {
     Module *module = offset->module;
     const Dim *stride = shape_count(&module->dims, shape_range(extents, axis + 1, extents.rank));
-    const Expr *steps = dim_is(stride, 1) ? offset : expr_div(offset, expr_dim(module, stride));
-    const Expr *size = expr_dim(module, extents.dims[axis]);
+    const Expr *steps = dim_is(stride, 1) ? offset : expr_div(offset, expr_dim(stride));
+    const Expr *size = expr_dim(extents.dims[axis]);
     return axis ? expr_sub(steps, expr_mul(expr_div(steps, size), size)) : steps;
 }
 
 const Expr *pick_option(const Dim *index, int count, const Expr *const *options) {
     const Expr *picked = options[count - 1];
     for (int i = count - 2; i >= 0; i--)
-        picked = expr_select(expr_less(picked->module, index, dim_like(index, i + 1)), options[i], picked);
+        picked = expr_select(expr_less(index, dim_like(index, i + 1)), options[i], picked);
     return picked;
 }
 
 static const Expr *index_from(const Op *op, const Expr *index, const Dim *lowest, const Dim *size) {
-    const Expr *limit = expr_dim(op->module, size);
-    const Expr *valid =
-        expr_and(expr_binary(EXPR_LE, expr_dim(op->module, lowest), index), expr_binary(EXPR_LT, index, limit));
+    const Expr *limit = expr_dim(size);
+    const Expr *valid = expr_and(expr_le(expr_dim(lowest), index), expr_lt(index, limit));
     return expr_require(valid, index, limit, failure(op, "index {0} is out of range for an axis of {1}"));
 }
 
@@ -58,8 +57,7 @@ const Expr *natural_index(const Op *op, const Expr *index, const Dim *size) {
 
 const Expr *signed_index(const Op *op, const Expr *index, const Dim *size) {
     index = index_from(op, expr_cast(index, DT_I64), dim_times(size, -1), size);
-    return expr_select(expr_binary(EXPR_LT, index, expr_like(index, 0)), expr_add(index, expr_dim(op->module, size)),
-                       index);
+    return expr_select(expr_lt(index, expr_like(index, 0)), expr_add(index, expr_dim(size)), index);
 }
 
 const Expr *listed_index(Value *indices, const Dim *i) {
@@ -72,7 +70,7 @@ Position indexed_position(const Op *op, Value *x, Value *indices, Shape at) {
     for (int i = 0; i < rank(x); i++) {
         Shape in_row = shape_insert(shape_range(at, 0, leading), leading, constant(op, i));
         position.at[i] = i < depth ? signed_index(op, expr_load(indices, in_row), extent(x, i))
-                                   : expr_dim(op->module, at.dims[leading + i - depth]);
+                                   : expr_dim(at.dims[leading + i - depth]);
     }
     return position;
 }
@@ -123,8 +121,8 @@ bool require_indices_within(Op *op, int other, int except) {
     for (int i = 0; i < rank(indices); i++)
         if (i != except &&
             !require_at_most(op, extent(indices, i), extent(operand(op, other), i),
-                             arena_printf(&op->module->arena, "axis %d of the indices is {0}, but that of '%s' is {1}",
-                                          i, operand_name(op, other))))
+                             module_text(op->module, "axis %d of the indices is {0}, but that of '%s' is {1}", i,
+                                         operand_name(op, other))))
             return false;
     return true;
 }
@@ -163,7 +161,7 @@ Value *build_selection(Builder *b, Value *flags, const Dim *count) {
     const Expr *zero = expr_like(one_if_set, 0);
     const Expr *number = expr_select(expr_cast(expr_load(flat, at), DT_BOOL), expr_load(counts, at), zero);
     return build_scatter(b, SHAPE(count), zero, shape(flat), 0, expr_sub(number, expr_like(zero, 1)),
-                         expr_dim(b->module, at.dims[0]));
+                         expr_dim(at.dims[0]));
 }
 
 static const Expr *comes_before(const Expr *item, const Expr *value, bool or_equal) {
@@ -172,15 +170,15 @@ static const Expr *comes_before(const Expr *item, const Expr *value, bool or_equ
         item = expr_cast(item, common);
         value = expr_cast(value, common);
     }
-    return expr_or(expr_binary(or_equal ? EXPR_LE : EXPR_LT, item, value), expr_binary(EXPR_NE, value, value));
+    return expr_or(expr_binary(or_equal ? EXPR_LE : EXPR_LT, item, value), expr_ne(value, value));
 }
 
 // Each pass counts the blocks of `stride` that lie wholly before the value, within the block that the last one found.
 Value *build_search(Builder *b, Value *sorted, Value *values, bool or_equal) {
     enum { BRANCHES = 32, LONGEST_STRIDE = BRANCHES * BRANCHES * BRANCHES };
     const Dim *length = shape_last(shape(sorted));
-    const Expr *found = expr_constant(b->module, DT_I64, (Scalar){0});
-    Shape row = shape_range(shape_indices(shape(values), 0), 0, rank(sorted) - 1);
+    const Expr *found = expr_zero(b->module, DT_I64);
+    Shape row = shape_range(indices_of(values), 0, rank(sorted) - 1);
     for (int64_t stride = LONGEST_STRIDE; stride; stride /= BRANCHES) {
         const Dim *blocks = dim_over(length, stride);
         if (dim_is(blocks, 0))
@@ -188,11 +186,11 @@ Value *build_search(Builder *b, Value *sorted, Value *values, bool or_equal) {
         if (stride < LONGEST_STRIDE)
             blocks = dim_min(blocks, dim_like(blocks, BRANCHES - 1));
         const Dim *block_end = dim_plus(dim_times(dim_index(rank(values), blocks), stride), stride - 1);
-        const Expr *probe = expr_add(found, expr_dim(b->module, block_end));
+        const Expr *probe = expr_add(found, expr_dim(block_end));
         const Expr *item = load_picked(sorted, shape_join(row, SHAPE(length)), row.rank, probe);
-        const Expr *is_passed = expr_guard(expr_binary(EXPR_LT, probe, expr_dim(b->module, length)),
-                                           comes_before(item, load_element(values), or_equal),
-                                           expr_constant(b->module, DT_BOOL, (Scalar){0}));
+        const Expr *is_passed =
+            expr_guard(expr_lt(probe, expr_dim(length)), comes_before(item, load_element(values), or_equal),
+                       expr_zero(b->module, DT_BOOL));
         const Expr *step = expr_select(is_passed, expr_like(found, (double)stride), expr_like(found, 0));
         const Expr *steps = load_element(build_reduce(b, EXPR_ADD, shape(values), SHAPE(blocks), step));
         found = load_element(build_map(b, shape(values), expr_add(found, steps)));
@@ -210,5 +208,5 @@ const Expr *build_total_length(Builder *b, const Op *op, Value *lengths) {
 
 Value *build_owners(Builder *b, Value *lengths, const Dim *total) {
     Value *ends = build_scan(b, EXPR_ADD, shape(lengths), expr_cast(load_element(lengths), DT_I64));
-    return build_search(b, ends, build_map(b, SHAPE(total), expr_dim(b->module, dim_index(0, total))), true);
+    return build_search(b, ends, build_map(b, SHAPE(total), expr_dim(dim_index(0, total))), true);
 }

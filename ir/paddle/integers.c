@@ -6,7 +6,7 @@ static bool append_integers(Op *op, int index, Value *value, bool may_read, int 
     if (!dtype_is_index(dtype(value)) || rank(value) > 1 || !dim_is_constant(count) ||
         dim_value(count) > most - integers->count)
         return refuse_operand(op, index,
-                              arena_printf(&op->module->arena, "hold a fixed number of i32 or i64, %d at most", most));
+                              module_text(op->module, "hold a fixed number of i32 or i64, %d at most", most));
     if (!value->contents && may_read) {
         value->is_read = true;
         value->contents = NEW(&op->module->arena, const Dim *, dim_value(count));

@@ -23,18 +23,18 @@ static const Expr *load_label(Builder *b, const Op *op, Shape rows) {
 }
 
 static const Expr *checked_label(const Op *op, const Expr *label, const Dim *classes) {
-    return expr_require(expr_in_range(label, classes), label, expr_dim(op->module, classes),
+    return expr_require(expr_in_range(label, classes), label, expr_dim(classes),
                         failure(op, "label {0} is out of range for {1} classes"));
 }
 
 // The element of `x` that has `label` along `axis`, in loops over the same axes with that one of extent 1.
 static const Expr *load_at_label(const Op *op, Value *x, int axis, const Expr *label) {
-    return load_picked(x, shape_indices(shape(x), 0), axis, checked_label(op, label, extent(x, axis)));
+    return load_picked(x, indices_of(x), axis, checked_label(op, label, extent(x, axis)));
 }
 
 static const Expr *unless_ignored(const Op *op, const Expr *label, const Expr *value) {
     const Expr *ignored = expr_constant(op->module, DT_I64, (Scalar){attr_int(op, "ignore_index")});
-    return expr_guard(expr_binary(EXPR_EQ, label, ignored), expr_like(value, 0), value);
+    return expr_guard(expr_eq(label, ignored), expr_like(value, 0), value);
 }
 
 static Shape rows_along(const Op *op, int axis) { return shape_with(shape(operand(op, 0)), axis, constant(op, 1)); }
@@ -59,10 +59,9 @@ static Value *lower_cross_entropy(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     int axis = axis_in(op, attr_int(op, "axis"), rank(x));
     bool use_softmax = attr_bool(op, "use_softmax");
-    const Expr *log =
-        use_softmax ? log_softmax_along(b, x, axis, FLOOR_IN_VECTORS) : expr_unary(EXPR_LOG, load_element(x));
+    const Expr *log = use_softmax ? log_softmax_along(b, x, axis, FLOOR_IN_VECTORS) : expr_log(load_element(x));
     // Paddle keeps this finite, so that a class of probability 0 and weight 0 adds nothing.
-    Value *surprises = build_map(b, shape(x), expr_binary(EXPR_MIN, expr_like(log, 1e20), times(log, -1)));
+    Value *surprises = build_map(b, shape(x), expr_min(expr_like(log, 1e20), times(log, -1)));
     if (attr_bool(op, "soft_label")) {
         set_lowered(
             b, op, 1,
@@ -73,7 +72,7 @@ static Value *lower_cross_entropy(Builder *b, Op *op) {
             b, op, 1,
             build_map(b, rows_along(op, axis), unless_ignored(op, label, load_at_label(op, surprises, axis, label))));
     }
-    return use_softmax ? map_result(b, op, expr_unary(EXPR_EXP, log)) : x;
+    return use_softmax ? map_result(b, op, expr_exp(log)) : x;
 }
 
 static bool infer_margin_cross_entropy(Op *op) {
@@ -92,12 +91,12 @@ static Value *lower_margin_cross_entropy(Builder *b, Op *op) {
         cosine = expr_unary(
             EXPR_COS, plus(times(expr_unary(EXPR_ACOS, cosine), f32_attr(op, "margin1")), f32_attr(op, "margin2")));
     Value *penalised = build_map(b, rows, plus(cosine, -f32_attr(op, "margin3")));
-    const Expr *is_label = expr_binary(EXPR_EQ, label, expr_dim(b->module, shape_last(result_indices(op))));
+    const Expr *is_label = expr_eq(label, expr_dim(shape_last(result_indices(op))));
     const Expr *logit = expr_select(is_label, load_broadcast(penalised, shape(x)), load_element(x));
     Value *logits = build_map(b, shape(x), times(logit, f32_attr(op, "scale")));
     Value *logs = build_map(b, shape(x), log_softmax_along(b, logits, axis, FLOOR_NONE));
     set_lowered(b, op, 1, build_map(b, rows, times(load_at_label(op, logs, axis, label), -1)));
-    return map_result(b, op, expr_unary(EXPR_EXP, load_element(logs)));
+    return map_result(b, op, expr_exp(load_element(logs)));
 }
 
 static bool infer_nll_loss(Op *op) {
@@ -132,9 +131,7 @@ static const Expr *binary_entropy(const Expr *target, const Expr *log_yes, const
     return expr_sub(expr_mul(plus(target, -1), log_no), expr_mul(target, log_yes));
 }
 
-static const Expr *log_at_least(const Expr *x, double least) {
-    return expr_binary(EXPR_MAX, expr_like(x, least), expr_unary(EXPR_LOG, x));
-}
+static const Expr *log_at_least(const Expr *x, double least) { return expr_max(expr_like(x, least), expr_log(x)); }
 
 static Value *lower_bce_loss(Builder *b, Op *op) {
     const Expr *p = checked_probability(op, expr_widen(arg(op, 0)));
@@ -147,8 +144,7 @@ static Value *lower_log_loss(Builder *b, Op *op) {
     const Expr *p = arg(op, 0), *rest = expr_sub(expr_like(p, 1), p);
     double epsilon = f32_attr(op, "epsilon");
     return map_result(b, op,
-                      binary_entropy(load_target(op), expr_unary(EXPR_LOG, plus(p, epsilon)),
-                                     expr_unary(EXPR_LOG, plus(rest, epsilon))));
+                      binary_entropy(load_target(op), expr_log(plus(p, epsilon)), expr_log(plus(rest, epsilon))));
 }
 
 static bool infer_sigmoid_cross_entropy(Op *op) {
@@ -165,7 +161,7 @@ static Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
         loss = expr_sub(loss, expr_mul(plus(expr_load(operand(op, 2), result_indices(op)), -1), logsigmoid(x)));
     if (attr_bool(op, "normalize")) {
         // Paddle ignores a target that truncates to the index, but still counts it unless it equals the index.
-        const Expr *counts = above(expr_unary(EXPR_ABS, plus(target, -(double)attr_int(op, "ignore_index"))), 1e-6);
+        const Expr *counts = above(expr_abs(plus(target, -(double)attr_int(op, "ignore_index"))), 1e-6);
         Value *counted = build_reduce_axes(b, EXPR_ADD, shape(result(op, 0)), ~0U, expr_cast(counts, loss->dtype));
         loss = expr_div(loss, load_scalar(counted));
     }
@@ -177,7 +173,7 @@ static bool infer_huber_loss(Op *op) {
 }
 
 static Value *lower_huber_loss(Builder *b, Op *op) {
-    const Expr *residual = expr_sub(load_target(op), arg(op, 0)), *size = expr_unary(EXPR_ABS, residual);
+    const Expr *residual = expr_sub(load_target(op), arg(op, 0)), *size = expr_abs(residual);
     double delta = f32_attr(op, "delta");
     set_lowered(b, op, 1, map_result(b, op, residual));
     return map_result(
@@ -193,10 +189,10 @@ static Value *lower_kldiv_loss(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Expr *target = load_target(op), *loss;
     if (attr_bool(op, "log_target"))
-        loss = expr_mul(expr_unary(EXPR_EXP, target), expr_sub(target, load_element(x)));
+        loss = expr_mul(expr_exp(target), expr_sub(target, load_element(x)));
     else
-        loss = expr_select(expr_binary(EXPR_LE, target, expr_like(target, 0)), expr_like(target, 0),
-                           expr_mul(target, expr_sub(expr_unary(EXPR_LOG, target), load_element(x))));
+        loss = expr_select(expr_le(target, expr_like(target, 0)), expr_like(target, 0),
+                           expr_mul(target, expr_sub(expr_log(target), load_element(x))));
     if (attr_is(op, "reduction", "none"))
         return map_result(b, op, loss);
     uint32_t averaged = attr_is(op, "reduction", "mean") ? ~0U : attr_is(op, "reduction", "batchmean");

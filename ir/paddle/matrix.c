@@ -11,19 +11,19 @@ static bool infer_inverse(Op *op) {
 
 // One step of Gauss-Jordan elimination on [batch, rows, columns]: it clears column `k` but for a 1 in row `k`.
 static Value *eliminate(Builder *b, const Op *op, Value *x, const Dim *k) {
-    Shape rows = shape_range(shape(x), 0, 2), at = shape_indices(shape(x), 0);
-    const Expr *row = expr_dim(b->module, at.dims[1]), *own = expr_dim(b->module, k);
-    const Expr *size = expr_unary(EXPR_ABS, expr_load(x, shape_with(at, 2, k)));
-    size = expr_select(expr_less(b->module, at.dims[1], k), expr_like(size, -1), size);
+    Shape rows = shape_range(shape(x), 0, 2), at = indices_of(x);
+    const Expr *row = expr_dim(at.dims[1]), *own = expr_dim(k);
+    const Expr *size = expr_abs(expr_load(x, shape_with(at, 2, k)));
+    size = expr_select(expr_less(at.dims[1], k), expr_like(size, -1), size);
     Value *pivots = build_arg_extreme(b, EXPR_MAX, rows, 1U << 1, size);
     const Expr *pivot_row = expr_load(pivots, SHAPE(at.dims[0], constant(op, 0)));
     const Expr *pivot = load_picked(x, shape_with(at, 2, k), 1, pivot_row);
     pivot = expr_require(expr_cast(pivot, DT_BOOL), pivot, pivot, failure(op, "the matrix is singular"));
     const Expr *scaled = expr_div(load_picked(x, at, 1, pivot_row), pivot);
-    const Expr *swapped = expr_select(expr_binary(EXPR_EQ, row, pivot_row), own, row);
+    const Expr *swapped = expr_select(expr_eq(row, pivot_row), own, row);
     const Expr *cleared =
         expr_sub(load_picked(x, at, 1, swapped), expr_mul(load_picked(x, shape_with(at, 2, k), 1, swapped), scaled));
-    return build_map(b, shape(x), expr_select(expr_binary(EXPR_EQ, row, own), scaled, cleared));
+    return build_map(b, shape(x), expr_select(expr_eq(row, own), scaled, cleared));
 }
 
 // What turns the matrix into the identity turns the identity beside it into the inverse.
@@ -33,11 +33,9 @@ static Value *lower_inverse(Builder *b, Op *op) {
               *count = shape_count(&b->module->dims, shape_range(shape(x), 0, rank(x) - 2));
     Shape batch = SHAPE(count, side, side), wide = shape_with(batch, 2, dim_times(side, 2)),
           at = shape_indices(wide, 0);
-    const Expr *identity =
-        expr_binary(EXPR_EQ, expr_dim(b->module, dim_add(at.dims[1], side)), expr_dim(b->module, at.dims[2]));
+    const Expr *identity = expr_eq(expr_dim(dim_add(at.dims[1], side)), expr_dim(at.dims[2]));
     const Expr *given = expr_cast(expr_load(build_view(b, x, batch), at), DT_F64);
-    Value *both =
-        build_map(b, wide, expr_guard(expr_less(b->module, at.dims[2], side), given, expr_cast(identity, DT_F64)));
+    Value *both = build_map(b, wide, expr_guard(expr_less(at.dims[2], side), given, expr_cast(identity, DT_F64)));
     Turns loop = begin_turns(b, side, 1, &both);
     end_turns(&loop, (Value *[]){eliminate(&loop.body, op, loop.carried[0], loop.turn)});
     at = shape_indices(batch, 0);
@@ -69,7 +67,7 @@ static Value *unit_product(Builder *b, const Op *op, Value *vector, uint32_t axe
                                        expr_mul(load_element(weight), load_broadcast(vector, shape(weight))));
     const Expr *element = load_element(product);
     const Expr *squares = load_scalar(build_reduce_axes(b, EXPR_ADD, shape(product), ~0U, expr_mul(element, element)));
-    return build_map(b, shape(product), expr_div(element, plus(expr_unary(EXPR_SQRT, squares), f32_attr(op, "eps"))));
+    return build_map(b, shape(product), expr_div(element, plus(expr_sqrt(squares), f32_attr(op, "eps"))));
 }
 
 static Value *lower_spectral_norm(Builder *b, Op *op) {

@@ -86,7 +86,7 @@ static bool infer_squeeze(Op *op) {
         const char *message = open_ones_go
                                   ? "axis %d is compiled as squeezed, but its extent is not 1"
                                   : "axis %d is compiled as kept, but its extent is 1; pin it with irc --shape";
-        if (!require_equal(op, is_one, constant(op, open_ones_go), arena_printf(&op->module->arena, message, i)))
+        if (!require_equal(op, is_one, constant(op, open_ones_go), module_text(op->module, message, i)))
             return false;
         dropped |= (uint32_t)open_ones_go << i;
     }
@@ -148,7 +148,7 @@ static bool common_shape(Op *op, Values items, int except, Shape *common) {
     *common = item_shape(op, items, items.items[0]);
     const char *messages[MAX_RANK] = {0};
     for (int i = 0; i < common->rank; i++)
-        messages[i] = arena_printf(&op->module->arena, "the operands differ on axis %d: {0} and {1}", i);
+        messages[i] = module_text(op->module, "the operands differ on axis %d: {0} and {1}", i);
     FOR_EACH (item, items) {
         Shape own = item_shape(op, items, *item);
         if (!require_same_dtype(op, items.items[0], *item))
@@ -217,7 +217,7 @@ static const Expr *pick_item(Value **items, int count, int axis, Shape at, const
                                                             : shape_with(at, axis, dim_sub(at.dims[axis], start)));
     int half = count / 2;
     const Dim *split = end_of_items(items, half, axis, at.rank, start);
-    return expr_guard(expr_less(module_of(items[0]), at.dims[axis], split), pick_item(items, half, axis, at, start),
+    return expr_guard(expr_less(at.dims[axis], split), pick_item(items, half, axis, at, start),
                       pick_item(items + half, count - half, axis, at, split));
 }
 

@@ -23,7 +23,7 @@ static const Expr *below_peak(Builder *b, Value *x, int axis, Floor floor) {
 }
 
 const Expr *softmax_along(Builder *b, Value *x, int axis, Floor floor) {
-    Value *powers = build_map(b, shape(x), expr_unary(EXPR_EXP, below_peak(b, x, axis, floor)));
+    Value *powers = build_map(b, shape(x), expr_exp(below_peak(b, x, axis, floor)));
     Value *sum = build_reduce_axes(b, EXPR_ADD, shape(x), 1U << axis, load_element(powers));
     Value *inverse = build_map(b, shape(sum), expr_div(expr_like(load_element(sum), 1), load_element(sum)));
     return expr_mul(load_element(powers), load_broadcast(inverse, shape(x)));
@@ -45,10 +45,10 @@ static Value *lower_log_softmax(Builder *b, Op *op) {
 bool require_vectors(Op *op, int first, int last, const Dim *count) {
     for (int i = first; i <= last; i++) {
         const char *name = signature_name(&op->module->arena, op->kind->operands, i);
-        if (operand(op, i) && (!require_real(op, i) ||
-                               !require_equal(op, element_count(operand(op, i)), count,
-                                              arena_printf(&op->module->arena,
-                                                           "operand '%s' has {0} elements, but must have {1}", name))))
+        if (operand(op, i) &&
+            (!require_real(op, i) ||
+             !require_equal(op, element_count(operand(op, i)), count,
+                            module_text(op->module, "operand '%s' has {0} elements, but must have {1}", name))))
             return false;
     }
     return true;
@@ -62,7 +62,7 @@ const Expr *apply_vector(ExprKind kind, const Expr *x, Value *vector, const Dim 
 }
 
 static const Expr *inverse_deviation(const Expr *variance, double epsilon) {
-    return expr_div(expr_like(variance, 1), expr_unary(EXPR_SQRT, plus(variance, epsilon)));
+    return expr_div(expr_like(variance, 1), expr_sqrt(plus(variance, epsilon)));
 }
 
 static Normalised normalise(Builder *b, Value *x, uint32_t axes, bool centres, double epsilon) {
@@ -239,9 +239,8 @@ static const Expr *normalise_batch(Builder *b, Op *op, const Dim *channel) {
     Value *x = operand(op, 0);
     uint32_t axes = (1U << rank(x)) - 1 - (1U << channel_axis(op));
     const Expr *element = normalise(b, x, axes, true, f32_attr(op, "epsilon")).element;
-    return expr_select(
-        expr_less(b->module, shape_count(&b->module->dims, shape_drop(shape(x), ~axes)), constant(op, 2)),
-        load_element(x), scale_and_shift(element, operand(op, 3), operand(op, 4), channel));
+    return expr_select(expr_less(shape_count(&b->module->dims, shape_drop(shape(x), ~axes)), constant(op, 2)),
+                       load_element(x), scale_and_shift(element, operand(op, 3), operand(op, 4), channel));
 }
 
 // The mean comes off first, since a large factor would magnify its rounding. The factors fold to constants.
@@ -274,7 +273,7 @@ static Value *lower_l2_normalise(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Value *sum =
         build_reduce_axes(b, EXPR_ADD, shape(x), 1U << chosen_axis(op), expr_mul(load_element(x), load_element(x)));
-    Value *length = build_map(b, shape(sum), expr_unary(EXPR_SQRT, plus(load_element(sum), f32_attr(op, "epsilon"))));
+    Value *length = build_map(b, shape(sum), expr_sqrt(plus(load_element(sum), f32_attr(op, "epsilon"))));
     set_lowered(b, op, 1, length);
     return map_result(b, op, expr_div(load_element(x), load_broadcast(length, shape(x))));
 }

@@ -58,7 +58,7 @@ static Value *lower_sorted(Builder *b, Op *op, bool descending, int64_t first) {
     const Dim *place = dim_plus(at.dims[last], first), *end = dim_plus(extent(x, last), -1);
     const Expr *index = expr_load(order, shape_with(at, last, descending ? dim_sub(end, place) : place));
     if (descending)
-        index = expr_sub(expr_dim(b->module, end), index);
+        index = expr_sub(expr_dim(end), index);
     return set_picked(b, op, x, axis, extents, index);
 }
 
@@ -85,17 +85,16 @@ static Value *lower_mode(Builder *b, Op *op) {
     Value *x = swap_with_last(b, operand(op, 0), axis);
     Value *order = build_sort(b, build_cast(b, x, dtype_computed(dtype(x))));
     int last = rank(x) - 1;
-    Shape at = shape_indices(shape(x), 0),
-          before = shape_with(at, last, dim_max(dim_plus(at.dims[last], -1), constant(op, 0)));
-    const Expr *place = expr_dim(b->module, at.dims[last]), *zero = expr_like(place, 0);
-    const Expr *is_start = expr_binary(EXPR_NE, load_picked(x, at, last, load_element(order)),
-                                       load_picked(x, at, last, expr_load(order, before)));
+    Shape at = indices_of(x), before = shape_with(at, last, dim_max(dim_plus(at.dims[last], -1), constant(op, 0)));
+    const Expr *place = expr_dim(at.dims[last]), *zero = expr_like(place, 0);
+    const Expr *is_start =
+        expr_ne(load_picked(x, at, last, load_element(order)), load_picked(x, at, last, expr_load(order, before)));
     const Expr *depth =
         expr_sub(place, load_element(build_scan(b, EXPR_MAX, shape(x), expr_select(is_start, place, zero))));
     Value *deepest = build_reduce_axes(b, EXPR_MAX, shape(x), 1U << last, depth);
-    const Expr *is_deepest = expr_binary(EXPR_EQ, depth, load_broadcast(deepest, shape(x)));
-    Value *first = build_reduce_axes(b, EXPR_MIN, shape(x), 1U << last,
-                                     expr_select(is_deepest, place, expr_dim(b->module, extent(x, last))));
+    const Expr *is_deepest = expr_eq(depth, load_broadcast(deepest, shape(x)));
+    Value *first =
+        build_reduce_axes(b, EXPR_MIN, shape(x), 1U << last, expr_select(is_deepest, place, expr_dim(extent(x, last))));
     return set_picked(b, op, x, axis, shape(first), load_picked(order, at, last, load_element(first)));
 }
 
@@ -140,22 +139,20 @@ static Value *lower_median(Builder *b, Op *op) {
     uint32_t axes;
     median_axes(op, &axes);
     Value *rows = rows_along(b, build_cast(b, operand(op, 0), dtype_computed(dtype(operand(op, 0)))), axes);
-    const Expr *is_number = expr_binary(EXPR_EQ, load_element(rows), load_element(rows));
+    const Expr *is_number = expr_eq(load_element(rows), load_element(rows));
     Shape extents = SHAPE(extent(rows, 0), middle_count(op)), at = shape_indices(extents, 0);
     const Expr *numbers =
         load_broadcast(build_reduce_axes(b, EXPR_ADD, shape(rows), 1U << 1, expr_cast(is_number, DT_I64)), extents);
-    const Expr *place =
-        expr_div(expr_add(numbers, expr_dim(b->module, dim_plus(at.dims[1], -1))), expr_like(numbers, 2));
+    const Expr *place = expr_div(expr_add(numbers, expr_dim(dim_plus(at.dims[1], -1))), expr_like(numbers, 2));
     if (op->kind == OP_MEDIAN)
-        place = expr_select(expr_binary(EXPR_LT, numbers, expr_dim(b->module, extent(rows, 1))), numbers, place);
+        place = expr_select(expr_lt(numbers, expr_dim(extent(rows, 1))), numbers, place);
     Value *middles = build_map(b, extents, load_picked(build_sort(b, rows), at, 1, place));
     set_lowered(b, op, 1, middles);
     const Expr *lower = expr_load(middles, shape_with(at, 1, constant(op, 0)));
     const Expr *upper = expr_load(middles, shape_with(at, 1, dim_plus(extents.dims[1], -1)));
     const Expr *low = load_picked(rows, at, 1, lower), *sum = expr_add(low, load_picked(rows, at, 1, upper));
-    return build_map(
-        b, SHAPE(extents.dims[0]),
-        lower == upper ? low : expr_select(expr_binary(EXPR_EQ, lower, upper), low, expr_div(sum, expr_like(sum, 2))));
+    return build_map(b, SHAPE(extents.dims[0]),
+                     lower == upper ? low : expr_select(expr_eq(lower, upper), low, expr_div(sum, expr_like(sum, 2))));
 }
 
 static bool infer_searchsorted(Op *op) {

@@ -71,11 +71,11 @@ static Value *lower_pad(Builder *b, Op *op) {
     Border border;
     border_of(op, &border);
     Shape at = result_indices(op);
-    const Expr *inside = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *inside = expr_true(b->module);
     for (int i = 0; i < at.rank; i++) {
         at.dims[i] = dim_sub(at.dims[i], border.before.dims[i]);
         if (is_mode(op, "constant"))
-            inside = expr_and(inside, expr_in_range(expr_dim(b->module, at.dims[i]), extent(x, i)));
+            inside = expr_and(inside, expr_in_range(expr_dim(at.dims[i]), extent(x, i)));
         else if (!dim_is(dim_max(border.before.dims[i], border.after.dims[i]), 0))
             at.dims[i] = folded_index(op, at.dims[i], extent(x, i));
     }

@@ -33,13 +33,12 @@ static Value *lower_unfold(Builder *b, Op *op) {
     if (!patches_of(op, &window, &patches))
         return NULL;
     Shape at = shape_indices(patches, 0), source = shape_range(at, 0, 2);
-    const Expr *inside = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *inside = expr_true(b->module);
     for (int i = 0; i < 2; i++) {
         shape_append(&source, window_source(&window.axes[i], at.dims[4 + i], at.dims[2 + i]));
-        inside = expr_and(inside, expr_in_range(expr_dim(b->module, shape_last(source)), window.axes[i].input));
+        inside = expr_and(inside, expr_in_range(expr_dim(shape_last(source)), window.axes[i].input));
     }
-    return build_map(b, patches,
-                     expr_guard(inside, expr_load(x, source), expr_constant(b->module, dtype(x), (Scalar){0})));
+    return build_map(b, patches, expr_guard(inside, expr_load(x, source), expr_zero(b->module, dtype(x))));
 }
 
 static bool infer_fold(Op *op) {
@@ -57,7 +56,7 @@ static Value *lower_fold(Builder *b, Op *op) {
         return NULL;
     Shape at = result_indices(op), taps = shape_range(patches, 2, 4);
     Shape source = shape_join(shape_range(at, 0, 2), shape_indices(taps, at.rank));
-    const Expr *exists = expr_constant(b->module, DT_BOOL, (Scalar){1});
+    const Expr *exists = expr_true(b->module);
     for (int i = 0; i < 2; i++)
         shape_append(&source, window_reaching(&window.axes[i], at.dims[2 + i], source.dims[2 + i],
                                               window.axes[i].output, &exists));

@@ -59,18 +59,17 @@ static Pooling pooling_of(Op *op) {
     Window window = {0};
     pool_window(op, &window);
     Shape source = result_indices(op);
-    Pooling p = {.inside = expr_constant(op->module, DT_BOOL, (Scalar){1}), .divisor = constant(op, 1)};
+    Pooling p = {.inside = expr_true(op->module), .divisor = constant(op, 1)};
     for (int i = 0; i < window.count; i++) {
         const Dim **index = &source.dims[first_spatial_axis(op) + i];
         PoolSpan span = pool_span(op, &window.axes[i], *index);
         shape_append(&p.space, span.steps);
         *index = dim_add(span.start, dim_index(source.rank + i, span.steps));
-        p.inside = expr_and(p.inside, expr_in_range(expr_dim(op->module, *index), span.end));
+        p.inside = expr_and(p.inside, expr_in_range(expr_dim(*index), span.end));
         p.divisor = dim_mul(p.divisor, span.divisor);
     }
     p.pixel = expr_widen(expr_load(operand(op, 0), source));
-    p.offset = expr_dim(op->module,
-                        shape_offset(&op->module->dims, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
+    p.offset = expr_dim(shape_offset(&op->module->dims, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
     return p;
 }
 
@@ -85,7 +84,7 @@ static Value *lower_pool(Builder *b, Op *op) {
     if (attr_is(op, "pooling_type", "max"))
         return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
     const Expr *sum = load_element(pool(b, op, &p, EXPR_ADD, p.pixel, 0));
-    return map_result(b, op, expr_div(sum, expr_cast(expr_dim(b->module, p.divisor), sum->dtype)));
+    return map_result(b, op, expr_div(sum, expr_cast(expr_dim(p.divisor), sum->dtype)));
 }
 
 static Value *lower_lp_pool(Builder *b, Op *op) {
@@ -104,7 +103,7 @@ static Value *max_with_index(Builder *b, Op *op, Pooling p) {
     const Expr *counts = above(p.pixel, -FLT_MAX);
     Value *greatest = pool(b, op, &p, EXPR_MAX, expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
     const Expr *offset = expr_cast(p.offset, DT_I32);
-    const Expr *is_greatest = expr_and(counts, expr_binary(EXPR_EQ, p.pixel, load_element(greatest)));
+    const Expr *is_greatest = expr_and(counts, expr_eq(p.pixel, load_element(greatest)));
     Value *first = pool(b, op, &p, EXPR_MIN, expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
     offset = load_element(first);
     set_lowered(b, op, 1,
@@ -130,7 +129,7 @@ static bool infer_fractional_pool(Op *op) {
     return set_image(op, extent(operand(op, 0), 1), outputs) && infer_offsets(op);
 }
 
-static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(op->module, dim), DT_F32); }
+static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(dim), DT_F32); }
 
 // Where window `index` starts along an axis, rounded in f32 as Paddle does. Windows without a `size` tile the axis.
 static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *output, const Dim *size,
@@ -142,7 +141,7 @@ static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *o
         const Dim *even = dim_div(input, output);
         const Expr *first = plus(expr_div(as_f32(op, dim_plus(even, 2)), stride), -1);
         const Expr *last = expr_div(as_f32(op, dim_sub(dim_plus(input, 1), even)), stride);
-        phase = expr_mul(phase, expr_binary(EXPR_MIN, first, expr_sub(last, as_f32(op, dim_plus(output, -1)))));
+        phase = expr_mul(phase, expr_min(first, expr_sub(last, as_f32(op, dim_plus(output, -1)))));
     }
     const Expr *origin = expr_cast(expr_mul(phase, stride), DT_I64);
     return expr_sub(expr_cast(expr_mul(expr_add(as_f32(op, index), phase), stride), DT_I64), origin);
@@ -152,18 +151,17 @@ static Value *lower_fractional_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op), sizes = attr_shape(op, "kernel_size");
     Position source = position_of(b->module, at), in_channel = {0};
-    Pooling p = {.inside = expr_constant(b->module, DT_BOOL, (Scalar){1})};
+    Pooling p = {.inside = expr_true(b->module)};
     for (int i = 0; i < sizes.rank; i++) {
         const Dim *input = extent(x, 2 + i), *output = extent(result(op, 0), 2 + i), *size = sizes.dims[i];
         shape_append(&p.space, dim_is(size, 0) ? dim_plus(dim_div(input, output), 2) : size);
         const Expr *place = expr_add(fractional_start(op, input, output, size, at.dims[2 + i]),
-                                     expr_dim(b->module, dim_index(at.rank + i, shape_last(p.space))));
+                                     expr_dim(dim_index(at.rank + i, shape_last(p.space))));
         source.at[2 + i] = in_channel.at[i] = place;
         p.inside = expr_and(p.inside, expr_in_range(place, input));
         if (dim_is(size, 0))
-            p.inside =
-                expr_and(p.inside, expr_binary(EXPR_LT, place,
-                                               fractional_start(op, input, output, size, dim_plus(at.dims[2 + i], 1))));
+            p.inside = expr_and(p.inside,
+                                expr_lt(place, fractional_start(op, input, output, size, dim_plus(at.dims[2 + i], 1))));
     }
     p.pixel = expr_widen(load_from(x, source));
     p.offset = offset_within(b->module, spatial_of(op, shape(x)), in_channel);
@@ -187,7 +185,7 @@ static Value *lower_unpool(Builder *b, Op *op) {
     Shape at = shape_join(shape_range(loops, count, count + 2), shape_range(loops, 0, count));
     const Dim *plane = shape_count(&b->module->dims, spatial_of(op, extents));
     Position target = position_with(shape_range(at, 0, 3), 2, natural_index(op, expr_load(operand(op, 1), at), plane));
-    return build_scatter(b, extents, expr_constant(b->module, dtype(x), (Scalar){0}), space, count,
+    return build_scatter(b, extents, expr_zero(b->module, dtype(x)), space, count,
                          offset_within(b->module, SHAPE(extents.dims[0], extents.dims[1], plane), target),
                          expr_load(x, at));
 }

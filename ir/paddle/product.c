@@ -136,7 +136,7 @@ static bool infer_dot(Op *op) {
 static Value *lower_dot(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     return build_reduce_axes(b, EXPR_ADD, shape(x), 1U << (rank(x) - 1),
-                             expr_mul(load_element(x), expr_load(operand(op, 1), shape_indices(shape(x), 0))));
+                             expr_mul(load_element(x), expr_load(operand(op, 1), indices_of(x))));
 }
 
 static bool infer_kron(Op *op) {
@@ -201,8 +201,8 @@ static Value *lower_cross(Builder *b, Op *op) {
     for (int axis = MAX_RANK - 1; axis >= 0; axis--) {
         if (!(axes >> axis & 1))
             continue;
-        const Expr *length = expr_dim(b->module, extent(operand(op, 0), axis)), *along = cross_along(op, axis);
-        product = product ? expr_guard(expr_binary(EXPR_EQ, length, expr_like(length, 3)), along, product) : along;
+        const Expr *length = expr_dim(extent(operand(op, 0), axis)), *along = cross_along(op, axis);
+        product = product ? expr_guard(expr_eq(length, expr_like(length, 3)), along, product) : along;
     }
     return map_result(b, op, product);
 }

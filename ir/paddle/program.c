@@ -78,13 +78,11 @@ static Value *lower_parameter(Builder *b, Op *op) {
 
 static bool infer_store(Op *op) {
     const Value *x = operand(op, 0), *parameter = operand(op, 1);
-    const char *fault =
-        arena_printf(&op->module->arena, "parameter '%s' is %s, and must stay so to be kept between runs",
-                     attr_text(op, "parameter_name"), type_text(op->module, &parameter->type));
+    const char *fault = module_text(op->module, "parameter '%s' is %s, and must stay so to be kept between runs",
+                                    attr_text(op, "parameter_name"), type_text(op->module, &parameter->type));
     if (dtype(x) != dtype(parameter) || rank(x) != rank(parameter))
         return op_error(op, "%s, but becomes %s", fault, type_text(op->module, &x->type));
-    fault = arena_printf(&op->module->arena, "%s, but an extent of {1} becomes {0}",
-                         message_literal(&op->module->arena, fault));
+    fault = module_text(op->module, "%s, but an extent of {1} becomes {0}", message_literal(&op->module->arena, fault));
     for (int i = 0; i < rank(x); i++)
         if (!require_equal(op, extent(x, i), extent(parameter, i), fault))
             return false;

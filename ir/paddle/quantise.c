@@ -55,8 +55,8 @@ static const Expr *load_scale(const Op *op) {
 
 // The nearest number that has `fraction_bits` bits after its leading one, and an exponent of at least `least_exponent`.
 static const Expr *round_to_small_float(const Expr *x, int fraction_bits, int least_exponent) {
-    const Expr *exponent = expr_unary(EXPR_FLOOR, expr_unary(EXPR_LOG2, expr_unary(EXPR_ABS, x)));
-    exponent = expr_binary(EXPR_MAX, exponent, expr_like(x, least_exponent));
+    const Expr *exponent = expr_floor(expr_unary(EXPR_LOG2, expr_abs(x)));
+    exponent = expr_max(exponent, expr_like(x, least_exponent));
     const Expr *unit = expr_binary(EXPR_POW, expr_like(x, 2), plus(exponent, -fraction_bits));
     return expr_mul(expr_unary(EXPR_RINT, expr_div(x, unit)), unit);
 }
@@ -110,7 +110,7 @@ static Value *lower_fake_quantize(Builder *b, Op *op) {
     if (!scales) {
         int64_t axis = channel_axis(op);
         uint32_t axes = axis < 0 ? ~0U : ~(1U << axis);
-        scales = build_reduce_axes(b, EXPR_MAX, shape(x), axes, expr_unary(EXPR_ABS, load_element(x)));
+        scales = build_reduce_axes(b, EXPR_MAX, shape(x), axes, expr_abs(load_element(x)));
         set_lowered(b, op, 1, scales);
     }
     const Expr *scale =

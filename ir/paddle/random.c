@@ -17,7 +17,7 @@ static const Expr *top_bits(const Expr *x, int count) {
 // SplitMix64, which can start anywhere in its sequence: the number at `counter` of those that follow from `key`.
 static const Expr *random_bits(const Expr *key, const Dim *counter) {
     Module *module = key->module;
-    const Expr *z = expr_add(key, expr_mul(expr_dim(module, dim_plus(counter, 1)), bits(module, 0x9e3779b97f4a7c15)));
+    const Expr *z = expr_add(key, expr_mul(expr_dim(dim_plus(counter, 1)), bits(module, 0x9e3779b97f4a7c15)));
     z = expr_mul(expr_binary(EXPR_BIT_XOR, z, top_bits(z, 34)), bits(module, 0xbf58476d1ce4e5b9));
     z = expr_mul(expr_binary(EXPR_BIT_XOR, z, top_bits(z, 37)), bits(module, 0x94d049bb133111eb));
     return expr_binary(EXPR_BIT_XOR, z, top_bits(z, 33));
@@ -33,7 +33,7 @@ static const Dim *counter_over(Builder *b, Shape extents) {
     return shape_offset(&b->module->dims, extents, shape_indices(extents, 0));
 }
 
-static const Expr *drawn_key(Builder *b) { return expr_dim(b->module, build_draw(b)); }
+static const Expr *drawn_key(Builder *b) { return expr_dim(build_draw(b)); }
 
 // As in Paddle, a seed other than 0 gives the same numbers on every run.
 static const Expr *key_of(Builder *b, const Op *op) {
@@ -69,7 +69,7 @@ static Value *lower_gaussian(Builder *b, Op *op) {
     DType computed = dtype_computed(dtype(result(op, 0)));
     const Expr *key = key_of(b, op);
     const Dim *first = dim_times(counter_over(b, shape(result(op, 0))), 2);
-    const Expr *radius = expr_unary(EXPR_SQRT, times(random_exponential(key, first, computed), 2));
+    const Expr *radius = expr_sqrt(times(random_exponential(key, first, computed), 2));
     const Expr *angle = times(random_fraction(key, dim_plus(first, 1), computed), 2 * M_PI);
     const Expr *normal = expr_mul(radius, expr_unary(EXPR_COS, angle));
     return map_result(b, op, plus(times(normal, f32_attr(op, "std")), f32_attr(op, "mean")));
@@ -100,7 +100,7 @@ static Value *lower_randperm(Builder *b, Op *op) {
 
 static Value *lower_bernoulli(Builder *b, Op *op) {
     const Expr *p = checked_probability(op, expr_widen(arg(op, 0)));
-    return map_result(b, op, expr_binary(EXPR_LT, result_fraction(b, op, drawn_key(b), p->dtype), p));
+    return map_result(b, op, expr_lt(result_fraction(b, op, drawn_key(b), p->dtype), p));
 }
 
 static bool infer_multinomial(Op *op) {
@@ -137,7 +137,7 @@ static Value *sample_distinct(Builder *b, const Op *op, Value *weights) {
 static Value *lower_multinomial(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     const Expr *weight = expr_cast(load_element(x), DT_F64);
-    const Expr *valid = expr_and(expr_binary(EXPR_LE, expr_like(weight, 0), weight), below(weight, INFINITY));
+    const Expr *valid = expr_and(expr_le(expr_like(weight, 0), weight), below(weight, INFINITY));
     Value *weights =
         build_map(b, shape(x), expr_require(valid, weight, weight, failure(op, "a weight is negative or not finite")));
     bool is_independent = attr_bool(op, "replacement") || dim_is(shape_last(shape(result(op, 0))), 1);
@@ -155,16 +155,16 @@ static Value *lower_gumbel_softmax(Builder *b, Op *op) {
     int axis = axis_in(op, attr_int(op, "axis"), extents.rank);
     const Expr *x = expr_widen(arg(op, 0)),
                *wait = random_exponential(drawn_key(b), counter_over(b, extents), x->dtype);
-    const Expr *noisy = expr_sub(x, expr_unary(EXPR_LOG, plus(wait, 1e-20)));
+    const Expr *noisy = expr_sub(x, expr_log(plus(wait, 1e-20)));
     Value *logits = build_map(b, extents, expr_div(noisy, expr_like(x, f32_attr(op, "temperature"))));
     if (!attr_bool(op, "hard") || !extents.rank)
         return map_result(b, op, softmax_along(b, logits, axis, FLOOR_IN_VECTORS));
     Value *peak = build_reduce_axes(b, EXPR_MAX, extents, 1U << axis, load_element(logits));
-    const Expr *index = expr_dim(b->module, result_indices(op).dims[axis]);
-    const Expr *is_peak = expr_binary(EXPR_EQ, load_element(logits), load_broadcast(peak, extents));
+    const Expr *index = expr_dim(result_indices(op).dims[axis]);
+    const Expr *is_peak = expr_eq(load_element(logits), load_broadcast(peak, extents));
     Value *first = build_reduce_axes(b, EXPR_MIN, extents, 1U << axis,
                                      expr_select(is_peak, index, count_along(logits, 1U << axis, DT_I64)));
-    return map_result(b, op, expr_binary(EXPR_EQ, index, load_broadcast(first, extents)));
+    return map_result(b, op, expr_eq(index, load_broadcast(first, extents)));
 }
 
 static const Expr *dropout_seed(const Op *op, Value *tensor, const char *is_fixed, const char *seed) {
@@ -184,7 +184,7 @@ Dropout dropout_named(const Op *op, const char *prefix, const char *rate, const 
 static const Expr *is_kept(Builder *b, Shape extents, Dropout dropout) {
     const Expr *fraction =
         random_fraction(dropout.seed ? dropout.seed : drawn_key(b), counter_over(b, extents), DT_F32);
-    return expr_binary(EXPR_LE, expr_cast(dropout.rate, DT_F32), fraction);
+    return expr_le(expr_cast(dropout.rate, DT_F32), fraction);
 }
 
 const Expr *apply_dropout(Builder *b, Shape extents, const Expr *element, Dropout dropout) {

@@ -79,8 +79,8 @@ static const char *place_text(Reader *r, const json_t *place) {
     json_int_t kind = json_integer_value(json_array_get(place, 0));
     const char *name = kind >= 0 && kind < COUNT(kinds) ? kinds[kind] : "custom";
     if (text_is_one_of(name, "cpu gpu_pinned"))
-        return arena_printf(&r->module->arena, "Place(%s)", name);
-    return arena_printf(&r->module->arena, "Place(%s:%lld)", name, json_integer_value(json_array_get(place, 1)));
+        return module_text(r->module, "Place(%s)", name);
+    return module_text(r->module, "Place(%s:%lld)", name, json_integer_value(json_array_get(place, 1)));
 }
 
 static Attr word(const char *text) { return (Attr){.kind = ATTR_WORD, .text = text}; }
@@ -156,7 +156,7 @@ static bool define(Reader *r, Value *value, const json_t *json) {
         return error_at(r->module, r->location, "value number %lld is defined twice", id);
     if (id)
         map_put(&r->module->arena, &r->values, &id, sizeof id, value);
-    value->name = value->op ? value_name(value) : arena_printf(&r->module->arena, "arg_%d", r->arg_count++);
+    value->name = value->op ? value_name(value) : module_text(r->module, "arg_%d", r->arg_count++);
     return true;
 }
 
@@ -179,7 +179,7 @@ static const char *op_name(Reader *r, const char *tag) {
     if (text_equal(tag, "p"))
         return "builtin.parameter";
     if (tag[0] >= '0' && tag[0] < '0' + COUNT(dialects) && tag[1] == '.')
-        return arena_printf(&r->module->arena, "%s%s", dialects[tag[0] - '0'], tag + 1);
+        return module_text(r->module, "%s%s", dialects[tag[0] - '0'], tag + 1);
     return tag;
 }
 

@@ -85,8 +85,7 @@ static bool infer_rnn(Op *op) {
 static Value *checked_lengths(Builder *b, const Net *net) {
     const Expr *length = expr_cast(expr_load(operand(net->op, LENGTHS), SHAPE(dim_index(0, net->rows))), DT_I64);
     return build_map(b, SHAPE(net->rows),
-                     expr_require(expr_in_range(length, dim_plus(net->steps, 1)), length,
-                                  expr_dim(b->module, net->steps),
+                     expr_require(expr_in_range(length, dim_plus(net->steps, 1)), length, expr_dim(net->steps),
                                   failure(net->op, "a sequence length is {0}, but there are {1} steps")));
 }
 
@@ -96,15 +95,12 @@ static const Expr *load_step(const Net *net, Value *x, Shape at, bool backwards)
         return expr_load(x, at);
     if (!net->lengths)
         return expr_load(x, shape_with(at, 0, dim_sub(dim_plus(net->steps, -1), at.dims[0])));
-    return load_picked(
-        x, at, 0,
-        expr_sub(expr_load(net->lengths, SHAPE(at.dims[1])), expr_dim(net->op->module, dim_plus(at.dims[0], 1))));
+    return load_picked(x, at, 0,
+                       expr_sub(expr_load(net->lengths, SHAPE(at.dims[1])), expr_dim(dim_plus(at.dims[0], 1))));
 }
 
 static const Expr *has_step(const Net *net, const Dim *step, const Dim *row) {
-    Module *module = net->op->module;
-    return expr_binary(EXPR_LT, expr_dim(module, step),
-                       net->lengths ? expr_load(net->lengths, SHAPE(row)) : expr_dim(module, net->steps));
+    return expr_lt(expr_dim(step), net->lengths ? expr_load(net->lengths, SHAPE(row)) : expr_dim(net->steps));
 }
 
 // The same, and 0 in the padding.
@@ -124,16 +120,15 @@ static Value *with_mark(Builder *b, const Net *net, Shape extents, const Expr *e
         return build_map(b, extents, element);
     const Dim *width = shape_last(extents), *indices[MAX_AXES] = {0};
     const Dim *column = indices[extents.rank - 1] = dim_index(extents.rank - 1, dim_plus(width, 1));
-    return build_map(b, shape_with(extents, extents.rank - 1, dim_plus(width, 1)),
-                     expr_guard(expr_less(b->module, column, width), expr_substitute(element, indices),
-                                expr_cast(mark, element->dtype)));
+    return build_map(
+        b, shape_with(extents, extents.rank - 1, dim_plus(width, 1)),
+        expr_guard(expr_less(column, width), expr_substitute(element, indices), expr_cast(mark, element->dtype)));
 }
 
 static const Expr *padding_weight(const Net *net, const Expr *like, const Dim *gate_row) {
-    Module *module = net->op->module;
     const Expr *other =
-        expr_select(expr_less(module, gate_row, dim_times(net->hidden, 2)), expr_like(like, 1e30), expr_like(like, 0));
-    return expr_select(expr_less(module, gate_row, net->hidden), expr_like(like, -1e30), other);
+        expr_select(expr_less(gate_row, dim_times(net->hidden, 2)), expr_like(like, 1e30), expr_like(like, 0));
+    return expr_select(expr_less(gate_row, net->hidden), expr_like(like, -1e30), other);
 }
 
 static const Expr *load_initial(const Net *net, int state, int pass, Shape at) {
@@ -145,16 +140,14 @@ static Op *run_pass(Builder *b, const Net *net, int pass, Value *x) {
     Value *operands[RNN_OPERANDS];
     Shape extents = SHAPE(net->steps, net->rows, shape_last(weight_extents(net, pass, RNN_INPUT_WEIGHTS))),
           at = shape_indices(extents, 0);
-    const Expr *is_padding =
-        expr_binary(EXPR_EQ, has_step(net, at.dims[0], at.dims[1]), expr_constant(b->module, DT_BOOL, (Scalar){0}));
+    const Expr *is_padding = expr_eq(has_step(net, at.dims[0], at.dims[1]), expr_zero(b->module, DT_BOOL));
     operands[0] = with_mark(b, net, extents, load_padded(net, x, at, pass % net->directions), is_padding);
 
     extents = SHAPE(constant(net->op, state_count(net->cell)), net->rows, net->hidden);
     at = shape_indices(extents, 0);
-    operands[1] =
-        build_map(b, extents,
-                  expr_guard(expr_less(b->module, at.dims[0], constant(net->op, 1)), load_initial(net, 0, pass, at),
-                             load_initial(net, state_count(net->cell) - 1, pass, at)));
+    operands[1] = build_map(b, extents,
+                            expr_guard(expr_less(at.dims[0], constant(net->op, 1)), load_initial(net, 0, pass, at),
+                                       load_initial(net, state_count(net->cell) - 1, pass, at)));
     for (int which = RNN_INPUT_WEIGHTS; which < RNN_OPERANDS; which++) {
         extents = weight_extents(net, pass, which);
         at = shape_indices(extents, 0);
@@ -173,7 +166,7 @@ static Value *join_directions(Builder *b, const Net *net, Op *const *passes) {
     Shape own = shape_drop(at, 1U << 2);
     const Expr *element = load_padded(net, result(passes[0], 0), own, false);
     if (net->directions == 2)
-        element = expr_guard(expr_less(b->module, at.dims[2], constant(net->op, 1)), element,
+        element = expr_guard(expr_less(at.dims[2], constant(net->op, 1)), element,
                              load_padded(net, result(passes[1], 0), own, true));
     return build_reshape(b, build_map(b, extents, element), shape(result(net->op, 0)));
 }
@@ -186,7 +179,7 @@ static Value *final_state(Builder *b, const Net *net, int state, Op *const *pass
                                     : load_step(net, result(passes[pass], 0), first_step, true);
         const Expr *own =
             expr_guard(has_step(net, first_step.dims[0], at.dims[1]), reached, load_initial(net, state, pass, at));
-        chosen = chosen ? expr_guard(expr_less(b->module, at.dims[0], constant(net->op, pass + 1)), own, chosen) : own;
+        chosen = chosen ? expr_guard(expr_less(at.dims[0], constant(net->op, pass + 1)), own, chosen) : own;
     }
     return build_map(b, state_extents(net), expr_cast(chosen, dtype(operand(net->op, X))));
 }

@@ -109,13 +109,13 @@ static Value *lower_variance(Builder *b, Op *op) {
     const Expr *divisor =
         expr_select(expr_and(below(freedom, 0), above(count, 0)), expr_like(gap, INFINITY), relu(freedom));
     const Expr *variance = expr_div(load_element(squares), rank(x) ? divisor : expr_like(gap, 1));
-    return build_map(b, shape(squares), op->kind == OP_STD ? expr_unary(EXPR_SQRT, variance) : variance);
+    return build_map(b, shape(squares), op->kind == OP_STD ? expr_sqrt(variance) : variance);
 }
 
 // What is subtracted before taking exponentials. An infinite peak is not, since that would give NaN.
 static Value *finite_peaks(Builder *b, Value *peaks) {
     const Expr *top = load_element(peaks);
-    return build_map(b, shape(peaks), expr_select(below(expr_unary(EXPR_ABS, top), INFINITY), top, expr_like(top, 0)));
+    return build_map(b, shape(peaks), expr_select(below(expr_abs(top), INFINITY), top, expr_like(top, 0)));
 }
 
 static Value *lower_logsumexp(Builder *b, Op *op) {
@@ -128,7 +128,7 @@ static Value *lower_logsumexp(Builder *b, Op *op) {
 
 // Order 0 counts the elements that are not zero.
 static Value *norm_of_elements(Builder *b, Shape extents, uint32_t axes, const Expr *element, double order) {
-    const Expr *size = expr_unary(EXPR_ABS, element);
+    const Expr *size = expr_abs(element);
     if (isinf(order))
         return build_reduce_axes(b, order > 0 ? EXPR_MAX : EXPR_MIN, extents, axes, size);
     if (order == 0 || order == 1)
@@ -139,8 +139,7 @@ static Value *norm_of_elements(Builder *b, Shape extents, uint32_t axes, const E
                           order == 2 ? expr_mul(size, size) : expr_binary(EXPR_POW, size, expr_like(size, order)));
     const Expr *total = load_element(sum);
     return build_map(b, shape(sum),
-                     order == 2 ? expr_unary(EXPR_SQRT, total)
-                                : expr_binary(EXPR_POW, total, expr_like(total, 1 / order)));
+                     order == 2 ? expr_sqrt(total) : expr_binary(EXPR_POW, total, expr_like(total, 1 / order)));
 }
 
 // The norm of `order` of an expression over `extents`. As in Paddle, that of no elements is 0 whatever the order.
@@ -150,8 +149,7 @@ static Value *norm_along(Builder *b, Shape extents, uint32_t axes, const Expr *e
         return norms;
     const Dim *count = shape_count(&b->module->dims, shape_drop(extents, ~axes));
     const Expr *norm = load_element(norms);
-    return build_map(b, shape(norms),
-                     expr_select(expr_less(b->module, dim_like(count, 0), count), norm, expr_like(norm, 0)));
+    return build_map(b, shape(norms), expr_select(expr_less(dim_like(count, 0), count), norm, expr_like(norm, 0)));
 }
 
 static Value *norm_of_operand(Builder *b, Op *op, double order) {
@@ -237,8 +235,7 @@ static Value *lower_equal_all(Builder *b, Op *op) {
     Shape common = {0};
     for (int i = 0; i < rank(x); i++) {
         shape_append(&common, dim_min(extent(x, i), extent(y, i)));
-        alike =
-            expr_and(alike, expr_binary(EXPR_EQ, expr_dim(b->module, extent(x, i)), expr_dim(b->module, extent(y, i))));
+        alike = expr_and(alike, expr_eq(expr_dim(extent(x, i)), expr_dim(extent(y, i))));
     }
     Shape at = shape_indices(common, 0);
     Value *all = build_reduce_axes(b, EXPR_MIN, common, ~0U, are_equal(expr_load(x, at), expr_load(y, at)));
@@ -293,8 +290,8 @@ static Value *lower_cumulative(Builder *b, Op *op, double identity) {
         x = reverse_last(b, x);
     const Expr *element = load_element(x);
     if (attr_bool(op, "exclusive")) {
-        Shape at = shape_indices(shape(x), 0);
-        element = expr_guard(expr_less(b->module, constant(op, 0), shape_last(at)),
+        Shape at = indices_of(x);
+        element = expr_guard(expr_less(constant(op, 0), shape_last(at)),
                              expr_load(x, shape_with(at, at.rank - 1, dim_plus(shape_last(at), -1))),
                              expr_like(element, identity));
     }
@@ -327,8 +324,8 @@ static Value *lower_running_extreme(Builder *b, Op *op, ExprKind combiner) {
     if (!operand_axis(op, 1, rank(result(op, 0)), &axis))
         return NULL;
     Value *x = swap_with_last(b, operand(op, 0), axis), *extremes = build_scan(b, combiner, shape(x), load_element(x));
-    const Expr *element = load_element(x), *index = expr_dim(b->module, shape_last(shape_indices(shape(x), 0)));
-    const Expr *leads = expr_or(expr_binary(EXPR_EQ, element, load_element(extremes)), is_nan(element));
+    const Expr *element = load_element(x), *index = expr_dim(shape_last(indices_of(x)));
+    const Expr *leads = expr_or(expr_eq(element, load_element(extremes)), is_nan(element));
     Value *indices = build_scan(b, EXPR_MAX, shape(x), expr_select(leads, index, expr_like(index, 0)));
     set_lowered(b, op, 1, swap_with_last(b, indices, axis));
     return swap_with_last(b, extremes, axis);

@@ -33,21 +33,19 @@ static Box own_box(const Op *op) { return load_box(operand(op, BOXES), position_
 // The region's image and the channel, for the element being computed.
 static Position own_plane(Builder *b, const Op *op, const Dim *channel) {
     Value *images = build_images_of_boxes(b, op, COUNTS, extent(operand(op, BOXES), 0));
-    return (Position){{load_element(images), expr_dim(b->module, channel)}};
+    return (Position){{load_element(images), expr_dim(channel)}};
 }
 
-static const Expr *real_of(const Expr *like, const Dim *dim) {
-    return expr_cast(expr_dim(like->module, dim), like->dtype);
-}
+static const Expr *real_of(const Expr *like, const Dim *dim) { return expr_cast(expr_dim(dim), like->dtype); }
 
-static const Expr *round_up(const Expr *x) { return times(expr_unary(EXPR_FLOOR, times(x, -1)), -1); }
+static const Expr *round_up(const Expr *x) { return times(expr_floor(times(x, -1)), -1); }
 
 // A loop that is long enough for every region, where `steps` is what one needs.
 static const Dim *longest_loop(Builder *b, const Op *op, const Expr *steps) {
     const Dim *length = dim_late_symbol(&b->module->dims, 0);
     const Expr *most =
         load_scalar(build_reduce_axes(b, EXPR_MAX, SHAPE(extent(result(op, 0), 0)), 1, expr_cast(steps, DT_I64)));
-    build_binding(b, length, expr_binary(EXPR_MAX, most, expr_like(most, 0)));
+    build_binding(b, length, expr_max(most, expr_like(most, 0)));
     return length;
 }
 
@@ -59,27 +57,24 @@ static Value *lower_roi_align(Builder *b, Op *op) {
     Box box = own_box(op);
     bool aligned = attr_bool(op, "aligned");
     int64_t ratio = attr_int(op, "sampling_ratio");
-    const Expr *places[2], *counts = expr_constant(b->module, DT_BOOL, (Scalar){1}), *total = expr_like(box.low[0], 1);
+    const Expr *places[2], *counts = expr_true(b->module), *total = expr_like(box.low[0], 1);
     for (int i = 0; i < 2; i++) {
         double scale = f32_attr(op, "spatial_scale"), shift = aligned ? -0.5 : 0;
         const Expr *start = plus(times(box.low[1 - i], scale), shift), *one = expr_like(start, 1);
         const Expr *size = expr_sub(plus(times(box.high[1 - i], scale), shift), start);
-        const Expr *bin =
-            expr_div(aligned ? size : expr_binary(EXPR_MAX, size, one), real_of(one, extent(result(op, 0), 2 + i)));
+        const Expr *bin = expr_div(aligned ? size : expr_max(size, one), real_of(one, extent(result(op, 0), 2 + i)));
         const Expr *samples = ratio > 0 ? expr_like(one, (double)ratio) : round_up(bin);
-        const Expr *limited =
-            expr_require(expr_binary(EXPR_LE, samples, expr_like(one, MOST_SAMPLES)), samples, samples,
-                         failure(op, "a box is too large: a bin needs {0} samples along an axis"));
+        const Expr *limited = expr_require(expr_le(samples, expr_like(one, MOST_SAMPLES)), samples, samples,
+                                           failure(op, "a box is too large: a bin needs {0} samples along an axis"));
         shape_append(&space, ratio > 0 ? constant(op, ratio) : longest_loop(b, op, limited));
         const Expr *step = real_of(one, dim_index(at.rank + i, space.dims[i])),
                    *length = real_of(one, extent(x, 2 + i));
         const Expr *place =
             expr_add(start, expr_mul(bin, expr_add(real_of(one, at.dims[2 + i]), expr_div(plus(step, 0.5), samples))));
-        const Expr *is_near =
-            expr_and(expr_binary(EXPR_LE, expr_like(one, -1), place), expr_binary(EXPR_LE, place, length));
-        counts = expr_and(counts, expr_and(expr_binary(EXPR_LT, step, samples), is_near));
+        const Expr *is_near = expr_and(expr_le(expr_like(one, -1), place), expr_le(place, length));
+        counts = expr_and(counts, expr_and(expr_lt(step, samples), is_near));
         places[i] = between(place, expr_like(one, 0), plus(length, -1));
-        total = expr_mul(total, expr_binary(EXPR_MAX, samples, one));
+        total = expr_mul(total, expr_max(samples, one));
     }
     const Expr *sample = sample_linearly(x, own_plane(b, op, at.dims[1]), places);
     Value *sum =
@@ -101,31 +96,29 @@ static void add_bin_axis(Builder *b, const Op *op, Bin *bin, const Expr *origin,
     const Expr *length = real_of(size, extent(operand(op, 0), axis));
     const Expr *low = expr_mul(index, size), *high = expr_mul(plus(index, 1), size);
     if (op->kind == OP_ROI_POOL) { // its origin is whole, and adding it first would round differently
-        low = expr_unary(EXPR_FLOOR, low);
+        low = expr_floor(low);
         high = round_up(high);
     }
-    low = between(expr_unary(EXPR_FLOOR, expr_add(low, origin)), zero, length);
+    low = between(expr_floor(expr_add(low, origin)), zero, length);
     high = between(round_up(expr_add(high, origin)), zero, length);
-    shape_append(&bin->space, longest_loop(b, op, expr_binary(EXPR_MIN, plus(size, 2), length)));
+    shape_append(&bin->space, longest_loop(b, op, expr_min(plus(size, 2), length)));
     const Expr *pixel = expr_add(low, real_of(size, dim_index(axis + 2, shape_last(bin->space))));
     bin->position.at[axis] = expr_cast(pixel, DT_I64);
-    bin->inside = expr_and(bin->inside, expr_binary(EXPR_LT, pixel, high));
-    bin->area = expr_mul(bin->area, expr_binary(EXPR_MAX, expr_sub(high, low), zero));
+    bin->inside = expr_and(bin->inside, expr_lt(pixel, high));
+    bin->area = expr_mul(bin->area, expr_max(expr_sub(high, low), zero));
 }
 
 static Bin bin_of(Builder *b, const Op *op, const Dim *channel) {
     Box box = own_box(op);
     double scale = f32_attr(op, "spatial_scale");
-    Bin bin = {.position = own_plane(b, op, channel),
-               .inside = expr_constant(b->module, DT_BOOL, (Scalar){1}),
-               .area = expr_like(box.low[0], 1)};
+    Bin bin = {.position = own_plane(b, op, channel), .inside = expr_true(b->module), .area = expr_like(box.low[0], 1)};
     for (int i = 1; i >= 0; i--) {
         bool scales_first = op->kind == OP_ROI_POOL;
         const Expr *start =
             scales_first ? round_half_away(times(box.low[i], scale)) : times(round_half_away(box.low[i]), scale);
         const Expr *end = scales_first ? plus(round_half_away(times(box.high[i], scale)), 1)
                                        : times(plus(round_half_away(box.high[i]), 1), scale);
-        const Expr *size = expr_binary(EXPR_MAX, expr_sub(end, start), expr_like(end, scales_first ? 1 : 0.1));
+        const Expr *size = expr_max(expr_sub(end, start), expr_like(end, scales_first ? 1 : 0.1));
         add_bin_axis(b, op, &bin, start, expr_div(size, real_of(size, extent(result(op, 0), 3 - i))));
     }
     return bin;
@@ -142,11 +135,11 @@ static Value *lower_roi_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Bin bin = bin_of(b, op, result_indices(op).dims[1]);
     const Expr *pixel = expr_widen(load_from(x, bin.position));
-    const Expr *greatest = over_bin(b, op, &bin, EXPR_MAX, expr_binary(EXPR_MAX, pixel, expr_like(pixel, -FLT_MAX)));
+    const Expr *greatest = over_bin(b, op, &bin, EXPR_MAX, expr_max(pixel, expr_like(pixel, -FLT_MAX)));
     const Expr *offset =
         offset_within(b->module, shape_range(shape(x), 2, 4), (Position){{bin.position.at[2], bin.position.at[3]}});
     const Expr *none = expr_like(offset, INT32_MAX);
-    offset = over_bin(b, op, &bin, EXPR_MIN, expr_select(expr_binary(EXPR_EQ, pixel, greatest), offset, none));
+    offset = over_bin(b, op, &bin, EXPR_MIN, expr_select(expr_eq(pixel, greatest), offset, none));
     set_lowered(
         b, op, 1,
         build_map(b, shape(result(op, 0)), expr_select(below(offset, INT32_MAX), offset, expr_like(offset, -1))));
@@ -159,7 +152,7 @@ static Value *lower_psroi_pool(Builder *b, Op *op) {
         b, op,
         shape_offset(&b->module->dims, shape_range(shape(result(op, 0)), 1, 4), shape_range(result_indices(op), 1, 4)));
     const Expr *sum = over_bin(b, op, &bin, EXPR_ADD, expr_widen(load_from(operand(op, 0), bin.position)));
-    return map_result(b, op, expr_div(sum, expr_binary(EXPR_MAX, bin.area, expr_like(sum, 1))));
+    return map_result(b, op, expr_div(sum, expr_max(bin.area, expr_like(sum, 1))));
 }
 
 #define BINS "pooled_height:int=1 pooled_width:int=1 spatial_scale:real=1"

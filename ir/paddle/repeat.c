@@ -184,9 +184,8 @@ static bool infer_triangle(Op *op) {
 static Value *lower_triangle(Builder *b, Op *op) {
     Shape at = result_indices(op);
     const Dim *column = shape_last(at), *diagonal = dim_plus(at.dims[at.rank - 2], attr_int(op, "diagonal"));
-    const Expr *x = load_element(operand(op, 0)), *zero = expr_constant(b->module, x->dtype, (Scalar){0});
-    const Expr *is_cut =
-        op->kind == OP_TRIL ? expr_less(b->module, diagonal, column) : expr_less(b->module, column, diagonal);
+    const Expr *x = load_element(operand(op, 0)), *zero = expr_zero(b->module, x->dtype);
+    const Expr *is_cut = op->kind == OP_TRIL ? expr_less(diagonal, column) : expr_less(column, diagonal);
     return map_result(b, op, expr_select(is_cut, zero, x));
 }
 

@@ -96,10 +96,10 @@ static Stretch stretch_of(const Op *op, int spatial_axis) {
         change = dim_max(change, dim_max(growth, dim_times(growth, -1)));
     }
     return (Stretch){first_spatial_axis(op) + spatial_axis, inputs.dims[spatial_axis], outputs.dims[spatial_axis],
-                     is_scaled(op) ? scale_of(op, spatial_axis) : NULL, expr_less(op->module, change, constant(op, 1))};
+                     is_scaled(op) ? scale_of(op, spatial_axis) : NULL, expr_less(change, constant(op, 1))};
 }
 
-static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(op->module, dim), DT_F32); }
+static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(dim), DT_F32); }
 
 // Source pixels for each pixel of the result.
 static const Expr *ratio_of(const Op *op, Stretch s) {
@@ -111,13 +111,12 @@ static const Expr *ratio_of(const Op *op, Stretch s) {
     // To these methods, a single pixel is the first and not the middle one.
     bool keeps_first =
         attr_bool(op, "align_corners") || (op->kind != OP_INTERP_ANTIALIAS && is_method(op, "bilinear bicubic"));
-    return keeps_first ? expr_select(expr_less(op->module, s.output, constant(op, 2)), expr_like(ratio, 0), ratio)
-                       : ratio;
+    return keeps_first ? expr_select(expr_less(s.output, constant(op, 2)), expr_like(ratio, 0), ratio) : ratio;
 }
 
 static const Expr *nearest_pixel(const Op *op, Stretch s, const Expr *place) {
     const Expr *index = expr_cast(place, DT_I64);
-    return between(index, expr_like(index, 0), expr_dim(op->module, dim_plus(s.input, -1)));
+    return between(index, expr_like(index, 0), expr_dim(dim_plus(s.input, -1)));
 }
 
 static const Expr *nearest_source(const Op *op, Stretch s, const Dim *index) {
@@ -125,9 +124,9 @@ static const Expr *nearest_source(const Op *op, Stretch s, const Dim *index) {
     double scale = s.scale && s.scale->kind == EXPR_CONSTANT ? s.scale->constant.real : 0;
     int exponent;
     if (!corners && !operand(op, OUT_SIZE) && scale >= 1 && scale <= 64 && frexp(scale, &exponent) == 0.5)
-        return expr_dim(op->module, dim_over(index, (int64_t)scale)); // a power of two is exact
+        return expr_dim(dim_over(index, (int64_t)scale)); // a power of two is exact
     const Expr *place = expr_mul(ratio_of(op, s), as_f32(op, index));
-    return expr_select(s.is_copy, expr_dim(op->module, index),
+    return expr_select(s.is_copy, expr_dim(index),
                        nearest_pixel(op, s, corners ? plus(expr_cast(place, DT_F64), 0.5) : place));
 }
 
@@ -151,8 +150,8 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *index = as_f32(op, in_table.dims[1]), *place = expr_mul(ratio_of(op, s), index);
     if (!attr_bool(op, "align_corners") && (is_cubic || attr_int(op, "align_mode") == 0))
         place = plus(expr_mul(ratio_of(op, s), plus(index, 0.5)), -0.5);
-    place = expr_select(s.is_copy, index, is_cubic ? place : expr_binary(EXPR_MAX, place, expr_like(place, 0)));
-    const Expr *low = expr_unary(EXPR_FLOOR, place), *past = expr_cast(expr_sub(place, low), blended_dtype(x));
+    place = expr_select(s.is_copy, index, is_cubic ? place : expr_max(place, expr_like(place, 0)));
+    const Expr *low = expr_floor(place), *past = expr_cast(expr_sub(place, low), blended_dtype(x));
     const Expr *left = expr_sub(expr_like(past, 1), past);
     const Expr *linear[] = {left, past};
     const Expr *cubic[] = {cubic_far(plus(past, 1), a), cubic_near(past, a), cubic_near(left, a),
@@ -177,7 +176,7 @@ static const Expr *smoothing_weight(const Op *op, const Expr *distance) {
     const double a = -0.5;
     const Expr *zero = expr_like(distance, 0);
     if (is_method(op, "bilinear"))
-        return expr_binary(EXPR_MAX, expr_sub(expr_like(zero, 1), distance), zero);
+        return expr_max(expr_sub(expr_like(zero, 1), distance), zero);
     return expr_select(below(distance, 1), cubic_near(distance, a),
                        expr_select(below(distance, 2), cubic_far(distance, a), zero));
 }
@@ -190,12 +189,11 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     Shape in_table = shape_indices(table, 0);
     const Expr *ratio = expr_cast(ratio_of(op, s), blended_dtype(x));
     ratio = expr_select(s.is_copy, expr_like(ratio, 1), ratio);
-    const Expr *width = expr_binary(EXPR_MAX, ratio, expr_like(ratio, 1));
-    const Expr *centre = expr_mul(ratio, plus(expr_cast(expr_dim(b->module, in_table.dims[0]), ratio->dtype), 0.5));
+    const Expr *width = expr_max(ratio, expr_like(ratio, 1));
+    const Expr *centre = expr_mul(ratio, plus(expr_cast(expr_dim(in_table.dims[0]), ratio->dtype), 0.5));
     const Expr *start = expr_sub(centre, times(width, reach));
-    const Expr *source = expr_add(nearest_pixel(op, s, plus(start, 0.5)), expr_dim(b->module, in_table.dims[1]));
-    const Expr *distance =
-        expr_unary(EXPR_ABS, expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
+    const Expr *source = expr_add(nearest_pixel(op, s, plus(start, 0.5)), expr_dim(in_table.dims[1]));
+    const Expr *distance = expr_abs(expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
     Value *sources = build_map(b, table, source);
     Value *raw = build_map(
         b, table, expr_select(expr_in_range(source, s.input), smoothing_weight(op, distance), expr_like(ratio, 0)));
@@ -208,11 +206,11 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *pixel =
         expr_cast(load_picked(x, at, s.axis, nearest_pixel(op, s, expr_load(sources, entry))), weight->dtype);
     return build_reduce(b, EXPR_ADD, extents, SHAPE(table.dims[1]),
-                        expr_select(expr_binary(EXPR_NE, weight, zero), expr_mul(pixel, weight), zero));
+                        expr_select(expr_ne(weight, zero), expr_mul(pixel, weight), zero));
 }
 
 static void bind_late_size(Builder *b, const Op *op, Stretch s) {
-    const Expr *size = expr_cast(expr_mul(expr_cast(expr_dim(b->module, s.input), DT_F64), s.scale), DT_I64);
+    const Expr *size = expr_cast(expr_mul(expr_cast(expr_dim(s.input), DT_F64), s.scale), DT_I64);
     build_binding(b, s.output, expr_require(above(size, 0), size, size, failure(op, "the output has extent {0}")));
 }
 

@@ -88,15 +88,11 @@ static bool select_by_branch(Op *op) {
     return true;
 }
 
-static bool note_respelled(Op *op, void *found) {
-    if (op->kind == OP_UNKNOWN && text_is_one_of(op->name, "pd_op.pylayer pd_op.select_input"))
-        PUSH(&op->module->arena, *(Ops *)found, op);
-    return true;
-}
-
 bool respell_control_flow(Module *module) {
     Ops found = {0};
-    walk_ops(module->body, note_respelled, &found);
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
+        if ((*op)->kind == OP_UNKNOWN && text_is_one_of((*op)->name, "pd_op.pylayer pd_op.select_input"))
+            PUSH(&module->scratch, found, *op);
     // Inlining would hide these faults from the verifier.
     if (found.count && !walk_ops(module->body, uses_only_what_it_sees, NULL))
         return false;

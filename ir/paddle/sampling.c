@@ -5,8 +5,7 @@
 #include "ir/paddle/window.h"
 
 static const Expr *pixel_or_zero(Value *image, Position position) {
-    const Expr *pixel = expr_widen(load_from(image, position)),
-               *inside = expr_constant(pixel->module, DT_BOOL, (Scalar){1});
+    const Expr *pixel = expr_widen(load_from(image, position)), *inside = expr_true(pixel->module);
     for (int axis = 2; axis < rank(image); axis++)
         inside = expr_and(inside, expr_in_range(position.at[axis], extent(image, axis)));
     return expr_guard(inside, pixel, expr_like(pixel, 0));
@@ -15,7 +14,7 @@ static const Expr *pixel_or_zero(Value *image, Position position) {
 static const Expr *sample_from_axis(Value *image, Position position, const Expr *const *places, int axis) {
     if (axis == rank(image))
         return pixel_or_zero(image, position);
-    const Expr *low = expr_unary(EXPR_FLOOR, places[axis - 2]), *past = expr_sub(places[axis - 2], low);
+    const Expr *low = expr_floor(places[axis - 2]), *past = expr_sub(places[axis - 2], low);
     position.at[axis] = expr_cast(low, DT_I64);
     const Expr *before = sample_from_axis(image, position, places, axis + 1);
     position.at[axis] = plus(position.at[axis], 1);
@@ -40,15 +39,15 @@ static bool infer_grid_sample(Op *op) {
 
 // The place in [0, span] that mirrors at both ends bring `place` to.
 static const Expr *reflect(const Expr *place, const Expr *span) {
-    const Expr *distance = expr_unary(EXPR_ABS, place), *period = times(span, 2);
-    const Expr *rest = expr_sub(distance, expr_mul(expr_unary(EXPR_FLOOR, expr_div(distance, period)), period));
-    return expr_select(above(span, 0), expr_binary(EXPR_MIN, rest, expr_sub(period, rest)), span);
+    const Expr *distance = expr_abs(place), *period = times(span, 2);
+    const Expr *rest = expr_sub(distance, expr_mul(expr_floor(expr_div(distance, period)), period));
+    return expr_select(above(span, 0), expr_min(rest, expr_sub(period, rest)), span);
 }
 
 // In a grid, -1 and 1 are the centres of the outer pixels, or without `align_corners` their outer edges.
 static const Expr *grid_place(const Op *op, const Expr *coordinate, const Dim *size) {
     bool corners = attr_bool(op, "align_corners");
-    const Expr *last = expr_cast(expr_dim(op->module, dim_plus(size, -1)), coordinate->dtype);
+    const Expr *last = expr_cast(expr_dim(dim_plus(size, -1)), coordinate->dtype);
     const Expr *span = corners ? last : plus(last, 1), *place = expr_mul(plus(coordinate, 1), times(span, 0.5));
     if (attr_is(op, "padding_mode", "reflection"))
         place = reflect(place, span);
@@ -97,8 +96,8 @@ static Value *lower_affine_grid(Builder *b, Op *op) {
         const Dim *size = extent(result(op, 0), count - i);
         const Dim *span = attr_bool(op, "align_corners") ? dim_max(dim_plus(size, -1), constant(op, 1)) : size;
         const Dim *from_middle = dim_sub(dim_plus(dim_times(at.dims[count - i], 2), 1), size);
-        const Expr *coordinate = expr_div(expr_cast(expr_dim(b->module, from_middle), sum->dtype),
-                                          expr_cast(expr_dim(b->module, span), sum->dtype));
+        const Expr *coordinate =
+            expr_div(expr_cast(expr_dim(from_middle), sum->dtype), expr_cast(expr_dim(span), sum->dtype));
         sum = expr_add(sum, expr_mul(coordinate, expr_load(theta, SHAPE(at.dims[0], shape_last(at), constant(op, i)))));
     }
     return map_result(b, op, sum);
@@ -149,7 +148,7 @@ static Value *lower_deformable_conv(Builder *b, Op *op) {
         const Expr *offset = expr_widen(
             expr_load(operand(op, OFFSETS), SHAPE(at.dims[0], dim_plus(dim_times(tap, 2), i), at.dims[1], at.dims[2])));
         const Dim *source = window_source(&window.axes[i], at.dims[1 + i], at.dims[4 + i]);
-        places[i] = expr_add(expr_cast(expr_dim(b->module, source), offset->dtype), offset);
+        places[i] = expr_add(expr_cast(expr_dim(source), offset->dtype), offset);
     }
     const Expr *sample = sample_linearly(x, position_of(b->module, SHAPE(at.dims[0], channel)), places);
     if (operand(op, MASK))

@@ -109,11 +109,11 @@ static bool infer_put_along_axis(Op *op) {
 static Value *divide_by_counts(Builder *b, Value *sums, Updates updates, bool counts_self) {
     updates.value = expr_constant(b->module, DT_I64, (Scalar){1});
     Value *counts = combine(b, build_map(b, shape(sums), expr_like(updates.value, counts_self)), updates, EXPR_ADD);
-    const Expr *sum = load_element(sums), *count = expr_binary(EXPR_MAX, load_element(counts), updates.value);
+    const Expr *sum = load_element(sums), *count = expr_max(load_element(counts), updates.value);
     if (dtype_is_float(sum->dtype))
         return build_map(b, shape(sums), expr_div(sum, expr_cast(count, dtype_computed(sum->dtype))));
     sum = expr_cast(sum, DT_I64);
-    const Expr *mean = expr_div(sum, count), *is_rounded_up = expr_binary(EXPR_LT, sum, expr_mul(mean, count));
+    const Expr *mean = expr_div(sum, count), *is_rounded_up = expr_lt(sum, expr_mul(mean, count));
     return build_map(b, shape(sums), expr_sub(mean, expr_cast(is_rounded_up, DT_I64)));
 }
 
@@ -226,7 +226,7 @@ static Value *lower_index_put(Builder *b, Op *op) {
         updates.position.at[i] =
             signed_index(op, load_expanded(indices.items[i], places, shape_indices(places, rank(x))), extent(x, i));
     for (int i = indices.count; i < rank(x); i++)
-        updates.position.at[i] = expr_dim(b->module, at.dims[places.rank + i - indices.count]);
+        updates.position.at[i] = expr_dim(at.dims[places.rank + i - indices.count]);
     return attr_bool(op, "accumulate") ? combine(b, x, updates, EXPR_ADD) : store(b, x, updates, updates.value);
 }
 
@@ -252,7 +252,7 @@ static Value *lower_bincount(Builder *b, Op *op) {
     bin = expr_require(expr_in_range(bin, constant(op, INT64_MAX / 2)), bin, bin,
                        failure(op, "the element {0} is negative or too large"));
     const Expr *needed = load_scalar(build_reduce_axes(b, EXPR_MAX, shape(x), 1, expr_add(bin, one)));
-    build_binding(b, late_extent(out, 0), expr_binary(EXPR_MAX, needed, zero));
+    build_binding(b, late_extent(out, 0), expr_max(needed, zero));
     Shape at = shape_indices(shape(x), 1);
     Updates updates = {shape(x),
                        1,
@@ -279,7 +279,7 @@ static void histogram_range(Builder *b, const Op *op, Value *x, const Expr *ends
         ends[i] = attr_real(op, "min") != attr_real(op, "max")
                       ? expr_like(element, f32_attr(op, i ? "max" : "min"))
                       : load_scalar(build_reduce_axes(b, i ? EXPR_MAX : EXPR_MIN, shape(x), 1, element));
-    const Expr *margin = expr_cast(expr_binary(EXPR_EQ, ends[0], ends[1]), dtype(x));
+    const Expr *margin = expr_cast(expr_eq(ends[0], ends[1]), dtype(x));
     ends[0] = expr_sub(ends[0], margin);
     ends[1] = expr_add(ends[1], margin);
 }
@@ -293,13 +293,13 @@ static Value *lower_histogram(Builder *b, Op *op) {
     Shape at = shape_indices(shape(x), 1);
     double bins = (double)attr_int(op, "bins");
     const Expr *element = expr_load(x, at), *span = expr_sub(ends[1], ends[0]),
-               *zero = expr_constant(b->module, dtype(out), (Scalar){0});
-    const Expr *is_finite = expr_binary(EXPR_LT, span, expr_like(span, INFINITY));
+               *zero = expr_zero(b->module, dtype(out));
+    const Expr *is_finite = expr_lt(span, expr_like(span, INFINITY));
     const Expr *checked_span =
         expr_require(is_finite, span, span, failure(op, "the range of the elements is not finite"));
     const Expr *bin =
         clamp(expr_cast(expr_div(times(expr_sub(element, ends[0]), bins), checked_span), DT_I64), 0, bins - 1);
-    const Expr *counts = expr_and(expr_binary(EXPR_LE, ends[0], element), expr_binary(EXPR_LE, element, ends[1]));
+    const Expr *counts = expr_and(expr_le(ends[0], element), expr_le(element, ends[1]));
     const Expr *weight = weights ? expr_cast(expr_load(build_flat(b, weights), at), dtype(out)) : expr_like(zero, 1);
     Updates updates = {shape(x), 1, {{expr_select(counts, bin, expr_like(bin, -1))}}, weight};
     Value *sums = combine(b, map_result(b, op, zero), updates, EXPR_ADD);

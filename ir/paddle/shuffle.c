@@ -23,7 +23,7 @@ static const Dim *factor_of(const Op *op) { return constant(op, attr_int(op, fac
 static bool divide(Op *op, const Dim **size, const Dim *factor) {
     const Dim *whole = *size;
     *size = dim_div(whole, factor);
-    const char *message = arena_printf(&op->module->arena, "an extent of {0} does not divide by %s", dim_text(factor));
+    const char *message = module_text(op->module, "an extent of {0} does not divide by %s", dim_text(factor));
     return require_equal(op, whole, dim_mul(*size, factor), message);
 }
 
@@ -78,17 +78,16 @@ static Value *lower_channel_shuffle(Builder *b, Op *op) {
 static Value *lower_temporal_shift(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Image at = image_of(op, result_indices(op));
-    const Expr *channels = expr_cast(expr_dim(b->module, image_of(op, shape(x)).channel), DT_F32);
-    const Expr *channel = expr_dim(b->module, at.channel), *step = expr_like(channel, 0);
+    const Expr *channels = expr_cast(expr_dim(image_of(op, shape(x)).channel), DT_F32);
+    const Expr *channel = expr_dim(at.channel), *step = expr_like(channel, 0);
     for (int shares = 2; shares; shares--) {
         const Expr *end =
             expr_cast(expr_mul(channels, expr_like(channels, shares * attr_real(op, "shift_ratio"))), DT_I64);
-        step = expr_select(expr_binary(EXPR_LT, channel, end), expr_like(step, 2 * shares - 3), step);
+        step = expr_select(expr_lt(channel, end), expr_like(step, 2 * shares - 3), step);
     }
-    const Expr *frame = expr_add(expr_dim(b->module, dim_mod(at.batch, factor_of(op))), step);
-    const Expr *pixel = load_picked(x, result_indices(op), 0, expr_add(expr_dim(b->module, at.batch), step));
-    return map_result(
-        b, op, expr_guard(expr_in_range(frame, factor_of(op)), pixel, expr_constant(b->module, dtype(x), (Scalar){0})));
+    const Expr *frame = expr_add(expr_dim(dim_mod(at.batch, factor_of(op))), step);
+    const Expr *pixel = load_picked(x, result_indices(op), 0, expr_add(expr_dim(at.batch), step));
+    return map_result(b, op, expr_guard(expr_in_range(frame, factor_of(op)), pixel, expr_zero(b->module, dtype(x))));
 }
 
 OP(PIXEL_SHUFFLE, "pd_op.pixel_shuffle", "x", "upscale_factor:int=1 data_format:NCHW|NHWC=NCHW", "out", infer_shuffle, lower_pixel_shuffle)

@@ -226,7 +226,7 @@ static Value *lower_set_value(Builder *b, Op *op) {
     as_value_sees(op, &slicing, slicing.extents, 1, &target);
     as_value_sees(op, &slicing, at, 0, &in_target);
     const Dim *offset = shape_offset(&b->module->dims, shape(x), sliced_position(&slicing, at, 0));
-    return build_scatter(b, shape(x), load_element(x), slicing.extents, 0, expr_dim(b->module, offset),
+    return build_scatter(b, shape(x), load_element(x), slicing.extents, 0, expr_dim(offset),
                          load_expanded(assigned_value(b, op), target, in_target));
 }
 

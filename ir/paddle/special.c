@@ -4,16 +4,16 @@
 // Winitzki's closed form is right to three digits, and each of Halley's steps about triples that.
 static const Expr *inverse_erf(const Expr *x) {
     const double a = 0.147;
-    const Expr *size = expr_unary(EXPR_ABS, x), *log = expr_unary(EXPR_LOG1P, times(expr_mul(x, x), -1));
+    const Expr *size = expr_abs(x), *log = expr_unary(EXPR_LOG1P, times(expr_mul(x, x), -1));
     const Expr *t = plus(times(log, 0.5), M_2_PI / a);
-    const Expr *y = expr_unary(EXPR_SQRT, expr_sub(expr_mul(t, t), times(log, 1 / a)));
-    y = expr_unary(EXPR_SQRT, expr_unary(EXPR_ABS, expr_sub(y, t)));
+    const Expr *y = expr_sqrt(expr_sub(expr_mul(t, t), times(log, 1 / a)));
+    y = expr_sqrt(expr_abs(expr_sub(y, t)));
     for (int i = 0; i < 3; i++) {
-        const Expr *slope = times(expr_unary(EXPR_EXP, times(expr_mul(y, y), -1)), M_2_SQRTPI);
+        const Expr *slope = times(expr_exp(times(expr_mul(y, y), -1)), M_2_SQRTPI);
         const Expr *step = expr_div(expr_sub(expr_unary(EXPR_ERF, y), size), slope);
         y = expr_sub(y, expr_div(step, plus(expr_mul(y, step), 1)));
     }
-    y = expr_select(expr_binary(EXPR_EQ, size, expr_like(x, 1)), expr_like(x, INFINITY), y);
+    y = expr_select(expr_eq(size, expr_like(x, 1)), expr_like(x, INFINITY), y);
     return expr_select(below(x, 0), times(y, -1), y);
 }
 
@@ -27,19 +27,18 @@ static const Expr *log_gamma_of_positive(const Expr *x) {
         product = expr_mul(product, plus(x, i));
     for (int i = 0; i < COUNT(series); i++)
         sum = plus(expr_mul(sum, inverse_square), series[i]);
-    const Expr *leading = plus(expr_mul(plus(z, -0.5), plus(expr_unary(EXPR_LOG, z), -1)), (log(2 * M_PI) - 1) / 2);
-    return expr_sub(expr_add(leading, expr_div(sum, z)),
-                    expr_unary(EXPR_LOG, expr_select(below(x, LARGE), product, one)));
+    const Expr *leading = plus(expr_mul(plus(z, -0.5), plus(expr_log(z), -1)), (log(2 * M_PI) - 1) / 2);
+    return expr_sub(expr_add(leading, expr_div(sum, z)), expr_log(expr_select(below(x, LARGE), product, one)));
 }
 
 // Below 0, Gamma(x) Gamma(1 - x) = pi / sin(pi x). The series would miss the exact zeros at 1 and 2 by a little.
 static const Expr *log_gamma(const Expr *x) {
-    const Expr *fraction = expr_unary(EXPR_ABS, expr_sub(x, expr_unary(EXPR_RINT, x)));
+    const Expr *fraction = expr_abs(expr_sub(x, expr_unary(EXPR_RINT, x)));
     const Expr *sine = expr_select(is_nan(fraction), expr_like(x, 0), expr_unary(EXPR_SIN, times(fraction, M_PI)));
     const Expr *mirrored = expr_select(above(x, -0x1p53), plus(times(x, -1), 1), expr_like(x, 1));
     const Expr *y = log_gamma_of_positive(expr_select(below(x, 0), mirrored, x));
-    y = expr_select(below(x, 0), expr_sub(expr_unary(EXPR_LOG, expr_div(expr_like(x, M_PI), sine)), y), y);
-    const Expr *is_root = expr_or(expr_binary(EXPR_EQ, x, expr_like(x, 1)), expr_binary(EXPR_EQ, x, expr_like(x, 2)));
+    y = expr_select(below(x, 0), expr_sub(expr_log(expr_div(expr_like(x, M_PI), sine)), y), y);
+    const Expr *is_root = expr_or(expr_eq(x, expr_like(x, 1)), expr_eq(x, expr_like(x, 2)));
     return expr_select(is_root, expr_like(x, 0), y);
 }
 

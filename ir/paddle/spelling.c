@@ -18,8 +18,7 @@ static void identify(Op *op, const char *name) {
     static const char trains_in_place[] = "pd_op.rnn_ pd_op.quantize_linear_ pd_op.dequantize_linear_ "
                                           "pd_op.fake_quantize_dequantize_moving_average_abs_max_";
     if (text_ends_with(name, "_kernel)")) // as lowered: "add(phi_kernel)"
-        name = arena_printf(&op->module->arena, "%s%.*s", strchr(name, '.') ? "" : "pd_op.", (int)strcspn(name, "("),
-                            name);
+        name = module_text(op->module, "%s%.*s", strchr(name, '.') ? "" : "pd_op.", (int)strcspn(name, "("), name);
     op->name = op->location.op_name = name;
     for (int i = 0; i < COUNT(synonyms); i++)
         if (text_equal(name, synonyms[i][0]))
@@ -87,8 +86,8 @@ static bool all_ops_supported(Module *module) {
     const char *list = "";
     FOR_EACH (op, firsts) {
         Location place = (*op)->location;
-        list = arena_printf(&module->arena, "%s\n    %s (first at %s %d)%s", list, (*op)->name,
-                            place.line ? "line" : "op", location_number(&place), why_not(*op));
+        list = module_text(module, "%s\n    %s (first at %s %d)%s", list, (*op)->name, place.line ? "line" : "op",
+                           location_number(&place), why_not(*op));
     }
     Location first = firsts.items[0]->location;
     first.op_name = NULL;

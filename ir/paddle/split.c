@@ -89,7 +89,7 @@ static Value *lower_split(Builder *b, Op *op) {
     const Dim *start = constant(op, 0);
     for (int i = 0; i < sizes.count; start = dim_add(start, sizes.items[i++])) {
         Value *item = result(op, 0)->items.items[i];
-        Shape at = shape_indices(shape(item), 0);
+        Shape at = indices_of(item);
         at = at.rank < rank(x) ? shape_insert(at, axis, start) : shape_with(at, axis, dim_add(at.dims[axis], start));
         set_lowered_item(result(op, 0), i, build_map(b, shape(item), expr_load(x, at)));
     }

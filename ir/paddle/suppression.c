@@ -5,7 +5,7 @@
 // computed, or with `rival` the one of the same row that the next loop is at.
 static Box box_in_row(Value *boxes, bool rival) {
     int last = rank(boxes) - 2;
-    Shape at = shape_indices(shape(boxes), 0);
+    Shape at = indices_of(boxes);
     return load_box(boxes,
                     position_of(module_of(boxes), shape_with(at, last, dim_index(last + rival, extent(boxes, last)))));
 }
@@ -23,11 +23,11 @@ static const Expr *overlaps_too_much(Value *boxes, double pixel, float threshold
     const Expr *overlap = overlap_with_rival(boxes, pixel), *limit = expr_like(overlap, threshold);
     if (steps) {
         const Expr *kept = expr_cast(expr_result(overlap->module, DT_I64), overlap->dtype);
-        const Expr *taken = expr_binary(EXPR_MIN, kept, expr_like(kept, steps));
+        const Expr *taken = expr_min(kept, expr_like(kept, steps));
         limit = expr_mul(limit, expr_binary(EXPR_POW, expr_like(kept, eta), taken));
     }
-    const Expr *is_apart = expr_binary(EXPR_LE, overlap, limit); // two boxes of no area give NaN, and are not
-    return expr_binary(EXPR_EQ, is_apart, expr_like(is_apart, 0));
+    const Expr *is_apart = expr_le(overlap, limit); // two boxes of no area give NaN, and are not
+    return expr_eq(is_apart, expr_like(is_apart, 0));
 }
 
 // Stops a sieve once it has kept `most`, if that is positive.
@@ -42,7 +42,7 @@ static bool infer_nms(Op *op) {
 
 static Value *lower_nms(Builder *b, Op *op) {
     Value *boxes = operand(op, 0);
-    Value *is_kept = build_sieve(b, SHAPE(extent(boxes, 0)), expr_constant(b->module, DT_BOOL, (Scalar){1}),
+    Value *is_kept = build_sieve(b, SHAPE(extent(boxes, 0)), expr_true(b->module),
                                  above(overlap_with_rival(boxes, 0), f32_attr(op, "threshold")));
     return build_selection(b, is_kept, extent(result(op, 0), 0));
 }
@@ -52,12 +52,12 @@ static Value *lower_nms(Builder *b, Op *op) {
 static const Expr *is_filled(Value *ranking) { return above(load_element(ranking), -1); }
 
 static const Expr *place_in(Value *ranking) {
-    return expr_binary(EXPR_MAX, load_element(ranking), expr_like(load_element(ranking), 0));
+    return expr_max(load_element(ranking), expr_like(load_element(ranking), 0));
 }
 
 // The element of `x` that the ranking lists at the point being computed. Where it lists none, this is the row's first.
 static const Expr *load_ranked(Value *x, Value *ranking) {
-    return load_picked(x, shape_indices(shape(ranking), 0), rank(x) - 1, place_in(ranking));
+    return load_picked(x, indices_of(ranking), rank(x) - 1, place_in(ranking));
 }
 
 // Sorts each row of the ranking by rising `key`, and cuts it to `limit` unless that is negative.
@@ -81,13 +81,13 @@ static Value *rank_by_score(Builder *b, Value *scores, const Expr *is_candidate,
     Value *counts = build_reduce_axes(b, EXPR_ADD, shape(scores), 1U << last, one_if_set);
     const Expr *most = load_scalar(build_reduce_axes(b, EXPR_MAX, shape(counts), ~0U, load_element(counts)));
     Shape extents = shape_with(shape(scores), last, dim_late_symbol(&b->module->dims, 0));
-    build_binding(b, shape_last(extents), expr_binary(EXPR_MAX, most, expr_like(most, 0)));
+    build_binding(b, shape_last(extents), expr_max(most, expr_like(most, 0)));
 
     Shape at = shape_indices(shape(scores), extents.rank);
     const Expr *number = expr_load(build_scan(b, EXPR_ADD, shape(scores), one_if_set), at);
     const Expr *target = offset_within(b->module, extents, position_with(at, last, plus(number, -1)));
     Value *packed = build_scatter(b, extents, none, shape(scores), 0, expr_select(expr_load(flags, at), target, none),
-                                  expr_dim(b->module, at.dims[last]));
+                                  expr_dim(at.dims[last]));
     return reorder(b, packed, times(load_ranked(scores, packed), -1), limit);
 }
 
@@ -134,11 +134,11 @@ static Candidates candidates_of(Builder *b, Op *op) {
     score_extents(op, &extents);
     Shape at = shape_indices(extents, 0);
     Value *scores = operand(op, 1);
-    const Expr *is_wanted = expr_binary(EXPR_NE, expr_dim(b->module, at.dims[1]),
-                                        expr_constant(b->module, DT_I64, (Scalar){attr_int(op, "background_label")}));
+    const Expr *is_wanted =
+        expr_ne(expr_dim(at.dims[1]), expr_constant(b->module, DT_I64, (Scalar){attr_int(op, "background_label")}));
     if (has_boxes_by_class(op)) {
         const Expr *image = expr_load(build_images_of_boxes(b, op, 2, extents.dims[2]), SHAPE(at.dims[2]));
-        is_wanted = expr_and(is_wanted, expr_binary(EXPR_EQ, image, expr_dim(b->module, at.dims[0])));
+        is_wanted = expr_and(is_wanted, expr_eq(image, expr_dim(at.dims[0])));
         scores = build_map(b, extents, expr_load(scores, SHAPE(at.dims[2], at.dims[1])));
     }
     is_wanted = expr_and(is_wanted, above(load_element(scores), f32_attr(op, "score_threshold")));
@@ -196,7 +196,7 @@ static Value *lower_multiclass_nms(Builder *b, Op *op) {
     const Expr *key = load_element(chosen);
     if (has_boxes_by_class(op)) {
         const Expr *label = coordinate_of(key, shape_range(shape(is_kept), 1, 3), 0);
-        key = expr_add(expr_mul(label, expr_dim(b->module, extent(operand(op, 0), 0))),
+        key = expr_add(expr_mul(label, expr_dim(extent(operand(op, 0), 0))),
                        load_ranked(merge_classes(b, candidates.ranking), chosen));
     }
     return list_detections(b, op, candidates, reorder(b, chosen, key, -1));
@@ -206,7 +206,7 @@ static Value *lower_multiclass_nms(Builder *b, Op *op) {
 // does.
 static Value *over_better(Builder *b, Candidates candidates, ExprKind combiner, const Expr *body, double start) {
     Shape extents = shape(candidates.ranking);
-    const Expr *is_better = expr_less(b->module, dim_index(3, extents.dims[2]), dim_index(2, extents.dims[2]));
+    const Expr *is_better = expr_less(dim_index(3, extents.dims[2]), dim_index(2, extents.dims[2]));
     const Expr *neutral = expr_like(body, start);
     return build_reduce(b, combiner, extents, SHAPE(extents.dims[2]),
                         expr_select(is_better, expr_binary(combiner, body, neutral), neutral));
@@ -221,9 +221,8 @@ static Value *lower_matrix_nms(Builder *b, Op *op) {
                *one = expr_like(overlap, 1);
     const Expr *covered = expr_load(over_better(b, candidates, EXPR_MAX, overlap, 0), rival);
     const Expr *excess = expr_sub(expr_mul(covered, covered), expr_mul(overlap, overlap));
-    const Expr *decay = attr_bool(op, "use_gaussian")
-                            ? expr_unary(EXPR_EXP, times(excess, f32_attr(op, "gaussian_sigma")))
-                            : expr_div(expr_sub(one, overlap), expr_sub(one, covered));
+    const Expr *decay = attr_bool(op, "use_gaussian") ? expr_exp(times(excess, f32_attr(op, "gaussian_sigma")))
+                                                      : expr_div(expr_sub(one, overlap), expr_sub(one, covered));
     decay = load_element(over_better(b, candidates, EXPR_MIN, decay, 1));
     candidates.scores = build_map(b, extents, expr_mul(decay, load_element(candidates.scores)));
     const Expr *survives = above(load_element(candidates.scores), f32_attr(op, "post_threshold"));
@@ -274,20 +273,19 @@ static Value *decode_proposals(Builder *b, const Op *op, Value *ranking, double 
     Shape sides = SHAPE(constant(op, 4)), table = shape_insert(sides, 0, anchor_count(op));
     Position anchor = {{load_element(ranking)}};
     const Expr *deltas[4], *variances[4];
-    load_four(by_anchor(b, op, DELTAS, sides), position_with(shape_indices(shape(ranking), 0), 1, anchor.at[0]),
-              deltas);
+    load_four(by_anchor(b, op, DELTAS, sides), position_with(indices_of(ranking), 1, anchor.at[0]), deltas);
     load_four(build_view(b, operand(op, VARIANCES), table), anchor, variances);
     for (int i = 0; i < 4; i++) {
         deltas[i] = expr_mul(variances[i], deltas[i]);
         if (i >= 2) // the most that a box may grow
-            deltas[i] = expr_binary(EXPR_MIN, expr_like(deltas[i], log(1000.0 / 16)), deltas[i]);
+            deltas[i] = expr_min(expr_like(deltas[i], log(1000.0 / 16)), deltas[i]);
     }
     Centred start = centred_of(load_box(build_view(b, operand(op, ANCHORS), table), anchor), pixel);
     Box box = box_of(apply_deltas(start, deltas), pixel);
     for (int i = 0; i < 2; i++) {
         const Expr *end = plus(image_size(op, i), -pixel), *zero = expr_like(end, 0);
-        box.low[i] = expr_binary(EXPR_MAX, zero, expr_binary(EXPR_MIN, end, box.low[i]));
-        box.high[i] = expr_binary(EXPR_MAX, zero, expr_binary(EXPR_MIN, end, box.high[i]));
+        box.low[i] = expr_max(zero, expr_min(end, box.low[i]));
+        box.high[i] = expr_max(zero, expr_min(end, box.high[i]));
     }
     return build_map(b, shape_join(shape(ranking), sides), box_side(box, dim_index(2, sides.dims[0])));
 }
@@ -297,7 +295,7 @@ static Value *sieve_proposals(Builder *b, const Op *op, Value *boxes, double pix
     Shape extents = shape_range(shape(boxes), 0, 2);
     Centred own = centred_of(box_in_row(boxes, false), pixel);
     const Expr *least = expr_like(own.size[0], fmax(f32_attr(op, "min_size"), 1));
-    const Expr *is_large = expr_and(expr_binary(EXPR_LE, least, own.size[0]), expr_binary(EXPR_LE, least, own.size[1]));
+    const Expr *is_large = expr_and(expr_le(least, own.size[0]), expr_le(least, own.size[1]));
     if (attr_real(op, "nms_thresh") <= 0)
         return build_map(b, extents, is_large);
     const Expr *removes =
@@ -309,7 +307,7 @@ static Value *sieve_proposals(Builder *b, const Op *op, Value *boxes, double pix
 static Value *lower_proposals(Builder *b, Op *op) {
     double pixel = attr_bool(op, "pixel_offset");
     Value *scores = by_anchor(b, op, 0, (Shape){0});
-    Value *all = build_map(b, shape(scores), expr_dim(b->module, dim_index(1, extent(scores, 1))));
+    Value *all = build_map(b, shape(scores), expr_dim(dim_index(1, extent(scores, 1))));
     int64_t limit = attr_int(op, "pre_nms_top_n");
     Value *ranking = reorder(b, all, times(load_element(scores), -1), limit > 0 ? limit : -1);
     Value *boxes = decode_proposals(b, op, ranking, pixel), *is_kept = sieve_proposals(b, op, boxes, pixel);
@@ -318,14 +316,14 @@ static Value *lower_proposals(Builder *b, Op *op) {
     Shape extents = shape_with(shape(ranking), 1, dim_plus(length, 1)), at = shape_indices(extents, 0);
     const Expr *any =
         load_broadcast(build_reduce_axes(b, EXPR_MAX, shape(is_kept), 1U << 1, load_element(is_kept)), extents);
-    const Expr *is_listed = expr_guard(expr_less(b->module, at.dims[1], length), expr_load(is_kept, at),
-                                       expr_binary(EXPR_EQ, any, expr_like(any, 0)));
+    const Expr *is_listed =
+        expr_guard(expr_less(at.dims[1], length), expr_load(is_kept, at), expr_eq(any, expr_like(any, 0)));
     Position row = kept_row(b, op, build_map(b, extents, is_listed));
-    const Expr *is_real = expr_binary(EXPR_LT, row.at[1], expr_dim(b->module, length));
+    const Expr *is_real = expr_lt(row.at[1], expr_dim(length));
     const Expr *score = load_from(scores, (Position){{row.at[0], load_from(ranking, row)}}),
                *zero = expr_like(score, 0);
     set_lowered(b, op, 1, build_map(b, SHAPE(extent(result(op, 0), 0)), expr_guard(is_real, score, zero)));
-    row.at[2] = expr_dim(b->module, result_indices(op).dims[1]);
+    row.at[2] = expr_dim(result_indices(op).dims[1]);
     return map_result(b, op, expr_guard(is_real, load_from(boxes, row), zero));
 }
 

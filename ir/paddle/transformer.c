@@ -144,7 +144,7 @@ const Expr *rotate_lanes(Value *x, Shape at, const Dim *distance, const Expr *co
     const Dim *direction = dim_plus(dim_times(is_second, 2), -1);
     const Expr *own = expr_widen(expr_load(x, at));
     const Expr *partner = expr_load(x, shape_with(at, at.rank - 1, dim_sub(lane, dim_mul(direction, distance))));
-    sine = expr_mul(expr_cast(sine, own->dtype), expr_cast(expr_dim(own->module, direction), own->dtype));
+    sine = expr_mul(expr_cast(sine, own->dtype), expr_cast(expr_dim(direction), own->dtype));
     return expr_add(expr_mul(own, expr_cast(cosine, own->dtype)), expr_mul(partner, sine));
 }
 
@@ -189,21 +189,21 @@ static bool infer_rotary_embedding(Op *op) {
 // Here, unlike in decoding, the neox style is the one that pairs neighbours.
 static Value *embed_positions(Builder *b, const Op *op, Value *x) {
     bool time_major = attr_bool(op, "time_major"), pairs_neighbours = attr_bool(op, "use_neox_rotary_style");
-    Shape at = shape_indices(shape(x), 0);
+    Shape at = indices_of(x);
     const Dim *lanes = extent(x, 3), *distance = pairs_neighbours ? constant(op, 1) : dim_over(lanes, 2);
-    const Expr *position = expr_dim(b->module, at.dims[!time_major]), *turn[2];
+    const Expr *position = expr_dim(at.dims[!time_major]), *turn[2];
     if (operand(op, POSITION_IDS)) {
         position = expr_cast(expr_load(operand(op, POSITION_IDS), SHAPE(at.dims[time_major], position->dim)), DT_I64);
-        position = expr_require(expr_in_range(position, table_rows(op)), position, expr_dim(b->module, table_rows(op)),
+        position = expr_require(expr_in_range(position, table_rows(op)), position, expr_dim(table_rows(op)),
                                 failure(op, "position {0} is out of range for tables of {1} rows"));
     }
     if (operand(op, SINES)) {
         for (int i = 0; i < 2; i++)
             turn[i] = expr_gather(build_reshape(b, operand(op, SINES + i), SHAPE(table_rows(op), lanes)),
-                                  (const Expr *[]){position, expr_dim(b->module, at.dims[3])});
+                                  (const Expr *[]){position, expr_dim(at.dims[3])});
     } else {
         DType real = dtype_computed(dtype(x));
-        const Expr *pair = expr_cast(expr_dim(b->module, dim_times(dim_over(at.dims[3], 2), -2)), real);
+        const Expr *pair = expr_cast(expr_dim(dim_times(dim_over(at.dims[3], 2), -2)), real);
         const Expr *rate = expr_binary(EXPR_POW, expr_like(pair, f32_attr(op, "rotary_emb_base")),
                                        expr_div(pair, count_along(x, 1U << 3, real)));
         const Expr *angle = expr_mul(expr_cast(position, real), rate);

@@ -58,12 +58,12 @@ static Value *order_of_rows(Builder *b, Value *rows, Value *identity) {
 
 // For each place in `order`, whether its row differs from the one before.
 static Value *starts_of_runs(Builder *b, Value *rows, Value *order) {
-    Shape at = shape_indices(shape(rows), 0);
+    Shape at = indices_of(rows);
     const Dim *zero = dim_like(at.dims[0], 0), *previous = dim_max(dim_plus(at.dims[0], -1), zero);
-    const Expr *differs = expr_binary(EXPR_NE, load_picked(rows, at, 0, load_element(order)),
-                                      load_picked(rows, at, 0, expr_load(order, SHAPE(previous))));
+    const Expr *differs = expr_ne(load_picked(rows, at, 0, load_element(order)),
+                                  load_picked(rows, at, 0, expr_load(order, SHAPE(previous))));
     Value *any = build_reduce(b, EXPR_MAX, shape(order), SHAPE(extent(rows, 1)), differs);
-    return build_map(b, shape(order), expr_or(expr_less(b->module, at.dims[0], dim_plus(zero, 1)), load_element(any)));
+    return build_map(b, shape(order), expr_or(expr_less(at.dims[0], dim_plus(zero, 1)), load_element(any)));
 }
 
 static Value *run_numbers(Builder *b, Value *is_start, Value *order) {
@@ -76,8 +76,7 @@ static Value *run_numbers(Builder *b, Value *is_start, Value *order) {
 
 static Value *run_lengths(Builder *b, Value *starts, const Dim *total) {
     const Dim *next = dim_plus(dim_index(0, extent(starts, 0)), 1);
-    const Expr *end = expr_guard(expr_less(b->module, next, extent(starts, 0)), expr_load(starts, SHAPE(next)),
-                                 expr_dim(b->module, total));
+    const Expr *end = expr_guard(expr_less(next, extent(starts, 0)), expr_load(starts, SHAPE(next)), expr_dim(total));
     return build_map(b, shape(starts), expr_sub(end, load_element(starts)));
 }
 
@@ -90,7 +89,7 @@ static Value *lower_unique(Builder *b, Op *op) {
     const Dim *total = extents.dims[axis], *width = shape_count(&b->module->dims, shape_drop(extents, 1U << axis));
     Value *x = build_view(b, operand(op, 0), extents);
     Value *rows = build_view(b, build_transpose(b, x, exchanged), SHAPE(total, width));
-    Value *order = build_map(b, SHAPE(total), expr_dim(b->module, dim_index(0, total)));
+    Value *order = build_map(b, SHAPE(total), expr_dim(dim_index(0, total)));
     if (op->kind == OP_UNIQUE)
         order = order_of_rows(b, rows, order);
     Value *is_start = starts_of_runs(b, rows, order),

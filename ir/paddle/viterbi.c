@@ -20,9 +20,7 @@ static bool infer_viterbi_decode(Op *op) {
 // Of the sequence that the first loop is at.
 static const Expr *length_of(const Op *op) { return expr_cast(load_element(operand(op, 2)), DT_I64); }
 
-static const Expr *has_step(const Op *op, const Dim *step) {
-    return expr_binary(EXPR_LT, expr_dim(op->module, step), length_of(op));
-}
+static const Expr *has_step(const Op *op, const Dim *step) { return expr_lt(expr_dim(step), length_of(op)); }
 
 // Adds the score of a mark next to `tag`, if there are marks. The last row is for the start, and the one before for the
 // end.
@@ -40,7 +38,7 @@ static Value **search_forwards(Builder *b, const Op *op) {
     Shape pairs = shape_insert(tags, 2, extent(x, 2)), at = shape_indices(pairs, 0);
     const Dim *row = at.dims[0], *tag = at.dims[1], *earlier = at.dims[2], *zero = constant(op, 0);
     Value *initial[] = {build_map(b, tags, with_mark(op, expr_load(x, SHAPE(row, zero, tag)), 1, tag)),
-                        build_map(b, history, expr_dim(b->module, zero))};
+                        build_map(b, history, expr_dim(zero))};
     Turns loop = begin_turns(b, dim_plus(extent(x, 1), -1), 2, initial);
     const Dim *step = dim_plus(loop.turn, 1);
     const Expr *reached =
@@ -51,27 +49,27 @@ static Value **search_forwards(Builder *b, const Op *op) {
     Value *scores = build_map(&loop.body, tags, expr_select(has_step(op, step), longer, load_element(loop.carried[0])));
     Shape stored = shape_indices(tags, history.rank);
     const Dim *target = shape_offset(&b->module->dims, history, shape_insert(stored, 0, step));
-    end_turns(&loop, (Value *[]){scores, build_scatter(&loop.body, history, load_element(loop.carried[1]), tags, 0,
-                                                       expr_dim(b->module, target),
-                                                       expr_load(choices, shape_insert(stored, 2, zero)))});
+    end_turns(&loop,
+              (Value *[]){scores, build_scatter(&loop.body, history, load_element(loop.carried[1]), tags, 0,
+                                                expr_dim(target), expr_load(choices, shape_insert(stored, 2, zero)))});
     return loop.carried;
 }
 
 // Follows the history back from the `last` tag of each sequence.
 static Value *trace_back(Builder *b, const Op *op, Value *history, Value *last) {
     Shape extents = shape(result(op, 1)), rows = shape(last), stored = shape_indices(rows, extents.rank);
-    const Expr *zero = expr_dim(b->module, constant(op, 0)), *steps = expr_dim(b->module, extent(history, 0));
+    const Expr *zero = expr_dim(constant(op, 0)), *steps = expr_dim(extent(history, 0));
     const Expr *length = expr_require(expr_in_range(length_of(op), dim_plus(extent(history, 0), 1)), length_of(op),
                                       steps, failure(op, "a length is {0}, but must be from 0 to {1}"));
     const Expr *longest = load_scalar(build_reduce_axes(b, EXPR_MAX, rows, 1, length));
-    build_binding(b, extents.dims[1], expr_binary(EXPR_MAX, longest, zero));
+    build_binding(b, extents.dims[1], expr_max(longest, zero));
     Turns loop = begin_turns(b, extents.dims[1], 2, (Value *[]){build_map(b, extents, zero), last});
     const Dim *step = dim_sub(dim_plus(extents.dims[1], -1), loop.turn), *row = dim_index(0, rows.dims[0]);
     const Expr *tag = load_element(loop.carried[1]), *before = load_picked(history, SHAPE(step, row, row), 2, tag);
     Value *shown = build_map(&loop.body, rows, expr_select(has_step(op, step), tag, zero));
     const Dim *target = shape_offset(&b->module->dims, extents, shape_insert(stored, 1, step));
-    Value *path = build_scatter(&loop.body, extents, load_element(loop.carried[0]), rows, 0,
-                                expr_dim(b->module, target), expr_load(shown, stored));
+    Value *path = build_scatter(&loop.body, extents, load_element(loop.carried[0]), rows, 0, expr_dim(target),
+                                expr_load(shown, stored));
     end_turns(&loop, (Value *[]){path, build_map(&loop.body, rows, expr_select(has_step(op, step), before, tag))});
     return loop.carried[0];
 }

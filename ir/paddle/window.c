@@ -146,9 +146,8 @@ const Dim *window_source(const struct WindowAxis *axis, const Dim *output, const
 
 const Dim *window_reaching(const struct WindowAxis *axis, const Dim *source, const Dim *tap, const Dim *count,
                            const Expr **exists) {
-    Module *module = (*exists)->module;
     const Dim *output = dim_over(dim_sub(source, window_source(axis, dim_like(tap, 0), tap)), axis->stride);
-    const Expr *lands = expr_less(module, source, dim_plus(window_source(axis, output, tap), 1));
-    *exists = expr_and(*exists, expr_and(lands, expr_in_range(expr_dim(module, output), count)));
+    const Expr *lands = expr_less(source, dim_plus(window_source(axis, output, tap), 1));
+    *exists = expr_and(*exists, expr_and(lands, expr_in_range(expr_dim(output), count)));
     return output;
 }

@@ -13,7 +13,7 @@
 #define COPY(skip) arena_copy_text(&yyextra->module->arena, yytext + (skip), (size_t)yyleng - (skip))
 #define STEP_OVER(length, kind) do { left = (length) - 1; token = kind; yyextra->token_start = *yylloc; BEGIN(TOKEN_BODY); } while (0)
 #define FAIL(...) return yyextra->failed = !error_at(yyextra->module, *yylloc, __VA_ARGS__), PIR_error
-#define UNEXPECTED(...) return text_syntax_error(yyextra, *yylloc, arena_printf(&yyextra->module->arena, "unexpected " __VA_ARGS__)), PIR_error
+#define UNEXPECTED(...) return text_syntax_error(yyextra, *yylloc, module_text(yyextra->module, "unexpected " __VA_ARGS__)), PIR_error
 %}
 
 WORD    [A-Za-z_][A-Za-z0-9_.]*
@@ -88,7 +88,7 @@ true|false                          { yylval->attr = (Attr){.kind = ATTR_BOOL, .
 bool text_parse(TextReader *r) {
     yyscan_t scanner;
     if (pir_lex_init_extra(r, &scanner))
-        return error_at(r->module, (Location){0}, "out of memory");
+        return program_error(r->module, "out of memory");
     pir__scan_bytes(r->next, (int)r->extract.length, scanner);
     bool ok = pir_parse(scanner, r) == 0 && !r->failed;
     pir_lex_destroy(scanner);

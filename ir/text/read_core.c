@@ -167,7 +167,7 @@ static bool read_joined(Reading *reading, const Op *op, Values values) {
 static bool bind_symbols(Reading *reading, const Op *op) {
     for (int i = 0; is_input(op) && i < rank(result(op, 0)); i++) {
         const Dim *dim = extent(result(op, 0), i);
-        const char *own = arena_printf(&op->module->arena, "%s.%d", attr_text(op, "name"), i);
+        const char *own = module_text(op->module, "%s.%d", attr_text(op, "name"), i);
         if (!dim_is_constant(dim) && !(binds(reading, dim) && text_equal(dim_as_atom(dim)->name, own)))
             return op_error(op, "extent %d must be a number or %s", i, own);
     }

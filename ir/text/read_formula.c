@@ -136,7 +136,7 @@ static const Expr *as_expr(Scope *s, Part part, DType beside) {
             return expr_constant(s->r->module, beside, attr_scalar(&part.number, beside));
         formula_error(s->r, "a fraction cannot be combined with %s", dtype_name(beside));
     } else if (part.is == DIM || is_integer(part)) {
-        return expr_dim(s->r->module, as_dim(s, part));
+        return expr_dim(as_dim(s, part));
     } else if (part.is == NUMBER || part.is == MESSAGE) {
         formula_error(s->r, part.is == NUMBER ? "this number needs a dtype, as in f32(0.5)"
                                               : "expected a value, not a string");
@@ -158,7 +158,7 @@ static const Dim *remember(FormulaReader *r, const char *name, const Dim *dim) {
 }
 
 static const Dim *input_symbol(FormulaReader *r, const char *input, int axis) {
-    const char *name = arena_printf(&r->module->arena, "%s.%d", input, axis);
+    const char *name = module_text(r->module, "%s.%d", input, axis);
     const Dim *known = map_find_text(&r->names, name);
     return known ? known : remember(r, name, dim_input_symbol(&r->module->dims, input, axis));
 }

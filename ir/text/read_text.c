@@ -229,7 +229,7 @@ void text_leave_block(TextReader *r) {
 bool read_text(Module *module, const char *text) {
     Extract extract = extract_program(&module->arena, text);
     if (!extract.text)
-        return error_at(module, (Location){0}, "the file holds no program: no line has an op, such as (%%1) = ...");
+        return program_error(module, "the file holds no program: no line has an op, such as (%%1) = ...");
     module->source = extract.text;
     TextReader r = {
         module, .next = extract.text, 1, 1, .block = module->body, .formulas.module = module, .extract = extract};

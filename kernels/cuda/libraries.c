@@ -42,7 +42,7 @@ static Split split_epilogue(const Op *op, const Expr *called, bool takes_residua
             longer.bias = addend->tensor;
         else if (addend && !split.residual && takes_residual && as_residual(op, addend))
             longer.residual = addend->tensor;
-        else if (!(longer.relu = node == expr_binary(EXPR_MAX, taken, expr_like(taken, 0))))
+        else if (!(longer.relu = node == expr_max(taken, expr_like(taken, 0))))
             continue;
         longer.rest = expr_replace(epilogue, node, called);
         if (!split.relu && !longer.rest->uses_result) {
@@ -110,7 +110,7 @@ static Value *join_weights(Builder *b, const Op *op) {
         Value *part = operand(op, i);
         const Dim *start = dim_sub(end, element_count(part));
         const Expr *own = expr_load(build_view(b, part, SHAPE(element_count(part))), SHAPE(dim_sub(index, start)));
-        element = element ? expr_guard(expr_less(b->module, index, end), own, element) : own;
+        element = element ? expr_guard(expr_less(index, end), own, element) : own;
         end = start;
     }
     return build_map(b, SHAPE(total), element);
@@ -120,7 +120,7 @@ static Value *join_weights(Builder *b, const Op *op) {
 static bool call_rnn(Builder *b, Op *op, void *context) {
     Value *x = operand(op, 0), *weights = join_weights(b, op), *out = result(op, 0);
     const Dim *steps = extent(x, 0);
-    Value *lengths = build_map(b, SHAPE(extent(x, 1)), expr_cast(expr_dim(b->module, steps), DT_I32));
+    Value *lengths = build_map(b, SHAPE(extent(x, 1)), expr_cast(expr_dim(steps), DT_I32));
     Op *call = build_op(b, OP_CUDA_RNN);
     Value *operands[] = {x, weights, operand(op, 1), lengths};
     for (int i = 0; i < COUNT(operands); i++)
@@ -129,7 +129,7 @@ static bool call_rnn(Builder *b, Op *op, void *context) {
     attr_set(call, (Attr){"tf32", ATTR_BOOL, .integer = false});
     give_reason(call, "cuDNN: one direction of a recurrent layer");
     Value *both = op_add_result(call, tensor_type(DT_F32, shape_with(shape(out), 0, dim_plus(steps, 1))));
-    replace_uses(out, build_map(b, shape(out), expr_load(both, shape_indices(shape(out), 0))));
+    replace_uses(out, build_map(b, shape(out), expr_load(both, indices_of(out))));
     replace_uses(result(op, 1), build_part(b, both, steps));
     return irc_erase_op(b, op);
 }
@@ -160,7 +160,7 @@ static void begin_call(const Op *op, CallKind kind, Binding *binding) {
                              finishes && op->operands.count > 2 + has_residual, has_residual,
                              finishes && attr_bool(op, "relu")};
     for (int i = 0; i < COUNT(start); i++)
-        add(binding, SHAPE(dim_constant(&op->module->dims, start[i])));
+        add(binding, SHAPE(constant(op, start[i])));
 }
 
 static void describe_matmul(const Op *op, Binding *binding) {

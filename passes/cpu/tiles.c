@@ -45,7 +45,7 @@ Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value
 }
 
 Value *build_zero_pixel(Builder *b, const Dim *channels) {
-    return build_map(b, SHAPE(channels), expr_constant(b->module, DT_F32, (Scalar){0}));
+    return build_map(b, SHAPE(channels), expr_zero(b->module, DT_F32));
 }
 
 const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim *columns) {

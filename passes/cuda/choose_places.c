@@ -82,12 +82,6 @@ static bool steers_the_run(const Op *op, int index) {
     return index == 0 && (op->kind == OP_CORE_READ || is_branch(op) || is_loop(owner));
 }
 
-static bool keep_steering_on_host(Op *op, void *context) {
-    if (steers_the_run(op, 0))
-        keep_on_host(context, operand(op, 0));
-    return true;
-}
-
 static Place place_wanted(const Op *op, int index) {
     if (steers_the_run(op, index) || is_output(op))
         return PLACE_HOST;
@@ -153,7 +147,9 @@ bool choose_places(Module *module) {
     find_gpu_work(&p);
     FOR_EACH (value, p.values)
         set_place(*value, starts_on_host(*value) ? PLACE_HOST : PLACE_GPU);
-    walk_ops(module->body, keep_steering_on_host, &p);
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
+        if (steers_the_run(*op, 0))
+            keep_on_host(&p, operand(*op, 0));
     FOR_EACH (value, p.values) // a loop's result is the last value of its argument, in the same memory
         if (is_loop((*value)->op))
             set_place(*value, place_of(sources_of(&module->scratch, *value).items[0]));

@@ -37,9 +37,9 @@ static const Expr *score_of(const Op *rows, bool *is_floored) {
         !shape_equal(peak.space, SHAPE(extent(out, last))) || !shape_equal(total.space, peak.space) ||
         attr_int(rows, "row_axes") != varying_axes(shape_range(shape(out), 0, last), 0))
         return NULL;
-    const Expr *top = expr_stage(rows->module, DT_F32, 0), *power = expr_unary(EXPR_EXP, expr_sub(peak.body, top));
+    const Expr *top = expr_stage(rows->module, DT_F32, 0), *power = expr_exp(expr_sub(peak.body, top));
     if ((*is_floored = total.body != power))
-        power = expr_unary(EXPR_EXP, floored_exponent(peak.body, top, extent(out, last)));
+        power = expr_exp(floored_exponent(peak.body, top, extent(out, last)));
     const Expr *share = expr_mul(power, expr_div(expr_like(power, 1), expr_stage(rows->module, DT_F32, 1)));
     const Dim *in_row[MAX_AXES] = {0};
     in_row[last + 1] = dim_index(last, extent(out, last));

@@ -48,10 +48,11 @@ static bool find_kept_ops(Narrowing *l) {
             }
         }
         if (!is_found)
-            return error_at(l->module, (Location){0},
-                            "--keep-f32: no kernel comes from '%s'; name an op as conv2d, or with its line or position "
-                            "as conv2d:12",
-                            *name);
+            return program_error(
+                l->module,
+                "--keep-f32: no kernel comes from '%s'; name an op as conv2d, or with its line or position "
+                "as conv2d:12",
+                *name);
     }
     return true;
 }

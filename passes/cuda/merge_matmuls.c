@@ -72,7 +72,7 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
     if (!weights || (op->operands.count > 2 && !bias))
         return irc_decline(r, "there is no memory for the joined weights");
 
-    const Dim *width = dim_constant(&op->module->dims, columns);
+    const Dim *width = constant(op, columns);
     Value *operands[] = {x,
                          build_constant(r, tensor_type(DT_F32, shape_with(shape(operand(op, 1)), 1, width)), weights),
                          bias ? build_constant(r, tensor_type(DT_F32, SHAPE(width)), bias) : NULL};

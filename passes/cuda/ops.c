@@ -3,7 +3,7 @@
 #include "ir/formula.h"
 
 static const char *stage_attr(const Op *op, int number, const char *part) {
-    return arena_printf(&op->module->arena, "total%d_%s", number, part);
+    return module_text(op->module, "total%d_%s", number, part);
 }
 
 int rows_stage_count(const Op *op) {

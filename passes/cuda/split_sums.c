@@ -22,8 +22,8 @@ static Value *build_parts(Builder *b, const Op *op, int axis, int parts) {
     const Dim **step = &indices[extents.rank - 1 + axis];
     *step = dim_add(dim_mul(dim_index(0, extents.dims[0]), each), *step);
     const Expr *term = expr_substitute(r.body, indices);
-    Value *sums = build_reduce(b, EXPR_ADD, extents, space,
-                               expr_guard(expr_less(b->module, *step, whole), term, expr_like(term, 0)));
+    Value *sums =
+        build_reduce(b, EXPR_ADD, extents, space, expr_guard(expr_less(*step, whole), term, expr_like(term, 0)));
     give_reason(sums->op, "generated: the parts of a long sum, so that more blocks share it");
     return sums;
 }
@@ -48,8 +48,7 @@ static bool split(irc_rewriter *r, Op *op, void *context) {
     Value *parts = build_parts(r, op, axis, PARTS);
     const Expr *total = NULL;
     for (int part = 0; part < PARTS; part++) {
-        const Expr *next =
-            expr_load(parts, shape_insert(shape_indices(shape(out), 0), 0, dim_constant(&op->module->dims, part)));
+        const Expr *next = expr_load(parts, shape_insert(indices_of(out), 0, constant(op, part)));
         total = total ? expr_add(total, next) : next;
     }
     const Expr *body = expr_replace(epilogue_of(op), expr_result(op->module, total->dtype), total);

@@ -43,7 +43,7 @@ static Outputs take_outputs(Module *module) {
         Output output = {given, operand(op, 0), is_fetch && attr_int(op, "col") >= 0 ? attr_int(op, "col") : INT64_MAX,
                          .location = op->location};
         for (int copy = 1; find_named(&outputs, output.name); copy++)
-            output.name = arena_printf(&module->arena, "%s.%d", given, copy);
+            output.name = module_text(module, "%s.%d", given, copy);
         add(&module->arena, &outputs, output);
         if (is_fetch)
             replace_uses(result(op, 0), operand(op, 0));
@@ -72,8 +72,8 @@ static bool find_fetch(Module *module, const Outputs *outputs, const char *name,
         names = text_append(&module->arena, names, ", ", (*output)->name);
         guess_consider(&guess, (*output)->name);
     }
-    return error_at(module, (Location){0}, "--fetch %s is neither an output (%s) nor a value of the outermost block%s",
-                    name, *names ? names : "there is none", guess.hint);
+    return program_error(module, "--fetch %s is neither an output (%s) nor a value of the outermost block%s", name,
+                         *names ? names : "there is none", guess.hint);
 }
 
 bool choose_outputs(Module *module) {
@@ -86,8 +86,7 @@ bool choose_outputs(Module *module) {
             add(&module->arena, &chosen, output);
     }
     if (!outputs.list.count && !chosen.list.count)
-        return error_at(module, (Location){0},
-                        "the program has no outputs; add a pd_op.fetch, or name a value with --fetch");
+        return program_error(module, "the program has no outputs; add a pd_op.fetch, or name a value with --fetch");
     FOR_EACH (output, (chosen.list.count ? &chosen : &outputs)->list) {
         Op *op = build_op(&(Builder){module, module->body, NULL, (*output)->location}, OP_CORE_OUTPUT);
         op_add_operand(op, (*output)->value);

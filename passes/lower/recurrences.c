@@ -5,7 +5,7 @@
 // x * weights' + bias
 static Value *project(Builder *b, Value *x, Value *transposed_weights, Value *bias) {
     Value *product = build_matmul(b, x, transposed_weights);
-    Shape column = SHAPE(shape_last(shape_indices(shape(product), 0)));
+    Shape column = SHAPE(shape_last(indices_of(product)));
     set_epilogue(product->op, expr_add(expr_result(b->module, dtype(x)), expr_load(bias, column)));
     return product;
 }
@@ -22,16 +22,14 @@ static void advance(Builder *b, Cell cell, const Gate *gates, Value **state) {
     const Expr *h;
     if (cell == CELL_LSTM) {
         const Expr *kept = expr_mul(sigmoid(total(gates[1])), load_element(state[1]));
-        state[1] =
-            build_map(b, shape(state[1]),
-                      expr_add(kept, expr_mul(sigmoid(total(gates[0])), expr_unary(EXPR_TANH, total(gates[2])))));
-        h = expr_mul(sigmoid(total(gates[3])), expr_unary(EXPR_TANH, load_element(state[1])));
+        state[1] = build_map(b, shape(state[1]),
+                             expr_add(kept, expr_mul(sigmoid(total(gates[0])), expr_tanh(total(gates[2])))));
+        h = expr_mul(sigmoid(total(gates[3])), expr_tanh(load_element(state[1])));
     } else if (cell == CELL_GRU) {
-        const Expr *fresh =
-            expr_unary(EXPR_TANH, expr_add(gates[2].input, expr_mul(sigmoid(total(gates[0])), gates[2].state)));
+        const Expr *fresh = expr_tanh(expr_add(gates[2].input, expr_mul(sigmoid(total(gates[0])), gates[2].state)));
         h = expr_add(fresh, expr_mul(sigmoid(total(gates[1])), expr_sub(load_element(state[0]), fresh)));
     } else {
-        h = cell == CELL_RELU ? relu(total(gates[0])) : expr_unary(EXPR_TANH, total(gates[0]));
+        h = cell == CELL_RELU ? relu(total(gates[0])) : expr_tanh(total(gates[0]));
     }
     state[0] = build_map(b, shape(state[0]), h);
 }
@@ -40,8 +38,7 @@ static void advance(Builder *b, Cell cell, const Gate *gates, Value **state) {
 static Value *store_step(Builder *b, Value *outputs, const Dim *step, Value *h) {
     Shape at = shape_indices(shape(h), rank(outputs));
     const Dim *offset = shape_offset(&b->module->dims, shape(outputs), shape_insert(at, 0, step));
-    return build_scatter(b, shape(outputs), load_element(outputs), shape(h), 0, expr_dim(b->module, offset),
-                         expr_load(h, at));
+    return build_scatter(b, shape(outputs), load_element(outputs), shape(h), 0, expr_dim(offset), expr_load(h, at));
 }
 
 // The inputs of all the steps are multiplied at once, before the loop.
@@ -51,8 +48,7 @@ static bool build_loop(Builder *b, Op *op, void *context) {
     Value *out = result(op, 0), *state_weights = build_transpose(b, operand(op, RNN_STATE_WEIGHTS), swapped);
     Value *inputs = project(b, operand(op, 0), build_transpose(b, operand(op, RNN_INPUT_WEIGHTS), swapped),
                             operand(op, RNN_INPUT_BIAS));
-    Value *carried[3] = {build_map(b, shape(out), expr_constant(b->module, dtype(out), (Scalar){0}))},
-          **state = carried + 1;
+    Value *carried[3] = {build_map(b, shape(out), expr_zero(b->module, dtype(out)))}, **state = carried + 1;
     int count = 1 + state_count(cell);
     for (int i = 1; i < count; i++)
         carried[i] = build_part(b, operand(op, 1), constant(op, i - 1));

@@ -33,13 +33,6 @@ static bool alias_results(Op *op, void *parameters) {
     return true;
 }
 
-static bool note_written(Op *op, void *written) {
-    for (int i = 0; i < op->results.count; i++)
-        if (variable_of(op, i))
-            map_put_pointer(&op->module->scratch, written, variable_of(op, i), op);
-    return true;
-}
-
 // Leaves one mention of each written parameter, at the start of the program, and stores it at the end.
 static void keep_state(Module *module, Ops mentions, const Map *parameters, Map *written) {
     FOR_EACH (mention, mentions)
@@ -164,7 +157,10 @@ bool remove_mutation(Module *module) {
             map_put_text(&module->scratch, &parameters, parameter_name(*mention), *mention);
     if (!walk_ops(module->body, alias_results, &parameters))
         return false;
-    walk_ops(module->body, note_written, &written);
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
+        for (int i = 0; i < (*op)->results.count; i++)
+            if (variable_of(*op, i))
+                map_put_pointer(&module->scratch, &written, variable_of(*op, i), *op);
     keep_state(module, mentions, &parameters, &written);
     walk_ops(module->body, renew_lists, &written);
     rename_in_block(&(Map){0}, module->body);

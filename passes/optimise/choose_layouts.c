@@ -54,7 +54,7 @@ static bool relayout(irc_rewriter *rewriter, Op *op) {
     Layout layout = {0};
     if (!load || !layout_like(out, load, axes, &layout))
         return irc_decline(rewriter, "it only moves elements, or reads no tensor along all its axes");
-    if (shape_equal(layout.new_position, shape_indices(shape(out), 0)))
+    if (shape_equal(layout.new_position, indices_of(out)))
         return irc_decline(rewriter, "it has the layout of what it reads");
     Value *moved;
     if (op->kind == OP_CORE_MAP) {

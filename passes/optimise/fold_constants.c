@@ -29,12 +29,6 @@ typedef struct {
     bool has_warned;
 } Budget;
 
-static bool add_room(Op *op, void *budget) {
-    if (op->kind == OP_CORE_CONSTANT)
-        ((Budget *)budget)->room += FOLDING_GROWTH * dim_value(byte_count(result(op, 0)));
-    return true;
-}
-
 static bool fits(Budget *budget, const Op *op) {
     bool fits = dim_value(byte_count(result(op, 0))) <= budget->room;
     if (!fits && !budget->has_warned)
@@ -69,8 +63,10 @@ typedef struct {
     uint64_t left_to_run;
 } Folding;
 
-static bool note_functions(Op *op, void *context) {
+static bool survey(Op *op, void *context) {
     Folding *f = context;
+    if (op->kind == OP_CORE_CONSTANT)
+        f->budget.room += FOLDING_GROWTH * dim_value(byte_count(result(op, 0)));
     bool is_fixed = has_trait(op, IS_PURE);
     FOR_EACH (value, op->operands)
         is_fixed &= map_find_pointer(&f->fixed, *value) != NULL;
@@ -109,7 +105,6 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
 
 bool fold_constants(Module *module) {
     Folding f = {.budget.room = FOLDING_BYTES};
-    walk_ops(module->body, add_room, &f.budget);
-    walk_ops(module->body, note_functions, &f);
+    walk_ops(module->body, survey, &f);
     return irc_apply_once(module, NULL, fold, &f);
 }

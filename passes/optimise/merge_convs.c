@@ -50,12 +50,11 @@ static bool is_added_to(const Op *op, Value *addend) {
 static bool absorb(Op *op, Op *other) {
     const Op *outer = covers(op, other) ? op : other, *inner = outer == op ? other : op;
     Value *filter = operand(outer, 1);
-    Shape at = shape_indices(shape(filter), 0);
-    const Expr *inside = expr_constant(op->module, DT_BOOL, (Scalar){1}),
-               *zero = expr_constant(op->module, DT_F32, (Scalar){0});
+    Shape at = indices_of(filter);
+    const Expr *inside = expr_true(op->module), *zero = expr_zero(op->module, DT_F32);
     for (int i = 0; i < 2; i++) {
         at.dims[i] = dim_sub(at.dims[i], margin(outer, inner, i));
-        inside = expr_and(inside, expr_in_range(expr_dim(op->module, at.dims[i]), extent(operand(inner, 1), i)));
+        inside = expr_and(inside, expr_in_range(expr_dim(at.dims[i]), extent(operand(inner, 1), i)));
     }
     Builder b = builder_before(op);
     Value *both = build_evaluated(

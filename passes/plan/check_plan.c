@@ -29,8 +29,8 @@ typedef struct {
 } Checker;
 
 static bool object(const Checker *c, const char *complaint) {
-    return error_at(c->plan->module, (Location){0}, "this is a fault in irc: instruction %d of the plan %s",
-                    c->number - 1, complaint);
+    return program_error(c->plan->module, "this is a fault in irc: instruction %d of the plan %s", c->number - 1,
+                         complaint);
 }
 
 static bool is_ordered_after(const Checker *c, const Instr *instr, int earlier, const Slot *slot) {

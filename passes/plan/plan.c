@@ -111,7 +111,7 @@ const char *instr_text(Module *module, const Instr *instr) {
         print_instr(module, instr, out);
         fclose(out);
     }
-    return arena_printf(&module->arena, "%s", text);
+    return module_text(module, "%s", text);
 }
 
 static void print_slot(Module *module, const Slot *slot, FILE *out) {
