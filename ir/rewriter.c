@@ -30,6 +30,12 @@ Op *build_op(Builder *builder, const OpKind *kind) {
     return op;
 }
 
+Op *build_op_on(Builder *builder, const OpKind *kind, Value *x) {
+    Op *op = build_op(builder, kind);
+    op_add_operand(op, x);
+    return op;
+}
+
 void op_set_kind(Op *op, const OpKind *kind) {
     op->kind = kind;
     op->name = kind->name;

@@ -16,6 +16,8 @@ static inline Builder builder_before(Op *op) { return (Builder){op->module, op->
 static inline Builder builder_after(Op *op) { return (Builder){op->module, op->block, op->next, op->location}; }
 
 Op *build_op(Builder *builder, const OpKind *kind);
+// The same, with a first operand.
+Op *build_op_on(Builder *builder, const OpKind *kind, Value *x);
 void op_set_kind(Op *op, const OpKind *kind);
 Value *op_add_result(Op *op, Type type);
 void op_add_operand(Op *op, Value *value);

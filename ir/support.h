@@ -49,6 +49,7 @@ void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_
         (vec).items = vec_grow(arena, (vec).items, (vec).count, &(vec).capacity, sizeof pushed_);                      \
         (vec).items[(vec).count++] = pushed_;                                                                          \
     } while (0)
+typedef VEC(const char *) Strings;
 // Declares `item` as a pointer to each element in turn.
 #define FOR_EACH(item, vec)                                                                                            \
     for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count; item++)

@@ -5,7 +5,6 @@
 #include "passes/irc_pass.h"
 #include "passes/target.h"
 
-typedef VEC(const char *) Strings;
 bool is_named(Strings names, const char *name);
 
 typedef enum { STAGE_IR, STAGE_CORE, STAGE_KERNELS, STAGE_PLAN } Stage;

@@ -48,8 +48,7 @@ static bool output_named_values(Module *module) {
             if (!(*value)->name || !(*value)->users.count || (*value)->type.kind != TYPE_TENSOR || is_input(op) ||
                 op->weights)
                 continue;
-            Op *output = build_op(&(Builder){module, module->body, NULL, op->location}, OP_CORE_OUTPUT);
-            op_add_operand(output, *value);
+            Op *output = build_op_on(&(Builder){module, module->body, NULL, op->location}, OP_CORE_OUTPUT, *value);
             attr_set(output, (Attr){"name", ATTR_STRING, .text = module_text(module, "%%%s", (*value)->name)});
         }
     return true;

@@ -5,7 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static bool parse_pin(Command *command, const char *text) {
+static bool parse_pin(void *context, const char *text) {
+    Command *command = context;
     const char *equals = strrchr(text, '='), *cursor = equals;
     Pin pin = {0};
     for (char *end; equals > text && pin.rank < MAX_FILE_RANK; cursor = end) {
@@ -22,14 +23,16 @@ static bool parse_pin(Command *command, const char *text) {
     return complain(command->program, "--shape takes a name and extents, as in x=1x3x48x-1, not '%s'", text);
 }
 
-static bool parse_tolerance(Command *command, const char *text) {
+static bool parse_tolerance(void *context, const char *text) {
+    Command *command = context;
     char *end;
     command->tolerance = strtod(text, &end);
     return (end != text && !*end && command->tolerance >= 0) ||
            complain(command->program, "--tolerance takes a number that is not negative, not '%s'", text);
 }
 
-static bool parse_precision(Command *command, const char *text) {
+static bool parse_precision(void *context, const char *text) {
+    Command *command = context;
     static const char *const names[] = {
         [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
     for (int i = 0; i < COUNT(names); i++)
@@ -40,7 +43,8 @@ static bool parse_precision(Command *command, const char *text) {
     return complain(command->program, "--precision takes f32, tf32, f16 or bf16, not '%s'", text);
 }
 
-static bool parse_stage(Command *command, const char *text) {
+static bool parse_stage(void *context, const char *text) {
+    Command *command = context;
     static const char *const stages[] = {
         [STAGE_IR] = "ir", [STAGE_CORE] = "core", [STAGE_KERNELS] = "kernels", [STAGE_PLAN] = "plan"};
     command->emits_dot = text_equal(text, "dot");
@@ -52,96 +56,77 @@ static bool parse_stage(Command *command, const char *text) {
     return complain(command->program, "--emit takes ir, core, kernels, plan or dot, not '%s'", text);
 }
 
-static bool parse_target_list(Command *command, const char *text) {
+static bool parse_target_list(void *context, const char *text) {
+    Command *command = context;
     return parse_targets(&command->arena, text, &command->targets);
 }
 
-static bool parse_cpu(Command *command, const char *text) {
+static bool parse_cpu(void *context, const char *text) {
+    Command *command = context;
     return parse_cpu_levels(&command->arena, text, &command->targets);
 }
 
-static bool parse_streams(Command *command, const char *text) {
+static bool parse_streams(void *context, const char *text) {
+    Command *command = context;
     int64_t streams;
     bool ok = parse_count(command->program, "--streams", text, MAX_STREAMS, &streams);
     command->options.streams = (int)streams;
     return ok;
 }
 
-// Without a function, an option sets a field of the command, by its form: a bool, a string, or a list of them.
-typedef enum { ACTION, SWITCH, VALUE, ONE_FILE, VALUES, FILES } Form;
+static bool parse_level(void *context, const char *text) {
+    Command *command = context;
+    command->options.optimize = text_equal(text, "2");
+    return text_is_one_of(text, "0 2") || complain(command->program, "the levels are -O0 and -O2, not -O%s", text);
+}
+
 // Python's irrun.compile takes each option that SHAPES a model.bin, and knows them from here.
-enum { PROGRAMS = IRC | IROPT, ALL = PROGRAMS | LIBIRC, COMPILERS = IRC | LIBIRC, SHAPES = 8, FIRST_CODE = 256 };
+enum { PROGRAMS = IRC | IROPT, ALL = PROGRAMS | LIBIRC, COMPILERS = IRC | LIBIRC, SHAPES = 8 };
 #define AT(field) .place = offsetof(Command, field)
 
-static const struct {
-    const char *name;
-    int takers;
-    Form form;
-    bool (*parse)(Command *command, const char *text);
-    size_t place; // or the action
-} long_options[] = {
-    {"params", ALL | SHAPES, ONE_FILE, AT(params)},
-    {"target", COMPILERS | SHAPES, VALUE, .parse = parse_target_list},
-    {"streams", COMPILERS | SHAPES, VALUE, .parse = parse_streams},
-    {"precision", COMPILERS | SHAPES, VALUE, .parse = parse_precision},
-    {"keep-f32", COMPILERS | SHAPES, VALUES, AT(options.kept_in_f32)},
-    {"cpu", ALL | SHAPES, VALUE, .parse = parse_cpu},
-    {"shape", ALL | SHAPES, VALUES, .parse = parse_pin},
-    {"fetch", ALL | SHAPES, VALUES, AT(options.fetches)},
-    {"retype", ALL | SHAPES, SWITCH, AT(retype)},
-    {"emit", COMPILERS, VALUE, .parse = parse_stage},
-    {"print-targets", IRC, ACTION, .place = SHOW_TARGETS},
-    {"list-options", IRC, ACTION, .place = LIST_OPTIONS},
-    {"pass", IROPT, VALUES, AT(passes)},
-    {"list-passes", PROGRAMS, ACTION, .place = LIST_PASSES},
-    {"print-after", PROGRAMS, VALUES, AT(print_after)},
-    {"dump-dir", PROGRAMS, VALUE, AT(dump_dir)},
-    {"print-data", ALL, SWITCH, AT(prints_data)},
-    {"plugin", ALL | SHAPES, FILES, AT(plugins)},
-    {"cflags", PROGRAMS, ACTION, .place = SHOW_CFLAGS},
-    {"why-not", ALL, VALUES, AT(options.explained)},
-    {"check", IRC, FILES, AT(check_feeds)},
-    {"tolerance", IRC, VALUE, .parse = parse_tolerance},
-    {"reduce", IROPT, ONE_FILE, AT(script)},
-    {"view", IRC, ONE_FILE, AT(view)},
-    {"time-passes", PROGRAMS, SWITCH, AT(times_passes)},
-    {"disable-pass", COMPILERS | SHAPES, VALUES, AT(options.disabled)},
-    {"help", PROGRAMS, ACTION, .place = SHOW_HELP},
-    {"version", PROGRAMS, ACTION, .place = SHOW_VERSION},
+static const Option options[] = {
+    {"", VALUES, AT(words), ALL},
+    {"o", ONE_FILE, AT(output), PROGRAMS},
+    {"O", VALUE, .takers = COMPILERS, .parse = parse_level},
+    {"h", LAST_ACTION, AT(action), PROGRAMS, SHOW_HELP},
+    {"params", ONE_FILE, AT(params), ALL | SHAPES},
+    {"target", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_target_list},
+    {"streams", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_streams},
+    {"precision", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_precision},
+    {"keep-f32", VALUES, AT(options.kept_in_f32), COMPILERS | SHAPES},
+    {"cpu", VALUE, .takers = ALL | SHAPES, .parse = parse_cpu},
+    {"shape", VALUES, .takers = ALL | SHAPES, .parse = parse_pin},
+    {"fetch", VALUES, AT(options.fetches), ALL | SHAPES},
+    {"retype", SWITCH, AT(retype), ALL | SHAPES},
+    {"emit", VALUE, .takers = COMPILERS, .parse = parse_stage},
+    {"print-targets", ACTION, AT(action), IRC, SHOW_TARGETS},
+    {"list-options", ACTION, AT(action), IRC, LIST_OPTIONS},
+    {"pass", VALUES, AT(passes), IROPT},
+    {"list-passes", ACTION, AT(action), PROGRAMS, LIST_PASSES},
+    {"print-after", VALUES, AT(print_after), PROGRAMS},
+    {"dump-dir", VALUE, AT(dump_dir), PROGRAMS},
+    {"print-data", SWITCH, AT(prints_data), ALL},
+    {"plugin", FILES, AT(plugins), ALL | SHAPES},
+    {"cflags", ACTION, AT(action), PROGRAMS, SHOW_CFLAGS},
+    {"why-not", VALUES, AT(options.explained), ALL},
+    {"check", FILES, AT(check_feeds), IRC},
+    {"tolerance", VALUE, .takers = IRC, .parse = parse_tolerance},
+    {"reduce", ONE_FILE, AT(script), IROPT},
+    {"view", ONE_FILE, AT(view), IRC},
+    {"time-passes", SWITCH, AT(times_passes), PROGRAMS},
+    {"disable-pass", VALUES, AT(options.disabled), COMPILERS | SHAPES},
+    {"help", LAST_ACTION, AT(action), PROGRAMS, SHOW_HELP},
+    {"version", LAST_ACTION, AT(action), PROGRAMS, SHOW_VERSION},
 };
 
 void list_shaping_options(FILE *out) {
-    static const char *const forms[] = {[SWITCH] = "switch", "value", "file", "values", "files"};
-    for (int i = 0; i < COUNT(long_options); i++)
-        if (long_options[i].takers & SHAPES)
-            fprintf(out, "%s %s\n", long_options[i].name, forms[long_options[i].form]);
+    static const char *const forms[] = {[SWITCH] = "switch", [VALUE] = "value", "file", "values", "files"};
+    for (int i = 0; i < COUNT(options); i++)
+        if (options[i].takers & SHAPES)
+            fprintf(out, "%s %s\n", options[i].name, forms[options[i].form]);
 }
 
-static bool parse_short_option(Command *command, int letter) {
-    if (letter == 'o')
-        command->output = optarg;
-    else if (letter == 'h')
-        command->action = SHOW_HELP;
-    else if (!(command->options.optimize = text_equal(optarg, "2")) && !text_equal(optarg, "0"))
-        return complain(command->program, "the levels are -O0 and -O2, not -O%s", optarg);
-    return true;
-}
-
-static bool parse_long_option(Command *command, int index) {
-    void *field = (char *)command + long_options[index].place;
-    if (long_options[index].parse)
-        return long_options[index].parse(command, optarg);
-    switch (long_options[index].form) {
-    case ACTION: command->action = long_options[index].place; break;
-    case SWITCH: *(bool *)field = true; break;
-    case VALUE:
-    case ONE_FILE: *(const char **)field = optarg; break;
-    default: PUSH(&command->arena, *(Strings *)field, optarg);
-    }
-    return true;
-}
-
-static bool take_model(Command *command, int count, char **words) {
+static bool take_model(Command *command, int count, const char **words) {
     if (command->caller == LIBIRC && count)
         return complain(command->program, "'%s' is not an option", words[0]);
     if (command->caller != LIBIRC && count != 1)
@@ -159,26 +144,14 @@ static bool take_model(Command *command, int count, char **words) {
                     command->script ? "small.ir" : "model.bin");
 }
 
-bool parse_command(Command *command, int argc, char **argv) {
+bool parse_command(Command *command, char **argv) {
     command->program = command->caller == LIBIRC ? "libirc" : is_iropt(command) ? "iropt" : "irc";
     command->options = (Options){built_in_registry(&command->arena), .optimize = true, .streams = 4};
     command->targets.levels[0] = cpu_target_of_host();
     command->tolerance = -1;
     command->emits = is_iropt(command);
     command->stage = is_iropt(command) ? STAGE_IR : STAGE_PLAN;
-    struct option options[COUNT(long_options) + 1] = {0}, *next = options;
-    for (int i = 0; i < COUNT(long_options); i++)
-        if (long_options[i].takers & (int)command->caller)
-            *next++ = (struct option){long_options[i].name, long_options[i].form > SWITCH, NULL, FIRST_CODE + i};
-    const char *letters = command->caller == LIBIRC ? ":O:" : is_iropt(command) ? ":o:h" : ":o:O:h";
-    optind = 0;
-    for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        if (code == '?' || code == ':')
-            return complain_of_option(command->program, code, argv, options);
-        if (!(code < FIRST_CODE ? parse_short_option(command, code) : parse_long_option(command, code - FIRST_CODE)))
-            return false;
-        if (command->action == SHOW_HELP || command->action == SHOW_VERSION)
-            return true;
-    }
-    return command->action != COMPILE || take_model(command, argc - optind, argv + optind);
+    return parse_options(command->program, options, COUNT(options), (int)command->caller, command, &command->arena,
+                         argv) &&
+           (command->action != COMPILE || take_model(command, command->words.count, command->words.items));
 }

@@ -34,8 +34,7 @@ static void keep_alive(Value *value) {
         return;
     if (value->type.kind == TYPE_TENSOR) {
         Module *module = value->op->module;
-        Op *fetch = build_op(&(Builder){module, module->body, NULL, value->op->location}, OP_FETCH);
-        op_add_operand(fetch, value);
+        Op *fetch = build_op_on(&(Builder){module, module->body, NULL, value->op->location}, OP_FETCH, value);
         attr_set(fetch, (Attr){"name", ATTR_STRING, .text = module_text(module, "out_%s", value_name(value))});
         if (!op_conform(fetch))
             op_erase(fetch);

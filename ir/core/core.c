@@ -6,26 +6,24 @@
 static const char *const relation_names[] = {
     [CHECK_EQUAL] = "equal", [CHECK_AT_MOST] = "at_most", [CHECK_BROADCASTS] = "broadcasts"};
 
-static Op *build_with_result(Builder *b, const OpKind *kind, DType dtype, Shape extents) {
-    Op *op = build_op(b, kind);
+static Op *build_with_result(Builder *b, const OpKind *kind, Value *x, DType dtype, Shape extents) {
+    Op *op = x ? build_op_on(b, kind, x) : build_op(b, kind);
     op_add_result(op, tensor_type(dtype, extents));
     return op;
 }
 
 Value *build_constant(Builder *b, Type type, const void *data) {
-    Op *op = build_with_result(b, OP_CORE_CONSTANT, type.dtype, type.shape);
+    Op *op = build_with_result(b, OP_CORE_CONSTANT, NULL, type.dtype, type.shape);
     attr_set(op, (Attr){"data", ATTR_DATA, .data = data});
     return result(op, 0);
 }
 
 Value *build_view(Builder *b, Value *x, Shape extents) {
-    Op *op = build_with_result(b, OP_CORE_VIEW, dtype(x), extents);
-    op_add_operand(op, x);
-    return result(op, 0);
+    return result(build_with_result(b, OP_CORE_VIEW, x, dtype(x), extents), 0);
 }
 
 static Op *build_loops(Builder *b, const OpKind *kind, Shape extents, const Expr *body) {
-    Op *op = build_with_result(b, kind, body->dtype, extents);
+    Op *op = build_with_result(b, kind, NULL, body->dtype, extents);
     op_set_expr(op, "body", body);
     return op;
 }
@@ -70,22 +68,18 @@ Value *build_sieve(Builder *b, Shape extents, const Expr *candidate, const Expr 
 }
 
 Value *build_sort(Builder *b, Value *keys) {
-    Op *op = build_with_result(b, OP_CORE_SORT, DT_I64, shape(keys));
-    op_add_operand(op, keys);
-    return result(op, 0);
+    return result(build_with_result(b, OP_CORE_SORT, keys, DT_I64, shape(keys)), 0);
 }
 
 Value *build_matmul(Builder *b, Value *x, Value *y) {
-    Op *op = build_with_result(b, OP_CORE_MATMUL, dtype(x), shape_with(shape(x), rank(x) - 1, shape_last(shape(y))));
-    op_add_operand(op, x);
+    Op *op = build_with_result(b, OP_CORE_MATMUL, x, dtype(x), shape_with(shape(x), rank(x) - 1, shape_last(shape(y))));
     op_add_operand(op, y);
     return with_plain_epilogue(op);
 }
 
 Value *build_conv(Builder *b, Value *x, Value *filter, ConvGeometry geometry) {
-    Op *op = build_with_result(b, OP_CORE_CONV, dtype(x),
+    Op *op = build_with_result(b, OP_CORE_CONV, x, dtype(x),
                                SHAPE(extent(x, 0), geometry.output[0], geometry.output[1], extent(filter, 3)));
-    op_add_operand(op, x);
     op_add_operand(op, filter);
     attr_set(op, attr_of_ints(b->module, "strides", 2, geometry.strides));
     attr_set(op, attr_of_ints(b->module, "dilations", 2, geometry.dilations));
@@ -99,7 +93,7 @@ static const char *const cell_names[] = {
 
 Op *build_rnn(Builder *b, Cell cell, Value *const operands[RNN_OPERANDS]) {
     Shape rows = shape_drop(shape(operands[1]), 1);
-    Op *op = build_with_result(b, OP_CORE_RNN, dtype(operands[0]), shape_insert(rows, 0, extent(operands[0], 0)));
+    Op *op = build_with_result(b, OP_CORE_RNN, NULL, dtype(operands[0]), shape_insert(rows, 0, extent(operands[0], 0)));
     op_add_result(op, tensor_type(dtype(operands[0]), rows));
     for (int i = 0; i < RNN_OPERANDS; i++)
         op_add_operand(op, operands[i]);
@@ -115,8 +109,7 @@ Cell cell_of(const Op *op) {
 }
 
 void build_read(Builder *b, Value *x, int count, const Dim *const *symbols) {
-    Op *op = build_op(b, OP_CORE_READ);
-    op_add_operand(op, x);
+    Op *op = build_op_on(b, OP_CORE_READ, x);
     attr_set(op, attr_of_dims(b->module, "symbols", count, symbols));
 }
 
@@ -230,8 +223,7 @@ void end_turns(Turns *loop, Value *const *next) {
     Builder *b = &loop->body;
     const Dim *done = dim_plus(loop->turn, 1);
     Value *condition = build_scalar(b, expr_less(done, loop->turns)), *counter = build_scalar(b, expr_dim(done));
-    Op *yield = build_op(b, OP_CORE_YIELD);
-    op_add_operand(yield, condition);
+    Op *yield = build_op_on(b, OP_CORE_YIELD, condition);
     for (int i = 0; i < b->block->args.count - 1; i++)
         op_add_operand(yield, next[i]);
     op_add_operand(yield, counter);

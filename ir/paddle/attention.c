@@ -1,5 +1,4 @@
 // Attention over whole sequences, in the several ops that Paddle has for it.
-#include "ir/paddle/product.h"
 #include "ir/paddle/transformer.h"
 
 typedef struct {

@@ -100,8 +100,7 @@ static bool send_stand_in(Op *sender, int index, const Value *like) {
 
 static bool send_cast(Op *sender, int index, DType to) {
     Builder b = builder_before(sender);
-    Op *cast = build_op(&b, OP_CAST);
-    op_add_operand(cast, operand(sender, index));
+    Op *cast = build_op_on(&b, OP_CAST, operand(sender, index));
     attr_set(cast, dtype_attr(to));
     return send(sender, index, cast);
 }
@@ -138,8 +137,7 @@ bool reconcile_branches(Op *branch, int index) {
 
 static bool require_a_turn(Op *loop, Op *sender, int index, const Value *first, const Value *after_turns) {
     Builder b = builder_before(sender);
-    Op *assertion = build_op(&b, OP_ASSERT);
-    op_add_operand(assertion, operand(loop, 0));
+    Op *assertion = build_op_on(&b, OP_ASSERT, operand(loop, 0));
     const char *message = arena_printf(
         &b.module->arena, "it makes no turn, so value %d stays %s, but is compiled as %s; start it with that type",
         index, open_type_text(b.module, &first->type), open_type_text(b.module, &after_turns->type));

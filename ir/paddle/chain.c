@@ -1,5 +1,5 @@
 // Products of several matrices, whose cost depends on the order in which they are taken.
-#include "ir/paddle/product.h"
+#include "ir/paddle/family.h"
 
 // The first and the last may be vectors.
 static bool infer_multi_dot(Op *op) {
@@ -150,13 +150,12 @@ static Value *multiply_in_cheapest(Builder *b, const Chain *chain, const Order *
     for (int i = 2; i < count; i++)
         others = expr_min(others, cost_of(b->module, chain, orders[i], 0, end));
     Value *is_cheapest = build_map(b, (Shape){0}, expr_le(cost_of(b->module, chain, *orders, 0, end), others));
-    Op *branch = build_op(b, OP_CORE_IF);
-    op_add_operand(branch, is_cheapest);
+    Op *branch = build_op_on(b, OP_CORE_IF, is_cheapest);
     Value *product = NULL;
     for (int is_else = 0; is_else < 2; is_else++) {
         Builder inner = {b->module, op_add_block(branch), NULL, b->location};
         product = multiply_in_cheapest(&inner, chain, orders + is_else, is_else ? count - 1 : 1);
-        op_add_operand(build_op(&inner, OP_CORE_YIELD), product);
+        build_op_on(&inner, OP_CORE_YIELD, product);
     }
     return op_add_result(branch, product->type);
 }

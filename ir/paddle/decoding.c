@@ -3,7 +3,6 @@
 // The cache is declared [2, row, head, step, lane], and its second half, the values, is laid out so. The keys of a head
 // are [lane / w, step, w] instead, where w lanes make 16 bytes.
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/quantise.h"
 #include "ir/paddle/transformer.h"
 
 enum { X, CACHE, BIAS, MASK, CUM_OFFSETS, LENGTHS, ROTARY, BEAM_OFFSETS, QKV_SCALE, OUT_SHIFT, OUT_SMOOTH };

@@ -1,6 +1,5 @@
 // Ops that make boxes, decode them or share them out.
 #include "ir/paddle/boxes.h"
-#include "ir/paddle/lists.h"
 
 typedef VEC(double) Reals;
 

@@ -27,8 +27,7 @@ static void make_room(Builder *b, Values parts, const Type *array, const Dim *in
         }
     }
     Value *is_short = build_map(b, (Shape){0}, expr_less(dim_like(lack, 0), lack));
-    Op *branch = build_op(b, OP_IF);
-    op_add_operand(branch, is_short);
+    Op *branch = build_op_on(b, OP_IF, is_short);
     Op *grown = build_op(&(Builder){b->module, op_add_block(branch), NULL, b->location}, OP_YIELD);
     Op *unchanged = build_op(&(Builder){b->module, op_add_block(branch), NULL, b->location}, OP_YIELD);
     Builder growing = builder_before(grown);

@@ -89,3 +89,13 @@ static inline bool has_flag(const Op *op, const char *flag) { return attr_find(o
 static inline bool is_channels_last(const Op *op) {
     return attr_find(op, "data_format") && text_ends_with(attr_text(op, "data_format"), "C");
 }
+
+// As pd_op.matmul, in the dtype that the operands are computed in. A vector's missing axis stays, with extent 1.
+Value *multiply_matrices(Builder *b, Value *x, bool transpose_x, Value *y, bool transpose_y);
+
+// Makes `list` an empty list, to which `add_list_item` appends. Inferring again gives the same items.
+void begin_list(Value *list);
+void add_list_item(Value *list, DType dtype, Shape extents);
+// What used the list is lowered already, and uses its items instead. So the list itself needs no value, and a lowering
+// whose first result is a list returns that.
+void set_lowered_item(Value *list, int index, Value *value);

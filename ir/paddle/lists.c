@@ -1,4 +1,5 @@
-#include "ir/paddle/lists.h"
+// Results that are lists of tensors.
+#include "ir/paddle/family.h"
 
 void begin_list(Value *list) { list->type = (Type){.kind = TYPE_LIST}; }
 

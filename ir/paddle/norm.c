@@ -1,7 +1,7 @@
 // Softmax and the normalisations.
 #include "ir/paddle/norm.h"
 
-#include "ir/paddle/quantise.h"
+#include "ir/paddle/transformer.h"
 
 #include <float.h>
 

@@ -1,5 +1,4 @@
 // Products of matrices and vectors.
-#include "ir/paddle/product.h"
 
 #include "ir/paddle/norm.h"
 

@@ -71,8 +71,7 @@ static Value *lower_parameter(Builder *b, Op *op) {
     Value *weights = build_constant(b, result(op, 0)->type, op->weights);
     if (!is_state(result(op, 0)))
         return weights;
-    Op *state = build_op(b, OP_CORE_STATE);
-    op_add_operand(state, weights);
+    Op *state = build_op_on(b, OP_CORE_STATE, weights);
     return op_add_result(state, weights->type);
 }
 
@@ -91,8 +90,7 @@ static bool infer_store(Op *op) {
 
 static Value *lower_store(Builder *b, Op *op) {
     Value *x = build_view(b, operand(op, 0), shape(operand(op, 1)));
-    Op *store = build_op(b, OP_CORE_STORE);
-    op_add_operand(store, x);
+    Op *store = build_op_on(b, OP_CORE_STORE, x);
     op_add_operand(store, operand(op, 1));
     return x;
 }

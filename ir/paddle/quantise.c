@@ -1,7 +1,5 @@
 // Quantisation, computed in float.
-#include "ir/paddle/quantise.h"
-
-#include "ir/paddle/norm.h"
+#include "ir/paddle/transformer.h"
 
 bool infer_quantised_output(Op *op, const char *scale) {
     if (attr_real(op, scale) <= 0)

@@ -1,9 +1,8 @@
 // Ops that draw random numbers. An element is a hash of its offset and of a key that the run draws for the op, so it is
 // the same on any device and with any number of threads.
-#include "ir/paddle/random.h"
+#include "ir/paddle/transformer.h"
 
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/norm.h"
 
 static const Expr *bits(Module *module, uint64_t value) {
     return expr_constant(module, DT_I64, (Scalar){(int64_t)value});

@@ -1,8 +1,7 @@
 // Recurrent nets. Each direction of each layer is a core.rnn that runs forwards over every step. The backward direction
 // and the sequence lengths are maps around it, which order each row so that its padding comes last.
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/lists.h"
-#include "ir/paddle/random.h"
+#include "ir/paddle/transformer.h"
 
 enum { X, STATES, WEIGHTS, LENGTHS };
 enum { FINAL_STATES = 2 };

@@ -1,6 +1,5 @@
 // Ops that pool each of some regions of an image to a fixed size. Pairs here are along the height and along the width.
 #include "ir/paddle/boxes.h"
-#include "ir/paddle/sampling.h"
 
 #include <float.h>
 

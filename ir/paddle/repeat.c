@@ -1,7 +1,6 @@
 // Ops that repeat, mirror, rotate or mask a tensor's elements.
 #include "ir/paddle/axes.h"
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/lists.h"
 
 static bool expansion_target(Op *op, Shape *target) {
     if (op->kind == OP_EXPAND)

@@ -35,8 +35,7 @@ static void forward_result(Op *pylayer, Value *old, Value *yielded) {
         return;
     }
     Builder b = builder_after(pylayer);
-    Op *assign = build_op(&b, OP_ASSIGN);
-    op_add_operand(assign, yielded);
+    Op *assign = build_op_on(&b, OP_ASSIGN, yielded);
     op_add_result(assign, (Type){0})->declared = old->declared;
     replace_uses(old, result(assign, 0));
 }
@@ -76,12 +75,10 @@ static bool select_by_branch(Op *op) {
     if (op->operands.count != 3 || !operand(op, 0) || op->results.count != 1 || op->blocks.count)
         return op_error(op, "it takes a mask and two values, and has one result");
     Builder b = builder_before(op);
-    Op *condition = build_op(&b, OP_CAST);
-    op_add_operand(condition, operand(op, 0));
+    Op *condition = build_op_on(&b, OP_CAST, operand(op, 0));
     attr_set(condition, (Attr){"dtype", ATTR_WORD, .text = "bool"});
     for (int chosen = 2; chosen > 0; chosen--)
-        op_add_operand(build_op(&(Builder){b.module, op_add_block(op), NULL, b.location}, OP_YIELD),
-                       operand(op, chosen));
+        build_op_on(&(Builder){b.module, op_add_block(op), NULL, b.location}, OP_YIELD, operand(op, chosen));
     op_truncate_operands(op, 0);
     op_add_operand(op, op_add_result(condition, (Type){0}));
     op_set_kind(op, OP_IF);

@@ -1,5 +1,5 @@
 // Ops that read an image at places that come from data.
-#include "ir/paddle/sampling.h"
+#include "ir/paddle/indexing.h"
 
 #include "ir/paddle/elementwise.h"
 #include "ir/paddle/window.h"

@@ -1,5 +1,5 @@
 // Ops that cut a tensor into a list, and those that take a list apart.
-#include "ir/paddle/lists.h"
+#include "ir/paddle/family.h"
 
 // The length of a list is part of its type, so it is a constant, and no program needs more than this.
 enum { MAX_PIECES = 1 << 16 };

@@ -1,9 +1,7 @@
 // The fused layers of transformers, attention apart.
-#include "ir/paddle/transformer.h"
 
+#include "ir/paddle/transformer.h"
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/product.h"
-#include "ir/paddle/quantise.h"
 
 bool require_one_device(Op *op) {
     return attr_int(op, "ring_id") == -1 ||

@@ -30,8 +30,7 @@ Tile choose_tile(Builder *b, const Dim *rows, const Dim *columns) {
 
 Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value *weights, Value *zeros,
                         const char *reason) {
-    Op *kernel = build_op(b, kind);
-    op_add_operand(kernel, operand(op, 0));
+    Op *kernel = build_op_on(b, kind, operand(op, 0));
     op_add_operand(kernel, weights);
     if (zeros)
         op_add_operand(kernel, zeros);

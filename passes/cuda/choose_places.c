@@ -94,8 +94,7 @@ static Place place_wanted(const Op *op, int index) {
 }
 
 static Value *build_copy(Builder *b, Value *source, Place place) {
-    Op *copy = build_op(b, OP_CORE_COPY);
-    op_add_operand(copy, source);
+    Op *copy = build_op_on(b, OP_CORE_COPY, source);
     set_place(op_add_result(copy, source->type), place);
     return result(copy, 0);
 }

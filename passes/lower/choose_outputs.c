@@ -88,8 +88,8 @@ bool choose_outputs(Module *module) {
     if (!outputs.list.count && !chosen.list.count)
         return program_error(module, "the program has no outputs; add a pd_op.fetch, or name a value with --fetch");
     FOR_EACH (output, (chosen.list.count ? &chosen : &outputs)->list) {
-        Op *op = build_op(&(Builder){module, module->body, NULL, (*output)->location}, OP_CORE_OUTPUT);
-        op_add_operand(op, (*output)->value);
+        Op *op =
+            build_op_on(&(Builder){module, module->body, NULL, (*output)->location}, OP_CORE_OUTPUT, (*output)->value);
         attr_set(op, (Attr){"name", ATTR_STRING, .text = (*output)->name});
     }
     remove_dead_code(module);

@@ -1,11 +1,12 @@
 #include "runtime/io/cli.h"
 
 #include <errno.h>
+#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-bool complain_of_option(const char *program, int code, char **argv, const struct option *options) {
+static bool complain_of_option(const char *program, int code, char **argv, const struct option *options) {
     if (code == ':')
         return complain(program, "%s needs a value", argv[optind - 1]);
     if (optopt > ' ' && optopt <= '~' && strncmp(argv[optind - 1], "--", 2) != 0)
@@ -20,6 +21,54 @@ bool complain_of_option(const char *program, int code, char **argv, const struct
         guess_consider(&guess, name);
     }
     return complain(program, "unknown option %s%s", typed, guess.hint[0] ? guess.hint : "; see --help");
+}
+
+static bool apply_option(const Option *option, void *command, Arena *arena, const char *text) {
+    void *field = (char *)command + option->place;
+    if (option->parse)
+        return option->parse(command, text);
+    if (option->form == SWITCH)
+        *(bool *)field = true;
+    else if (option->form < VALUE)
+        *(int *)field = option->action;
+    else if (option->form < VALUES)
+        *(const char **)field = text;
+    else
+        PUSH(arena, *(Strings *)field, text);
+    return true;
+}
+
+bool parse_options(const char *program, const Option *table, int count, int taker, void *command, Arena *arena,
+                   char **argv) {
+    enum { WORD = 1, FIRST_LONG = 256 }; // getopt's codes
+    const Option **by_code = NEW(arena, const Option *, FIRST_LONG + count);
+    struct option *options = NEW(arena, struct option, count + 1), *next = options;
+    const char *letters = "-:";
+    for (int i = 0; i < count; i++) {
+        const char *name = table[i].name;
+        if (taker && !(table[i].takers & taker))
+            continue;
+        by_code[!*name ? WORD : name[1] ? FIRST_LONG + i : *name] = &table[i];
+        if (*name && name[1])
+            *next++ = (struct option){name, table[i].form >= VALUE, NULL, FIRST_LONG + i};
+        else if (*name)
+            letters = text_append(arena, letters, name, table[i].form >= VALUE ? ":" : "");
+    }
+    int argc = 0;
+    while (argv[argc])
+        argc++;
+    optind = 0;
+    for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        if (!by_code[code])
+            return complain_of_option(program, code, argv, options);
+        bool ok = apply_option(by_code[code], command, arena, optarg);
+        if (!ok || by_code[code]->form == LAST_ACTION)
+            return ok;
+    }
+    while (optind < argc) // the words after "--"
+        if (!apply_option(by_code[WORD], command, arena, argv[optind++]))
+            return false;
+    return true;
 }
 
 bool parse_count(const char *program, const char *option, const char *text, int64_t most, int64_t *count) {

@@ -1,9 +1,8 @@
-// What irc and irrun share: exit statuses, messages, and output files that appear whole or not at all.
+// What irc and irrun share: exit statuses, options, and output files that appear whole or not at all.
 #pragma once
 
 #include "ir/report.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
 enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
@@ -14,8 +13,19 @@ void set_up_process(void);
 
 // With control characters as escapes, so that a name from a file stays on its line.
 void print_visibly(const char *text, FILE *out);
-// For what getopt_long rejected, given an option string that starts with ':'.
-bool complain_of_option(const char *program, int code, char **argv, const struct option *options);
+
+// An option sets the field of a command at `place`, by its form: a bool, an int to `action`, a string, or Strings.
+typedef enum { SWITCH, ACTION, LAST_ACTION, VALUE, ONE_FILE, VALUES, FILES } Form;
+typedef struct {
+    const char *name; // one letter for a short option, and empty for the words that are no option
+    Form form;
+    size_t place;
+    int takers, action;                             // the programs that have it, as bits
+    bool (*parse)(void *command, const char *text); // in place of all that
+} Option;
+// It takes the rows that have a bit of `taker`, or all if that is 0, and stops after a LAST_ACTION.
+bool parse_options(const char *program, const Option *table, int count, int taker, void *command, Arena *arena,
+                   char **argv);
 bool parse_count(const char *program, const char *option, const char *text, int64_t most, int64_t *count);
 
 // Calls `write` on a temporary file beside `path`, and renames it if all went well. A device or a pipe is written

@@ -1,7 +1,6 @@
-#include "tools/irrun/elements.h"
+#include "tools/irrun/parts.h"
 
 #include "ir/dtype.h"
-#include "runtime/io/cli.h"
 
 #include <math.h>
 #include <stdlib.h>

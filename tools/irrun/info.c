@@ -1,7 +1,5 @@
-#include "tools/irrun/info.h"
-
 #include "runtime/model.h"
-#include "runtime/io/cli.h"
+#include "tools/irrun/parts.h"
 
 static void print_size(const char *label, size_t bytes, const char *remark) {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB"};

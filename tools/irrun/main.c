@@ -1,16 +1,10 @@
 // The executor's command line.
-#include "ir/support.h"
-#include "runtime/io/cli.h"
 #include "runtime/io/feeds.h"
 #include "runtime/pool.h"
-#include "tools/irrun/elements.h"
-#include "tools/irrun/info.h"
-#include "tools/irrun/measure.h"
-#include "tools/irrun/summary.h"
+#include "tools/irrun/parts.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char usage[] =
     "usage: irrun model.bin --feed x.npy [options]\n"
@@ -42,111 +36,94 @@ static const char usage[] =
     "  irrun rec.bin --feed line.npy --threads 1 --bench\n";
 
 typedef struct {
-    const char *model, *output, *trace, **feeds, **fetches, **feedbacks;
-    int feed_count, fetch_count, feedback_count;
+    Arena arena;
+    const char *model, *output, *trace;
+    Strings feeds, fetches, feedbacks;
+    enum { RUN, SHOW_HELP, SHOW_VERSION } action;
     int64_t repeat; // 0 where it is not given
     bool cast, info, kernels, bench, profile;
     irc_options options;
 } Command;
 
-enum {
-    FEED = 256,
-    CAST,
-    FETCH,
-    DEVICE,
-    NO_GRAPH,
-    TUNE,
-    FEED_BACK,
-    THREADS,
-    REPEAT,
-    SEED,
-    TIMEOUT,
-    INFO,
-    KERNELS,
-    BENCH,
-    PROFILE,
-    TRACE,
-    VERSION
-};
-
-static const struct option long_options[] = {
-    {"feed", required_argument, NULL, FEED},
-    {"fetch", required_argument, NULL, FETCH},
-    {"device", required_argument, NULL, DEVICE},
-    {"no-graph", no_argument, NULL, NO_GRAPH},
-    {"tune", no_argument, NULL, TUNE},
-    {"feed-back", required_argument, NULL, FEED_BACK},
-    {"threads", required_argument, NULL, THREADS},
-    {"repeat", required_argument, NULL, REPEAT},
-    {"bench", no_argument, NULL, BENCH},
-    {"profile", no_argument, NULL, PROFILE},
-    {"trace", required_argument, NULL, TRACE},
-    {"seed", required_argument, NULL, SEED},
-    {"cast", no_argument, NULL, CAST},
-    {"timeout", required_argument, NULL, TIMEOUT},
-    {"info", no_argument, NULL, INFO},
-    {"kernels", no_argument, NULL, KERNELS},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, VERSION},
-    {0},
-};
-
-static bool parse_device(irc_options *options, const char *text) {
+static bool parse_device(void *command, const char *text) {
+    irc_options *chosen = &((Command *)command)->options;
     size_t digits = strncmp(text, "cuda:", 5) == 0 ? strspn(text + 5, "0123456789") : 0;
     bool is_numbered = digits >= 1 && digits <= 4 && !text[5 + digits];
-    options->gpu = is_numbered ? (int)strtol(text + 5, NULL, 10) : 0;
-    options->device = is_numbered || strcmp(text, "cuda") == 0 ? IRC_DEVICE_CUDA
-                      : strcmp(text, "cpu") == 0               ? IRC_DEVICE_CPU
-                                                               : IRC_DEVICE_AUTO;
-    return options->device != IRC_DEVICE_AUTO || strcmp(text, "auto") == 0 ||
+    chosen->gpu = is_numbered ? (int)strtol(text + 5, NULL, 10) : 0;
+    chosen->device = is_numbered || strcmp(text, "cuda") == 0 ? IRC_DEVICE_CUDA
+                     : strcmp(text, "cpu") == 0               ? IRC_DEVICE_CPU
+                                                              : IRC_DEVICE_AUTO;
+    return chosen->device != IRC_DEVICE_AUTO || strcmp(text, "auto") == 0 ||
            complain("irrun", "--device takes auto, cpu or cuda[:N], not '%s'", text);
 }
 
-static bool parse_seed(irc_options *options, const char *text) {
+static bool parse_seed(void *command, const char *text) {
+    irc_options *chosen = &((Command *)command)->options;
     errno = 0;
-    options->seed = strtoull(text, NULL, 10);
+    chosen->seed = strtoull(text, NULL, 10);
     return (!errno && *text && !text[strspn(text, "0123456789")]) ||
            complain("irrun", "--seed takes a number from 0 to 2^64 - 1, not '%s'", text);
 }
 
-static bool parse_timeout(irc_options *options, const char *text) {
+static bool parse_timeout(void *command, const char *text) {
+    irc_options *chosen = &((Command *)command)->options;
     char *end;
-    options->timeout = strtod(text, &end);
-    return (!*end && options->timeout > 0) ||
+    chosen->timeout = strtod(text, &end);
+    return (!*end && chosen->timeout > 0) ||
            complain("irrun", "--timeout takes a positive number of seconds, not '%s'", text);
 }
 
-static bool parse_option(Command *command, int code, char **argv) {
-    switch (code) {
-    case 1: // a bare word: the model, and after it further feeds
-        *(command->model ? &command->feeds[command->feed_count++] : &command->model) = optarg;
-        return true;
-    case FEED: command->feeds[command->feed_count++] = optarg; return true;
-    case FETCH: command->fetches[command->fetch_count++] = optarg; return true;
-    case 'o': command->output = optarg; return true;
-    case CAST: return command->cast = true;
-    case INFO: return command->info = true;
-    case KERNELS: return command->kernels = true;
-    case TIMEOUT: return parse_timeout(&command->options, optarg);
-    case BENCH: return command->bench = true;
-    case TRACE: command->trace = optarg; return command->profile = true;
-    case PROFILE: return command->profile = true;
-    case NO_GRAPH: return command->options.no_graph = true;
-    case TUNE: return command->options.tune = true;
-    case FEED_BACK:
-        command->feedbacks[command->feedback_count++] = optarg;
-        return strchr(optarg, '=') || complain("irrun", "--feed-back takes OUTPUT=INPUT, not '%s'", optarg);
-    case THREADS: {
-        int64_t threads;
-        bool ok = parse_count("irrun", "--threads", optarg, POOL_MAX_THREADS, &threads);
-        command->options.threads = (int)threads;
-        return ok;
-    }
-    case REPEAT: return parse_count("irrun", "--repeat", optarg, INT32_MAX, &command->repeat);
-    case SEED: return parse_seed(&command->options, optarg);
-    case DEVICE: return parse_device(&command->options, optarg);
-    default: return complain_of_option("irrun", code, argv, long_options);
-    }
+// The model, and after it further feeds.
+static bool parse_word(void *context, const char *text) {
+    Command *command = context;
+    if (command->model)
+        PUSH(&command->arena, command->feeds, text);
+    command->model = command->model ? command->model : text;
+    return true;
+}
+
+static bool parse_threads(void *command, const char *text) {
+    int64_t threads;
+    bool ok = parse_count("irrun", "--threads", text, POOL_MAX_THREADS, &threads);
+    ((Command *)command)->options.threads = (int)threads;
+    return ok;
+}
+
+static bool parse_repeat(void *command, const char *text) {
+    return parse_count("irrun", "--repeat", text, INT32_MAX, &((Command *)command)->repeat);
+}
+
+#define AT(field) .place = offsetof(Command, field)
+static const Option options[] = {{"", VALUES, .parse = parse_word},
+                                 {"o", ONE_FILE, AT(output)},
+                                 {"feed", FILES, AT(feeds)},
+                                 {"fetch", VALUES, AT(fetches)},
+                                 {"device", VALUE, .parse = parse_device},
+                                 {"no-graph", SWITCH, AT(options.no_graph)},
+                                 {"tune", SWITCH, AT(options.tune)},
+                                 {"feed-back", VALUES, AT(feedbacks)},
+                                 {"threads", VALUE, .parse = parse_threads},
+                                 {"repeat", VALUE, .parse = parse_repeat},
+                                 {"bench", SWITCH, AT(bench)},
+                                 {"profile", SWITCH, AT(profile)},
+                                 {"trace", ONE_FILE, AT(trace)},
+                                 {"seed", VALUE, .parse = parse_seed},
+                                 {"cast", SWITCH, AT(cast)},
+                                 {"timeout", VALUE, .parse = parse_timeout},
+                                 {"info", SWITCH, AT(info)},
+                                 {"kernels", SWITCH, AT(kernels)},
+                                 {"h", LAST_ACTION, AT(action), .action = SHOW_HELP},
+                                 {"help", LAST_ACTION, AT(action), .action = SHOW_HELP},
+                                 {"version", LAST_ACTION, AT(action), .action = SHOW_VERSION}};
+
+static bool parse_command(Command *command, char **argv) {
+    if (!parse_options("irrun", options, COUNT(options), 0, command, &command->arena, argv))
+        return false;
+    command->profile |= command->trace != NULL;
+    FOR_EACH (pair, command->feedbacks)
+        if (!strchr(*pair, '='))
+            return complain("irrun", "--feed-back takes OUTPUT=INPUT, not '%s'", *pair);
+    return command->action != RUN || command->model || complain("irrun", "no model is given; see --help");
 }
 
 static bool deliver(const Command *command, Arrays *outputs) {
@@ -165,8 +142,8 @@ static bool deliver(const Command *command, Arrays *outputs) {
 
 static bool choose_outputs(const Command *command, const irc_model *model, bool *wanted) {
     for (int i = 0; i < irc_output_count(model); i++)
-        wanted[i] = !command->fetch_count;
-    for (const char **name = command->fetches; name < command->fetches + command->fetch_count; name++) {
+        wanted[i] = !command->fetches.count;
+    FOR_EACH (name, command->fetches) {
         int index = 0;
         Guess guess = {.typed = *name};
         while (index < irc_output_count(model) && strcmp(*name, irc_output_name(model, index)) != 0)
@@ -224,7 +201,7 @@ static bool settle_dtypes(const Command *command, const irc_model *model, const 
 }
 
 static bool arrange_feedback(const Command *command, const irc_model *model, irc_context *context, Exchange *x) {
-    for (const char **pair = command->feedbacks; pair < command->feedbacks + command->feedback_count; pair++) {
+    FOR_EACH (pair, command->feedbacks) {
         size_t length = strcspn(*pair, "=");
         int output = irc_output_count(model) - 1, input = irc_input_count(model) - 1;
         while (output >= 0 &&
@@ -262,8 +239,8 @@ static bool collect_output(const Command *command, const irc_model *model, irc_c
 static bool run_and_deliver(const Command *command, const irc_model *model, irc_context *context, Exchange *x) {
     if (!choose_outputs(command, model, x->wanted))
         return false;
-    irc_select_outputs(context, command->fetch_count ? x->wanted : NULL);
-    if (!gather_feeds(model, context, command->feeds, command->feed_count, &x->feeds, x->inputs) ||
+    irc_select_outputs(context, command->fetches.count ? x->wanted : NULL);
+    if (!gather_feeds(model, context, command->feeds.items, command->feeds.count, &x->feeds, x->inputs) ||
         !settle_dtypes(command, model, context, x) || !arrange_feedback(command, model, context, x))
         return false;
     Measurement m = {command->model, context, x->inputs, command->repeat, x->is_fed_back, irc_input_count(model)};
@@ -282,8 +259,8 @@ static bool run_and_deliver(const Command *command, const irc_model *model, irc_
 static bool spares_inputs(const Command *command, const char *path, const char *option) {
     if (path && is_same_file(path, command->model))
         return complain(path, "it is the model, and would be overwritten; choose another %s", option);
-    for (int i = 0; path && i < command->feed_count; i++)
-        if (is_same_file(path, path_of_feed(command->feeds[i])))
+    for (int i = 0; path && i < command->feeds.count; i++)
+        if (is_same_file(path, path_of_feed(command->feeds.items[i])))
             return complain(path, "it is a feed, and would be overwritten; choose another %s", option);
     return true;
 }
@@ -295,7 +272,7 @@ static bool execute(const Command *command, const irc_model *model) {
         print_info(model);
     if (command->kernels)
         print_gpu_kernels(model);
-    if ((command->info || command->kernels) && !command->feed_count && !command->output && !command->bench &&
+    if ((command->info || command->kernels) && !command->feeds.count && !command->output && !command->bench &&
         !command->profile)
         return flush_output("irrun", stdout);
     irc_error error;
@@ -328,22 +305,11 @@ static bool execute(const Command *command, const irc_model *model) {
 
 int main(int argc, char **argv) {
     set_up_process();
-    const char *feeds[argc + 1], *fetches[argc + 1], *feedbacks[argc + 1];
-    Command command = {.feeds = feeds, .fetches = fetches, .feedbacks = feedbacks};
-    for (int code; (code = getopt_long(argc, argv, "-:o:h", long_options, NULL)) != -1;) {
-        if (code == 'h' || code == VERSION)
-            return fputs(code == 'h' ? usage : "irrun " IRC_VERSION "\n", stdout) < 0;
-        if (!parse_option(&command, code, argv))
-            return EXIT_BAD_USAGE;
-    }
-    while (optind < argc) { // the words after "--"
-        optarg = argv[optind++];
-        parse_option(&command, 1, argv);
-    }
-    if (!command.model) {
-        complain("irrun", "no model is given; see --help");
+    static Command command; // its arena lasts as long as the process
+    if (!parse_command(&command, argv))
         return EXIT_BAD_USAGE;
-    }
+    if (command.action != RUN)
+        return fputs(command.action == SHOW_HELP ? usage : "irrun " IRC_VERSION "\n", stdout) < 0;
     irc_error error;
     irc_model *model = irc_model_open(command.model, &error);
     bool ok = model ? execute(&command, model) : complain(command.model, "%s", error.message);

@@ -1,11 +1,8 @@
-#include "tools/irrun/measure.h"
-
 #include "runtime/context.h"
-#include "runtime/io/cli.h"
+#include "tools/irrun/parts.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { FEWEST_RUNS = 5, MOST_RUNS = 100000 };
 

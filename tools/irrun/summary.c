@@ -1,6 +1,4 @@
-#include "tools/irrun/summary.h"
-
-#include "tools/irrun/elements.h"
+#include "tools/irrun/parts.h"
 
 #include <math.h>
 
