@@ -122,6 +122,7 @@ SHORTHAND_2(ne, NE) SHORTHAND_2(lt, LT) SHORTHAND_2(le, LE)
 static inline const Expr *expr_true(Module *module) { return expr_constant(module, DT_BOOL, (Scalar){1}); }
 // clang-format on
 static inline const Expr *expr_zero(Module *module, DType dtype) { return expr_constant(module, dtype, (Scalar){0}); }
+static inline const Expr *expr_dim_as(DType dtype, const Dim *dim) { return expr_cast(expr_dim(dim), dtype); }
 static inline const Expr *expr_less(const Dim *a, const Dim *b) { return expr_lt(expr_dim(a), expr_dim(b)); }
 // 0 <= index < extent
 const Expr *expr_in_range(const Expr *index, const Dim *extent);

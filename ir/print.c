@@ -1,7 +1,6 @@
 #include "ir/print.h"
 
 #include "ir/formula.h"
-#include "ir/signature.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -231,14 +230,15 @@ static void name_apart(Map *taken, Values values) {
     }
 }
 
-static bool name_op_apart(Op *op, void *taken) {
-    name_apart(taken, op->results);
-    FOR_EACH (block, op->blocks)
-        name_apart(taken, (*block)->args);
-    return true;
+// Gives every value a name that no other has.
+static void name_values(Module *module) {
+    Map taken = {0};
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
+        name_apart(&taken, (*op)->results);
+        FOR_EACH (block, (*op)->blocks)
+            name_apart(&taken, (*block)->args);
+    }
 }
-
-void name_values(Module *module) { walk_ops(module->body, name_op_apart, &(Map){0}); }
 
 void print_module(Module *module, bool shows_all_data, FILE *out) {
     name_values(module);

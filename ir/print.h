@@ -7,8 +7,6 @@
 
 // Without `shows_all_data`, a large constant prints as `<data>`.
 void print_module(Module *module, bool shows_all_data, FILE *out);
-// Gives every value a name that no other has.
-void name_values(Module *module);
 // With symbolic extents spelt out.
 const char *type_text(Module *module, const Type *type);
 // With -1 for each of them.

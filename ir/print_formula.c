@@ -99,8 +99,7 @@ static const char *spell_once(Spelling *s, const Atom *atom) {
 static const char *spell_atom(const Atom *atom, void *context) {
     Spelling *s = context;
     if (atom->is_opaque) {
-        Atoms parts = unfold_symbols(s->arena, (Atoms){&atom, 1, 1}, is_not_in_map, &s->printer->spellings);
-        FOR_EACH (part, parts)
+        FOR_ALL (part, unfold_symbols(s->arena, (Atoms){&atom, 1, 1}, is_not_in_map, &s->printer->spellings))
             spell_once(s, *part);
     }
     return spell_once(s, atom);

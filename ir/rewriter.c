@@ -193,13 +193,9 @@ static Value *second_for_first(Value *value, void *context) {
     return value == pair[0] ? pair[1] : value;
 }
 
-void replace_use(Op *user, Value *value, Value *replacement) {
-    replace_operands(user, second_for_first, (Value *[]){value, replacement});
-}
-
 void replace_uses(Value *value, Value *replacement) {
     if (!replacement->name)
         replacement->name = value->name;
     while (value != replacement && value->users.count)
-        replace_use(value->users.items[value->users.count - 1], value, replacement);
+        replace_operands(value->users.items[value->users.count - 1], second_for_first, (Value *[]){value, replacement});
 }

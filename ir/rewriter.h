@@ -44,9 +44,7 @@ void abandon_trial(Trial trial);
 void op_move_before(Op *op, Op *place);
 // The op's results must be unused.
 void op_erase(Op *op);
-// Within one op, its expressions included.
-void replace_use(Op *user, Value *value, Value *replacement);
-// The same for all of the op's operands at once: `choose` gives the replacement of each, or the operand itself.
+// Within one op, its expressions included: `choose` gives the replacement of each operand, or the operand itself.
 typedef Value *OperandChoice(Value *value, void *context);
 void replace_operands(Op *user, OperandChoice *choose, void *context);
 // `replacement` also takes over the name, unless it has one.

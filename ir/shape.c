@@ -90,13 +90,3 @@ Shape shape_broadcast_position(Shape operand, Shape result, Shape position) {
     }
     return read;
 }
-
-const char *shape_text(Arena *arena, Shape shape) {
-    const char *text = "";
-    for (int i = 0; i < shape.rank; i++) {
-        const char *extent = dim_text(shape.dims[i]);
-        text = text_append(arena, text, "x",
-                           dim_is_constant(shape.dims[i]) ? extent : arena_printf(arena, "(%s)", extent));
-    }
-    return text;
-}

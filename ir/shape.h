@@ -32,6 +32,3 @@ const Dim *shape_offset(DimPool *pool, Shape extents, Shape position);
 Shape shape_position(Shape extents, const Dim *offset);
 // Where an operand of extents `operand` is read for `position` in the `result` that it broadcasts to.
 Shape shape_broadcast_position(Shape operand, Shape result, Shape position);
-
-// As "2x(x.3)x4".
-const char *shape_text(Arena *arena, Shape shape);

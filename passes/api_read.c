@@ -1,5 +1,4 @@
 // The part of irc_pass.h that reads the IR.
-#include "ir/infer.h"
 #include "passes/pass.h"
 
 _Static_assert((int)IRC_BOOL == DT_BOOL && (int)IRC_F64 == DT_F64 && (int)IRC_MAX_RANK == MAX_RANK,

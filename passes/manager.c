@@ -32,14 +32,6 @@ bool is_enabled(const Step *step, const Options *options) {
     return !(step->conditions & ~met) && !is_named(options->disabled, step->name);
 }
 
-static bool is_for_any_device(Op *op, void *context) {
-    return (!has_trait(op, IS_CHOSEN) && (!op->results.count || place_of(result(op, 0)) == PLACE_HOST)) ||
-           op_error(op, "a device has been chosen for this op; irc starts from the stages ir and core, and iropt reads "
-                        "this one");
-}
-
-bool can_enter_pipeline(Module *module) { return walk_ops(module->body, is_for_any_device, NULL); }
-
 static double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

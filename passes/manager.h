@@ -21,5 +21,3 @@ bool is_enabled(const Step *step, const Options *options);
 MUST_CHECK bool run_pipeline(Module *module, const Options *options, Stage last);
 // Runs only the named passes, each after those that bring the module into the form that it works on.
 MUST_CHECK bool run_passes(Module *module, const Options *options, Strings names);
-// For a module that was read, which may be one that irc printed at a late stage.
-MUST_CHECK bool can_enter_pipeline(Module *module);

@@ -91,12 +91,13 @@ Binding binding_of(const KernelKind *kernel, const Op *op) {
     return binding;
 }
 
-static bool build_loops(Builder *b, Op *op, void *context) {
+bool replace_by_loops(Builder *b, Op *op, void *reason) {
     Value *loops = build_as_loops(b, op);
-    give_reason(loops->op, module_text(b->module, "generated loops; %s", current_pass(b->module)->reason));
+    give_reason(loops->op,
+                reason ? reason : module_text(b->module, "generated loops; %s", current_pass(b->module)->reason));
     return irc_replace_op(b, op, loops);
 }
 
-static const KernelKind loops = {"loops", ON_CPU | ON_GPU, "core.matmul core.conv", .build = build_loops};
+static const KernelKind loops = {"loops", ON_CPU | ON_GPU, "core.matmul core.conv", .build = replace_by_loops};
 
 EXTENSION(registry) { add_kernel(registry, &loops); }

@@ -1,34 +1,11 @@
 runtime_sources = files(
-  'context.c',
-  'dlpack.c',
-  'error.c',
-  'inputs.c',
-  'interface.c',
-  'interpreter.c',
-  'launch.c',
-  'memory.c',
-  'model.c',
-  'outputs.c',
-  'pool.c',
-  'stopping.c',
-  'tensor.c',
-  'trace.c',
-  'validate.c',
+  'context.c', 'dlpack.c', 'error.c', 'inputs.c', 'interface.c', 'interpreter.c', 'launch.c', 'memory.c', 'model.c',
+  'outputs.c', 'pool.c', 'stopping.c', 'tensor.c', 'trace.c', 'validate.c',
 )
 if with_cuda
   runtime_sources += files(
-    'cuda/calls.c',
-    'cuda/cublas.c',
-    'cuda/cudnn_calls.c',
-    'cuda/cudnn_conv.c',
-    'cuda/cudnn_rnn.c',
-    'cuda/driver.c',
-    'cuda/gpu.c',
-    'cuda/libraries.c',
-    'cuda/plan_log.c',
-    'cuda/queue.c',
-    'cuda/segments.c',
-    'cuda/tune.c',
+    'cuda/calls.c', 'cuda/cublas.c', 'cuda/cudnn_calls.c', 'cuda/cudnn_conv.c', 'cuda/cudnn_rnn.c', 'cuda/driver.c',
+    'cuda/gpu.c', 'cuda/libraries.c', 'cuda/plan_log.c', 'cuda/queue.c', 'cuda/segments.c', 'cuda/tune.c',
   )
 else
   runtime_sources += files('no_cuda.c')

@@ -7,14 +7,12 @@ static bool refuse(irc_error *error) {
 }
 
 GpuStatus irc_gpu_architectures(int *architectures, int *count, irc_error *error) {
-    (void)architectures;
     *count = 0;
     refuse(error);
     return GPU_ABSENT;
 }
 
 GpuStatus irc_gpu_open(const irc_model *model, const irc_options *options, Gpu **opened, irc_error *error) {
-    (void)model, (void)options;
     *opened = NULL;
     refuse(error);
     return GPU_ABSENT;
@@ -22,13 +20,9 @@ GpuStatus irc_gpu_open(const irc_model *model, const irc_options *options, Gpu *
 
 void irc_gpu_close(Gpu *gpu) { (void)gpu; }
 
-char *irc_gpu_constants(const Gpu *gpu) {
-    (void)gpu;
-    return NULL;
-}
+char *irc_gpu_constants(const Gpu *gpu) { return NULL; }
 
 char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
-    (void)gpu, (void)on_gpu, (void)bytes;
     refuse(error);
     return NULL;
 }
@@ -36,26 +30,15 @@ char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
 void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data) { (void)gpu, (void)on_gpu, (void)data; }
 
 bool irc_gpu_run_segment(irc_context *context, const FileInstruction *segment, irc_error *error) {
-    (void)context, (void)segment;
     return refuse(error);
 }
 
-bool irc_gpu_wait(Gpu *gpu, irc_error *error) {
-    (void)gpu, (void)error;
-    return true;
-}
+bool irc_gpu_wait(Gpu *gpu, irc_error *error) { return true; }
 
-bool irc_gpu_release_workspaces(irc_context *context) {
-    (void)context;
-    return false;
-}
+bool irc_gpu_release_workspaces(irc_context *context) { return false; }
 
 bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error) {
-    (void)gpu, (void)to, (void)to_gpu, (void)from, (void)from_gpu, (void)bytes;
     return refuse(error);
 }
 
-bool irc_gpu_follow(Gpu *gpu, void *stream, irc_error *error) {
-    (void)gpu, (void)stream;
-    return refuse(error);
-}
+bool irc_gpu_follow(Gpu *gpu, void *stream, irc_error *error) { return refuse(error); }

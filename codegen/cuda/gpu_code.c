@@ -83,8 +83,7 @@ static void write_finishes(const Plan *plan, Source *program) {
 static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, const KernelKind *kind,
                                KernelInfo *kernel) {
     Arena *arena = &launch->op->module->arena;
-    Exprs nodes = op_expr_nodes(launch->op);
-    FOR_EACH (node, nodes)
+    FOR_ALL (node, op_expr_nodes(launch->op))
         if ((*node)->kind == EXPR_CONSTANT && suits_argument(*node))
             PUSH(arena, kernel->scalars, *node);
     const char *general = cuda_kernel_text(scratch, launch, kind, kernel);

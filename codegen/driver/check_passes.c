@@ -1,7 +1,6 @@
 // irc --check. The program as each pass leaves it is finished in the plainest way, compiled and run, so this needs to
 // know no op and no kernel.
 #include "codegen/driver/command.h"
-#include "ir/print.h"
 #include "runtime/io/feeds.h"
 
 #include <math.h>
@@ -34,11 +33,9 @@ static void end_run(Run *run) {
     *run = (Run){0};
 }
 
-static bool as_loops(irc_rewriter *r, Op *op, void *context) { return irc_replace_op(r, op, build_as_loops(r, op)); }
-
 // Until kernel selection has had its turn, products run as the loops that define them.
 static bool products_as_loops(Module *module) {
-    return irc_apply_once(module, "core.matmul core.conv", as_loops, NULL);
+    return irc_apply_once(module, "core.matmul core.conv", replace_by_loops, "--check");
 }
 
 // A rewrite hands a value's name to its replacement, so names tell which values should agree.

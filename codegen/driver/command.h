@@ -50,7 +50,8 @@ Module *new_module(const Command *command, bool is_first);
 MUST_CHECK bool read_program(Module *module, irc_bytes given);
 // The whole of `given` or else of the file, with a zero after it, for the caller to free; null after an error.
 char *read_file(Module *module, const char *path, irc_bytes given, int64_t limit, size_t *size);
-bool lacks_data(Module *module);
+// What the compiler printed may lack data, or be too far along to go through the pipeline again.
+MUST_CHECK bool can_go_on(Module *module, bool through_pipeline);
 // Reads the model and its weights into an empty module, and applies --shape and --retype.
 MUST_CHECK bool load_model(Module *module, Command *command);
 // Of a path without its suffix.

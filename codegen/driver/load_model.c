@@ -60,17 +60,17 @@ static bool load_weights(Module *module, Command *command) {
     return ok;
 }
 
-static bool has_its_data(Op *op, void *context) { return op->kind != OP_CORE_CONSTANT || constant_data(result(op, 0)); }
-
-bool lacks_data(Module *module) { return !walk_ops(module->body, has_its_data, NULL); }
-
-// What the compiler printed may lack data, or be too far along to go through the pipeline again.
-static bool can_go_on(Module *module, const Command *command) {
-    if (command->stage == STAGE_IR && !command->passes.count)
-        return true;
-    if (lacks_data(module))
-        return program_error(module, "the data of a constant is left out; print the program with --print-data");
-    return is_iropt(command) || can_enter_pipeline(module);
+bool can_go_on(Module *module, bool through_pipeline) {
+    FOR_ALL (each, list_ops(&module->scratch, module->body, IS_CORE)) {
+        const Op *op = *each;
+        if (op->kind == OP_CORE_CONSTANT && !constant_data(result(op, 0)))
+            return program_error(module, "the data of a constant is left out; print the program with --print-data");
+        if (through_pipeline &&
+            (has_trait(op, IS_CHOSEN) || (op->results.count && place_of(result(op, 0)) == PLACE_GPU)))
+            return op_error(op, "a device has been chosen for this op; irc starts from the stages ir and core, and "
+                                "iropt reads this one");
+    }
+    return true;
 }
 
 static bool spares_inputs(const Module *module, const Command *command, const char *path, const char *option) {
@@ -92,10 +92,10 @@ Module *new_module(const Command *command, bool is_first) {
 }
 
 bool load_model(Module *module, Command *command) {
-    if (!read_program(module, command->source.program) || !verify_as_read(module) || !can_go_on(module, command) ||
-        !load_weights(module, command))
-        return false;
-    if (!spares_inputs(module, command, command->output, "-o") ||
+    bool only_prints = command->stage == STAGE_IR && !command->passes.count;
+    if (!read_program(module, command->source.program) || !verify_as_read(module) ||
+        !(only_prints || can_go_on(module, !is_iropt(command))) || !load_weights(module, command) ||
+        !spares_inputs(module, command, command->output, "-o") ||
         !spares_inputs(module, command, command->view, "--view"))
         return false;
     FOR_EACH (pin, command->pins)

@@ -13,7 +13,6 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 static Ops ops_of(Module *module) { return list_ops(&module->arena, module->body, 0); }
 
@@ -156,8 +155,7 @@ static Module *read_best(Reducer *r) {
     Module *module = new_module(r->command, false);
     module->is_quiet = MODULE_TABLE(module, Declarations)->retype = true;
     bool ok = read_text(module, r->best) && verify_as_read(module);
-    Ops parameters = module_parameters(module);
-    FOR_EACH (op, parameters) {
+    FOR_ALL (op, module_parameters(module)) {
         const char *name = parameter_name(*op);
         (*op)->weights = ((const Op *)map_find_text(&r->parameters, name))->weights;
         result(*op, 0)->type = *result(*op, 0)->declared;
@@ -274,8 +272,7 @@ bool reduce_module(Command *command, Module *module) {
     char *folder = arena_printf(arena, "%s/iropt-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     Reducer r = {.command = command};
     r.script = arena_printf(arena, "%s%s", strchr(command->script, '/') ? "" : "./", command->script);
-    Ops parameters = module_parameters(module);
-    FOR_EACH (op, parameters)
+    FOR_ALL (op, module_parameters(module))
         map_put_text(arena, &r.parameters, parameter_name(*op), *op);
     bool ok = mkdtemp(folder) || complain(folder, "cannot make the folder: %s", strerror(errno));
     if (ok) {

@@ -23,7 +23,7 @@ Shape reduced_shape(const Op *op, uint32_t axes, bool keep) {
 
 const Expr *count_along(const Value *x, uint32_t axes, DType dtype) {
     Module *module = module_of(x);
-    return expr_cast(expr_dim(shape_count(&module->dims, shape_drop(shape(x), ~axes))), dtype);
+    return expr_dim_as(dtype, shape_count(&module->dims, shape_drop(shape(x), ~axes)));
 }
 
 Value *mean_along(Builder *b, const Value *x, uint32_t axes, const Expr *element) {

@@ -9,8 +9,6 @@ bool are_joinable(const Value *a, const Value *b) {
     return a->type.kind == b->type.kind && (is_array(a) || (dtype(a) == dtype(b) && rank(a) == rank(b)));
 }
 
-static bool hands_on(const Op *op) { return op->kind == OP_WHILE || op->kind == OP_YIELD; }
-
 bool is_ever_read(const Value *value) {
     Arena scratch = {0};
     Map seen = {0};
@@ -25,7 +23,7 @@ bool is_ever_read(const Value *value) {
         FOR_EACH (user, value->users) {
             const Op *owner = (*user)->kind == OP_YIELD ? (*user)->block->owner : *user;
             int is_loop = owner->kind == OP_WHILE;
-            is |= !hands_on(*user) || (is_loop && operand(*user, 0) == value);
+            is |= !has_trait(*user, IS_LOOP | IS_YIELD) || (is_loop && operand(*user, 0) == value);
             for (int i = 0; !is && i < owner->results.count; i++) {
                 if (operand(*user, i + is_loop) != value)
                     continue;
@@ -52,7 +50,7 @@ bool is_unassigned_variable(const Value *value) {
               (declared->kind == TYPE_ARRAY || declared->dtype != attr_dtype(op, "dtype") ||
                !shape_equal(declared->shape, is_zero ? (Shape){0} : SHAPE(constant(op, 1))));
     FOR_EACH (user, value->users)
-        is &= hands_on(*user);
+        is &= has_trait(*user, IS_LOOP | IS_YIELD);
     return is;
 }
 

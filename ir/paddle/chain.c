@@ -120,7 +120,7 @@ static const Expr *cost_of(Module *module, const Chain *chain, Order order, int 
         return cost;
     int cut = cut_of(chain, order, from, to), corners[] = {from, cut, to};
     for (int i = 0; i < COUNT(corners); i++)
-        cost = expr_mul(cost, expr_cast(expr_dim(chain->edges[corners[i]]), DT_F64));
+        cost = expr_mul(cost, expr_dim_as(DT_F64, chain->edges[corners[i]]));
     return expr_add(cost, expr_add(cost_of(module, chain, order, from, cut), cost_of(module, chain, order, cut, to)));
 }
 

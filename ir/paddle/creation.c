@@ -182,7 +182,7 @@ static bool infer_linspace(Op *op) {
 static const Expr *evenly_spaced(const Op *op) {
     const Dim *index = result_indices(op).dims[0], *count = extent(result(op, 0), 0), *last = dim_plus(count, -1);
     const Expr *start = expr_cast(range_bound(op, 0), DT_F64), *stop = expr_cast(range_bound(op, 1), DT_F64);
-    const Expr *step = expr_div(expr_sub(stop, start), expr_cast(expr_dim(dim_max(last, constant(op, 1))), DT_F64));
+    const Expr *step = expr_div(expr_sub(stop, start), expr_dim_as(DT_F64, dim_max(last, constant(op, 1))));
     const Expr *is_near = expr_less(index, dim_max(dim_over(count, 2), constant(op, 1)));
     const Expr *steps = expr_select(is_near, expr_dim(index), expr_dim(dim_sub(index, last)));
     return expr_add(expr_select(is_near, start, stop), expr_mul(step, expr_cast(steps, DT_F64)));

@@ -21,7 +21,7 @@ static Value *build_sizes(Builder *b, Reals sizes) {
 }
 
 static const Expr *real_of(const Op *op, const Dim *dim) {
-    return expr_cast(expr_dim(dim), dtype_computed(dtype(operand(op, 0))));
+    return expr_dim_as(dtype_computed(dtype(operand(op, 0))), dim);
 }
 
 // 1 comes first, and none comes twice.

@@ -217,7 +217,7 @@ static Value *lower_sequence_mask(Builder *b, Op *op) {
         build_binding(b, late_extent(result(op, 0), 0), expr_max(longest, expr_like(longest, 0)));
     }
     DType compared = dtype_is_float(dtype(x)) ? DT_F64 : DT_I64;
-    const Expr *own = expr_cast(expr_dim(shape_last(result_indices(op))), compared);
+    const Expr *own = expr_dim_as(compared, shape_last(result_indices(op)));
     return map_result(b, op, expr_lt(own, expr_cast(load_element(x), compared)));
 }
 

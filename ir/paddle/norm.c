@@ -3,8 +3,6 @@
 
 #include "ir/paddle/transformer.h"
 
-#include <float.h>
-
 bool infer_softmax(Op *op) {
     int axis;
     return resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis) && infer_real_function(op);

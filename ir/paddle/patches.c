@@ -1,5 +1,4 @@
 // Ops that go between an image and the columns of its windows.
-#include "ir/paddle/indexing.h"
 #include "ir/paddle/window.h"
 
 // The columns, with their axes apart: batch, channel, the two of a window, and the two along which it slides.

@@ -84,7 +84,7 @@ static Value *lower_pool(Builder *b, Op *op) {
     if (attr_is(op, "pooling_type", "max"))
         return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
     const Expr *sum = load_element(pool(b, op, &p, EXPR_ADD, p.pixel, 0));
-    return map_result(b, op, expr_div(sum, expr_cast(expr_dim(p.divisor), sum->dtype)));
+    return map_result(b, op, expr_div(sum, expr_dim_as(sum->dtype, p.divisor)));
 }
 
 static Value *lower_lp_pool(Builder *b, Op *op) {
@@ -129,22 +129,20 @@ static bool infer_fractional_pool(Op *op) {
     return set_image(op, extent(operand(op, 0), 1), outputs) && infer_offsets(op);
 }
 
-static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(dim), DT_F32); }
-
 // Where window `index` starts along an axis, rounded in f32 as Paddle does. Windows without a `size` tile the axis.
 static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *output, const Dim *size,
                                     const Dim *index) {
     const Dim *gaps = dim_is(size, 0) ? output : dim_max(dim_plus(output, -1), constant(op, 1));
-    const Expr *stride = expr_div(as_f32(op, dim_sub(input, size)), as_f32(op, gaps));
+    const Expr *stride = expr_div(expr_dim_as(DT_F32, dim_sub(input, size)), expr_dim_as(DT_F32, gaps));
     const Expr *phase = expr_like(stride, f32_attr(op, "random_u"));
     if (dim_is(size, 0)) { // neither the first window nor the last may outgrow the others
         const Dim *even = dim_div(input, output);
-        const Expr *first = plus(expr_div(as_f32(op, dim_plus(even, 2)), stride), -1);
-        const Expr *last = expr_div(as_f32(op, dim_sub(dim_plus(input, 1), even)), stride);
-        phase = expr_mul(phase, expr_min(first, expr_sub(last, as_f32(op, dim_plus(output, -1)))));
+        const Expr *first = plus(expr_div(expr_dim_as(DT_F32, dim_plus(even, 2)), stride), -1);
+        const Expr *last = expr_div(expr_dim_as(DT_F32, dim_sub(dim_plus(input, 1), even)), stride);
+        phase = expr_mul(phase, expr_min(first, expr_sub(last, expr_dim_as(DT_F32, dim_plus(output, -1)))));
     }
     const Expr *origin = expr_cast(expr_mul(phase, stride), DT_I64);
-    return expr_sub(expr_cast(expr_mul(expr_add(as_f32(op, index), phase), stride), DT_I64), origin);
+    return expr_sub(expr_cast(expr_mul(expr_add(expr_dim_as(DT_F32, index), phase), stride), DT_I64), origin);
 }
 
 static Value *lower_fractional_pool(Builder *b, Op *op) {

@@ -8,7 +8,6 @@
 
 #include <jansson.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { NEWEST_VERSION = 4 };
 

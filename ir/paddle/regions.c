@@ -35,8 +35,6 @@ static Position own_plane(Builder *b, const Op *op, const Dim *channel) {
     return (Position){{load_element(images), expr_dim(channel)}};
 }
 
-static const Expr *real_of(const Expr *like, const Dim *dim) { return expr_cast(expr_dim(dim), like->dtype); }
-
 static const Expr *round_up(const Expr *x) { return times(expr_floor(times(x, -1)), -1); }
 
 // A loop that is long enough for every region, where `steps` is what one needs.
@@ -61,15 +59,16 @@ static Value *lower_roi_align(Builder *b, Op *op) {
         double scale = f32_attr(op, "spatial_scale"), shift = aligned ? -0.5 : 0;
         const Expr *start = plus(times(box.low[1 - i], scale), shift), *one = expr_like(start, 1);
         const Expr *size = expr_sub(plus(times(box.high[1 - i], scale), shift), start);
-        const Expr *bin = expr_div(aligned ? size : expr_max(size, one), real_of(one, extent(result(op, 0), 2 + i)));
+        const Expr *bin =
+            expr_div(aligned ? size : expr_max(size, one), expr_dim_as(one->dtype, extent(result(op, 0), 2 + i)));
         const Expr *samples = ratio > 0 ? expr_like(one, (double)ratio) : round_up(bin);
         const Expr *limited = expr_require(expr_le(samples, expr_like(one, MOST_SAMPLES)), samples, samples,
                                            failure(op, "a box is too large: a bin needs {0} samples along an axis"));
         shape_append(&space, ratio > 0 ? constant(op, ratio) : longest_loop(b, op, limited));
-        const Expr *step = real_of(one, dim_index(at.rank + i, space.dims[i])),
-                   *length = real_of(one, extent(x, 2 + i));
-        const Expr *place =
-            expr_add(start, expr_mul(bin, expr_add(real_of(one, at.dims[2 + i]), expr_div(plus(step, 0.5), samples))));
+        const Expr *step = expr_dim_as(one->dtype, dim_index(at.rank + i, space.dims[i])),
+                   *length = expr_dim_as(one->dtype, extent(x, 2 + i));
+        const Expr *place = expr_add(start, expr_mul(bin, expr_add(expr_dim_as(one->dtype, at.dims[2 + i]),
+                                                                   expr_div(plus(step, 0.5), samples))));
         const Expr *is_near = expr_and(expr_le(expr_like(one, -1), place), expr_le(place, length));
         counts = expr_and(counts, expr_and(expr_lt(step, samples), is_near));
         places[i] = between(place, expr_like(one, 0), plus(length, -1));
@@ -91,8 +90,8 @@ typedef struct {
 // Narrows the bin to [origin + index * size, origin + (index + 1) * size), rounded outwards, along one more axis.
 static void add_bin_axis(Builder *b, const Op *op, Bin *bin, const Expr *origin, const Expr *size) {
     int axis = 2 + bin->space.rank;
-    const Expr *index = real_of(size, result_indices(op).dims[axis]), *zero = expr_like(size, 0);
-    const Expr *length = real_of(size, extent(operand(op, 0), axis));
+    const Expr *index = expr_dim_as(size->dtype, result_indices(op).dims[axis]), *zero = expr_like(size, 0);
+    const Expr *length = expr_dim_as(size->dtype, extent(operand(op, 0), axis));
     const Expr *low = expr_mul(index, size), *high = expr_mul(plus(index, 1), size);
     if (op->kind == OP_ROI_POOL) { // its origin is whole, and adding it first would round differently
         low = expr_floor(low);
@@ -101,7 +100,7 @@ static void add_bin_axis(Builder *b, const Op *op, Bin *bin, const Expr *origin,
     low = between(expr_floor(expr_add(low, origin)), zero, length);
     high = between(round_up(expr_add(high, origin)), zero, length);
     shape_append(&bin->space, longest_loop(b, op, expr_min(plus(size, 2), length)));
-    const Expr *pixel = expr_add(low, real_of(size, dim_index(axis + 2, shape_last(bin->space))));
+    const Expr *pixel = expr_add(low, expr_dim_as(size->dtype, dim_index(axis + 2, shape_last(bin->space))));
     bin->position.at[axis] = expr_cast(pixel, DT_I64);
     bin->inside = expr_and(bin->inside, expr_lt(pixel, high));
     bin->area = expr_mul(bin->area, expr_max(expr_sub(high, low), zero));
@@ -118,7 +117,7 @@ static Bin bin_of(Builder *b, const Op *op, const Dim *channel) {
         const Expr *end = scales_first ? plus(round_half_away(times(box.high[i], scale)), 1)
                                        : times(plus(round_half_away(box.high[i]), 1), scale);
         const Expr *size = expr_max(expr_sub(end, start), expr_like(end, scales_first ? 1 : 0.1));
-        add_bin_axis(b, op, &bin, start, expr_div(size, real_of(size, extent(result(op, 0), 3 - i))));
+        add_bin_axis(b, op, &bin, start, expr_div(size, expr_dim_as(size->dtype, extent(result(op, 0), 3 - i))));
     }
     return bin;
 }

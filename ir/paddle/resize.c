@@ -99,15 +99,13 @@ static Stretch stretch_of(const Op *op, int spatial_axis) {
                      is_scaled(op) ? scale_of(op, spatial_axis) : NULL, expr_less(change, constant(op, 1))};
 }
 
-static const Expr *as_f32(const Op *op, const Dim *dim) { return expr_cast(expr_dim(dim), DT_F32); }
-
 // Source pixels for each pixel of the result.
 static const Expr *ratio_of(const Op *op, Stretch s) {
-    const Expr *ratio =
-        attr_bool(op, "align_corners")
-            ? expr_div(as_f32(op, dim_plus(s.input, -1)), as_f32(op, dim_max(dim_plus(s.output, -1), constant(op, 1))))
-        : s.scale ? expr_cast(expr_div(expr_like(s.scale, 1), s.scale), DT_F32)
-                  : expr_div(as_f32(op, s.input), as_f32(op, s.output));
+    const Expr *ratio = attr_bool(op, "align_corners")
+                            ? expr_div(expr_dim_as(DT_F32, dim_plus(s.input, -1)),
+                                       expr_dim_as(DT_F32, dim_max(dim_plus(s.output, -1), constant(op, 1))))
+                        : s.scale ? expr_cast(expr_div(expr_like(s.scale, 1), s.scale), DT_F32)
+                                  : expr_div(expr_dim_as(DT_F32, s.input), expr_dim_as(DT_F32, s.output));
     // To these methods, a single pixel is the first and not the middle one.
     bool keeps_first =
         attr_bool(op, "align_corners") || (op->kind != OP_INTERP_ANTIALIAS && is_method(op, "bilinear bicubic"));
@@ -125,7 +123,7 @@ static const Expr *nearest_source(const Op *op, Stretch s, const Dim *index) {
     int exponent;
     if (!corners && !operand(op, OUT_SIZE) && scale >= 1 && scale <= 64 && frexp(scale, &exponent) == 0.5)
         return expr_dim(dim_over(index, (int64_t)scale)); // a power of two is exact
-    const Expr *place = expr_mul(ratio_of(op, s), as_f32(op, index));
+    const Expr *place = expr_mul(ratio_of(op, s), expr_dim_as(DT_F32, index));
     return expr_select(s.is_copy, expr_dim(index),
                        nearest_pixel(op, s, corners ? plus(expr_cast(place, DT_F64), 0.5) : place));
 }
@@ -147,7 +145,7 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
     bool is_cubic = is_method(op, "bicubic");
     int taps = is_cubic ? 4 : 2, own_tap = taps / 2 - 1;
     Shape table = SHAPE(constant(op, taps), s.output), in_table = shape_indices(table, 0);
-    const Expr *index = as_f32(op, in_table.dims[1]), *place = expr_mul(ratio_of(op, s), index);
+    const Expr *index = expr_dim_as(DT_F32, in_table.dims[1]), *place = expr_mul(ratio_of(op, s), index);
     if (!attr_bool(op, "align_corners") && (is_cubic || attr_int(op, "align_mode") == 0))
         place = plus(expr_mul(ratio_of(op, s), plus(index, 0.5)), -0.5);
     place = expr_select(s.is_copy, index, is_cubic ? place : expr_max(place, expr_like(place, 0)));
@@ -157,8 +155,8 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *cubic[] = {cubic_far(plus(past, 1), a), cubic_near(past, a), cubic_near(left, a),
                            cubic_far(plus(left, 1), a)};
     Value *weights = build_map(b, table, pick_option(in_table.dims[0], taps, is_cubic ? cubic : linear));
-    Value *sources =
-        build_map(b, table, nearest_pixel(op, s, expr_add(low, as_f32(op, dim_plus(in_table.dims[0], -own_tap)))));
+    Value *sources = build_map(
+        b, table, nearest_pixel(op, s, expr_add(low, expr_dim_as(DT_F32, dim_plus(in_table.dims[0], -own_tap)))));
 
     Shape extents = shape_with(shape(x), s.axis, s.output), at = shape_indices(extents, 0);
     const Expr *sum = NULL, *own = NULL;
@@ -190,7 +188,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *ratio = expr_cast(ratio_of(op, s), blended_dtype(x));
     ratio = expr_select(s.is_copy, expr_like(ratio, 1), ratio);
     const Expr *width = expr_max(ratio, expr_like(ratio, 1));
-    const Expr *centre = expr_mul(ratio, plus(expr_cast(expr_dim(in_table.dims[0]), ratio->dtype), 0.5));
+    const Expr *centre = expr_mul(ratio, plus(expr_dim_as(ratio->dtype, in_table.dims[0]), 0.5));
     const Expr *start = expr_sub(centre, times(width, reach));
     const Expr *source = expr_add(nearest_pixel(op, s, plus(start, 0.5)), expr_dim(in_table.dims[1]));
     const Expr *distance = expr_abs(expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
@@ -210,7 +208,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
 }
 
 static void bind_late_size(Builder *b, const Op *op, Stretch s) {
-    const Expr *size = expr_cast(expr_mul(expr_cast(expr_dim(s.input), DT_F64), s.scale), DT_I64);
+    const Expr *size = expr_cast(expr_mul(expr_dim_as(DT_F64, s.input), s.scale), DT_I64);
     build_binding(b, s.output, expr_require(above(size, 0), size, size, failure(op, "the output has extent {0}")));
 }
 

@@ -47,7 +47,7 @@ static const Expr *reflect(const Expr *place, const Expr *span) {
 // In a grid, -1 and 1 are the centres of the outer pixels, or without `align_corners` their outer edges.
 static const Expr *grid_place(const Op *op, const Expr *coordinate, const Dim *size) {
     bool corners = attr_bool(op, "align_corners");
-    const Expr *last = expr_cast(expr_dim(dim_plus(size, -1)), coordinate->dtype);
+    const Expr *last = expr_dim_as(coordinate->dtype, dim_plus(size, -1));
     const Expr *span = corners ? last : plus(last, 1), *place = expr_mul(plus(coordinate, 1), times(span, 0.5));
     if (attr_is(op, "padding_mode", "reflection"))
         place = reflect(place, span);
@@ -96,8 +96,7 @@ static Value *lower_affine_grid(Builder *b, Op *op) {
         const Dim *size = extent(result(op, 0), count - i);
         const Dim *span = attr_bool(op, "align_corners") ? dim_max(dim_plus(size, -1), constant(op, 1)) : size;
         const Dim *from_middle = dim_sub(dim_plus(dim_times(at.dims[count - i], 2), 1), size);
-        const Expr *coordinate =
-            expr_div(expr_cast(expr_dim(from_middle), sum->dtype), expr_cast(expr_dim(span), sum->dtype));
+        const Expr *coordinate = expr_div(expr_dim_as(sum->dtype, from_middle), expr_dim_as(sum->dtype, span));
         sum = expr_add(sum, expr_mul(coordinate, expr_load(theta, SHAPE(at.dims[0], shape_last(at), constant(op, i)))));
     }
     return map_result(b, op, sum);
@@ -148,7 +147,7 @@ static Value *lower_deformable_conv(Builder *b, Op *op) {
         const Expr *offset = expr_widen(
             expr_load(operand(op, OFFSETS), SHAPE(at.dims[0], dim_plus(dim_times(tap, 2), i), at.dims[1], at.dims[2])));
         const Dim *source = window_source(&window.axes[i], at.dims[1 + i], at.dims[4 + i]);
-        places[i] = expr_add(expr_cast(expr_dim(source), offset->dtype), offset);
+        places[i] = expr_add(expr_dim_as(offset->dtype, source), offset);
     }
     const Expr *sample = sample_linearly(x, position_of(b->module, SHAPE(at.dims[0], channel)), places);
     if (operand(op, MASK))

@@ -78,7 +78,7 @@ static Value *lower_channel_shuffle(Builder *b, Op *op) {
 static Value *lower_temporal_shift(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Image at = image_of(op, result_indices(op));
-    const Expr *channels = expr_cast(expr_dim(image_of(op, shape(x)).channel), DT_F32);
+    const Expr *channels = expr_dim_as(DT_F32, image_of(op, shape(x)).channel);
     const Expr *channel = expr_dim(at.channel), *step = expr_like(channel, 0);
     for (int shares = 2; shares; shares--) {
         const Expr *end =

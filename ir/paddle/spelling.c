@@ -73,9 +73,9 @@ static const char *why_not(const Op *op) {
 }
 
 static bool all_ops_supported(Module *module) {
-    Ops all = list_ops(&module->scratch, module->body, 0), firsts = {0};
+    Ops firsts = {0};
     Map seen = {0};
-    FOR_EACH (op, all) {
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
         if ((*op)->kind == OP_UNKNOWN && !map_find_text(&seen, (*op)->name)) {
             map_put_text(&module->scratch, &seen, (*op)->name, *op);
             PUSH(&module->scratch, firsts, *op);

@@ -142,7 +142,7 @@ const Expr *rotate_lanes(Value *x, Shape at, const Dim *distance, const Expr *co
     const Dim *direction = dim_plus(dim_times(is_second, 2), -1);
     const Expr *own = expr_widen(expr_load(x, at));
     const Expr *partner = expr_load(x, shape_with(at, at.rank - 1, dim_sub(lane, dim_mul(direction, distance))));
-    sine = expr_mul(expr_cast(sine, own->dtype), expr_cast(expr_dim(direction), own->dtype));
+    sine = expr_mul(expr_cast(sine, own->dtype), expr_dim_as(own->dtype, direction));
     return expr_add(expr_mul(own, expr_cast(cosine, own->dtype)), expr_mul(partner, sine));
 }
 
@@ -201,7 +201,7 @@ static Value *embed_positions(Builder *b, const Op *op, Value *x) {
                                   (const Expr *[]){position, expr_dim(at.dims[3])});
     } else {
         DType real = dtype_computed(dtype(x));
-        const Expr *pair = expr_cast(expr_dim(dim_times(dim_over(at.dims[3], 2), -2)), real);
+        const Expr *pair = expr_dim_as(real, dim_times(dim_over(at.dims[3], 2), -2));
         const Expr *rate = expr_binary(EXPR_POW, expr_like(pair, f32_attr(op, "rotary_emb_base")),
                                        expr_div(pair, count_along(x, 1U << 3, real)));
         const Expr *angle = expr_mul(expr_cast(position, real), rate);

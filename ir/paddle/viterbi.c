@@ -1,7 +1,6 @@
 // The best sequence of tags under a conditional random field. The potentials are [batch, step, tag], and the
 // transitions [earlier tag, later tag]. The path is as long as the longest sequence, and 0 beyond each one's end.
 #include "ir/paddle/axes.h"
-#include "ir/paddle/elementwise.h"
 #include "ir/paddle/indexing.h"
 
 static bool infer_viterbi_decode(Op *op) {

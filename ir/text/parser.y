@@ -21,7 +21,6 @@
 int pir_lex(PIR_STYPE *value, Location *location, void *scanner);
 
 static void pir_error(const Location *location, void *scanner, TextReader *r, const char *message) {
-    (void)scanner;
     if (text_equal(message, "memory exhausted"))
         error_at(r->module, *location, "brackets are nested too deep");
     else

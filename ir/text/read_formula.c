@@ -4,7 +4,6 @@
 //   product = factor { "*" factor }           factor = number | name | name "(" sums ")" | %value "[" sums "]"
 #include "ir/text/read_formula.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 

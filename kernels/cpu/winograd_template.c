@@ -237,7 +237,6 @@ INLINE void run_block(const KernelArg *args, const Problem *p, int64_t slice, in
 
 // A task is the patches of one tile, in one slice. A part cuts its tasks into blocks of about equal size.
 int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    (void)shown;
     Problem p;
     describe(args, &p);
     const int64_t patches =

@@ -120,7 +120,7 @@ static Value *join_weights(Builder *b, const Op *op) {
 static bool call_rnn(Builder *b, Op *op, void *context) {
     Value *x = operand(op, 0), *weights = join_weights(b, op), *out = result(op, 0);
     const Dim *steps = extent(x, 0);
-    Value *lengths = build_map(b, SHAPE(extent(x, 1)), expr_cast(expr_dim(steps), DT_I32));
+    Value *lengths = build_map(b, SHAPE(extent(x, 1)), expr_dim_as(DT_I32, steps));
     Op *call = build_op(b, OP_CUDA_RNN);
     Value *operands[] = {x, weights, operand(op, 1), lengths};
     for (int i = 0; i < COUNT(operands); i++)

@@ -123,9 +123,7 @@ static double one_pixel_cost(Builder *b, const Op *op) {
 }
 
 static bool build_one_pixel(Builder *b, Op *op, void *context) {
-    Value *loops = build_as_loops(b, op);
-    give_reason(loops->op, "generated: a conv of one pixel is too small for a library");
-    return irc_replace_op(b, op, loops);
+    return replace_by_loops(b, op, "generated: a conv of one pixel is too small for a library");
 }
 
 static int64_t item(const Source *s, const char *name, int index) { return attr_item(s->op, name, index)->integer; }

@@ -3,7 +3,6 @@
 // is state: the program ends by storing its last value, for the next run.
 #include "ir/paddle/family.h"
 #include "ir/paddle/paddle.h"
-#include "passes/pass.h"
 
 // The variable that the op writes this result to, or null.
 static Value *variable_of(const Op *op, int result_index) {

@@ -4,7 +4,6 @@
 
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
-#include <stdlib.h>
 
 enum { MOST_AT_ONCE = 1 << 30, LONGEST_NAME = 4096, UTF8_NAME_FLAG = 1 << 11 };
 
@@ -85,15 +84,9 @@ static bool write_member(zipFile archive, const char *name, const Array *array) 
 }
 
 // These let minizip write to a stream that the caller opens and closes.
-static void *borrow_stream(void *stream, const void *name, int mode) {
-    (void)name, (void)mode;
-    return stream;
-}
+static void *borrow_stream(void *stream, const void *name, int mode) { return stream; }
 
-static int return_stream(void *opaque, void *stream) {
-    (void)opaque;
-    return fflush(stream);
-}
+static int return_stream(void *opaque, void *stream) { return fflush(stream); }
 
 bool write_npz(FILE *file, void *context) {
     const Arrays *arrays = context;

@@ -68,10 +68,8 @@ static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
     if (!read_program(module, (irc_bytes){0}) || !verify_as_read(module))
         return false;
     print_module(module, true, nowhere);
-    if (!can_enter_pipeline(module))
+    if (!can_go_on(module, true) || !make_up_weights(module) || !run_pipeline(module, &options, STAGE_PLAN))
         return false;
-    if (lacks_data(module) || !make_up_weights(module) || !run_pipeline(module, &options, STAGE_PLAN))
-        return lacks_data(module);
     Compiled programs[PROGRAM_COUNT] = {{.plan = make_plan(module, &options)}};
     if (!check_plan(&programs->plan))
         return false;
