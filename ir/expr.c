@@ -195,7 +195,7 @@ bool load_position(const Expr *load, Shape *position) {
 
 const Dim *load_offset(const Expr *load) {
     Shape position;
-    return load_position(load, &position) ? shape_offset(&load->module->dims, shape(load->tensor), position) : NULL;
+    return load_position(load, &position) ? offset_in(load->module, shape(load->tensor), position) : NULL;
 }
 
 static const Expr *rebuild(const Expr *expr, const Expr *const *args) {

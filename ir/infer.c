@@ -160,8 +160,8 @@ bool broadcast_shapes(Op *op, Shape a, Shape b, Shape *both) {
 const char *operand_name(Op *op, int index) { return signature_name(&op->module->arena, op->kind->operands, index); }
 
 bool refuse_operand(Op *op, int index, const char *wanted) {
-    return op_error(op, "operand '%s' is %s, but must %s", operand_name(op, index),
-                    type_text(op->module, &operand(op, index)->type), wanted);
+    return op_error(op, "operand '%s' is %s, but must %s", operand_name(op, index), type_of(operand(op, index)),
+                    wanted);
 }
 
 bool require_rank(Op *op, int index, int lowest, int highest) {

@@ -165,16 +165,16 @@ Shape attr_shape(const Op *op, const char *name) {
     return dims;
 }
 
-Attr attr_of_dims(Module *module, const char *name, int count, const Dim *const *dims) {
+void set_dim_list(Op *op, const char *name, int count, const Dim *const *dims) {
     Attr attr = {name, ATTR_LIST, .list = {0}};
     for (int i = 0; i < count; i++)
-        PUSH(&module->arena, attr.list, (Attr){.kind = ATTR_DIM, .dim = dims[i]});
-    return attr;
+        PUSH(&op->module->arena, attr.list, (Attr){.kind = ATTR_DIM, .dim = dims[i]});
+    attr_set(op, attr);
 }
 
-Attr attr_of_ints(Module *module, const char *name, int count, const int64_t *integers) {
+void set_ints(Op *op, const char *name, int count, const int64_t *integers) {
     Attr attr = {name, ATTR_LIST, .list = {0}};
     for (int i = 0; i < count; i++)
-        PUSH(&module->arena, attr.list, (Attr){.kind = ATTR_INT, .integer = integers[i]});
-    return attr;
+        PUSH(&op->module->arena, attr.list, (Attr){.kind = ATTR_INT, .integer = integers[i]});
+    attr_set(op, attr);
 }

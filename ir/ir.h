@@ -100,6 +100,7 @@ enum {
     HAS_EFFECT = 1 << 9,   // it stays though nothing uses it
     IS_CORE = 1 << 10,     // it is lowered: it carries its types, and its expressions load its further operands
     FIRST_CORE_TRAIT = 1 << 11,
+    FIRST_SOURCE_TRAIT = 1 << 22, // where the dialects go on
     IS_CONTROL_FLOW = IS_BRANCH | IS_LOOP | IS_YIELD,
     IS_BOUNDARY = IS_INPUT | IS_OUTPUT | IS_STORE,
     IS_STRUCTURE = IS_BOUNDARY | IS_CONTROL_FLOW | IS_PARAMETER | IS_LIST | HAS_EFFECT,
@@ -242,6 +243,8 @@ static inline int rank(const Value *value) { return value->type.shape.rank; }
 static inline DType dtype(const Value *value) { return value->type.dtype; }
 static inline const Dim *extent(const Value *value, int axis) { return value->type.shape.dims[axis]; }
 static inline const Dim *constant(const Op *op, int64_t value) { return dim_constant(&op->module->dims, value); }
+static inline const Dim *volume(Module *module, Shape extents) { return shape_count(&module->dims, extents); }
+static inline const Dim *offset_in(Module *m, Shape extents, Shape at) { return shape_offset(&m->dims, extents, at); }
 // The loop indices over a tensor.
 static inline Shape indices_of(const Value *value) { return shape_indices(shape(value), 0); }
 static inline bool has_trait(const Op *op, unsigned any) { return op && op->kind->traits & any; }
@@ -308,5 +311,14 @@ static inline bool attr_is(const Op *op, const char *name, const char *text) {
 // DT_NONE where it is left undefined.
 static inline DType attr_dtype(const Op *op, const char *name) { return dtype_from_name(attr_text(op, name)); }
 Shape attr_shape(const Op *op, const char *name);
-Attr attr_of_dims(Module *module, const char *name, int count, const Dim *const *dims);
-Attr attr_of_ints(Module *module, const char *name, int count, const int64_t *integers);
+static inline void set_int(Op *op, const char *name, int64_t n) { attr_set(op, (Attr){name, ATTR_INT, .integer = n}); }
+static inline void set_bool(Op *op, const char *name, bool is) { attr_set(op, (Attr){name, ATTR_BOOL, .integer = is}); }
+static inline void set_word(Op *op, const char *name, const char *s) {
+    attr_set(op, (Attr){name, ATTR_WORD, .text = s});
+}
+static inline void set_string(Op *op, const char *key, const char *s) {
+    attr_set(op, (Attr){key, ATTR_STRING, .text = s});
+}
+void set_ints(Op *op, const char *name, int count, const int64_t *integers);
+void set_dim_list(Op *op, const char *name, int count, const Dim *const *dims);
+static inline void set_dims(Op *op, const char *name, Shape dims) { set_dim_list(op, name, dims.rank, dims.dims); }

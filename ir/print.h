@@ -9,6 +9,7 @@
 void print_module(Module *module, bool shows_all_data, FILE *out);
 // With symbolic extents spelt out.
 const char *type_text(Module *module, const Type *type);
+static inline const char *type_of(const Value *value) { return type_text(module_of(value), &value->type); }
 // With -1 for each of them.
 const char *open_type_text(Module *module, const Type *type);
 // Whether the number is spelled as %g spells one of a million or more, which is to six digits.

@@ -220,8 +220,7 @@ bool op_check_operand_kinds(const Op *op) {
                         : field.start[0] == '.' && has_trait(op, IS_YIELD | IS_LOOP) ? TYPE_ARRAY
                                                                                      : wanted;
         if (*value && (*value)->type.kind != wanted && (*value)->type.kind != also)
-            return op_error(op, "operand %%%s is %s, but must be %s", value_name(*value),
-                            type_text(op->module, &(*value)->type),
+            return op_error(op, "operand %%%s is %s, but must be %s", value_name(*value), type_of(*value),
                             wanted == TYPE_LIST    ? "a list"
                             : wanted == TYPE_ARRAY ? "a tensor array"
                                                    : "a tensor");

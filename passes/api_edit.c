@@ -65,8 +65,8 @@ bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *repla
         !is_live(module, replacement, "the replacement"))
         return false;
     if (value == replacement || !may_stand_for(value, replacement))
-        return misuse(module, "%%%s is %s, but is replaced by %s", value_name(value), type_text(module, &value->type),
-                      value == replacement ? "itself" : type_text(module, &replacement->type));
+        return misuse(module, "%%%s is %s, but is replaced by %s", value_name(value), type_of(value),
+                      value == replacement ? "itself" : type_of(replacement));
     if (!module->is_lowered)
         module->dialect->note_replacement(value, replacement);
     replace_uses(value, replacement);

@@ -34,7 +34,7 @@ void set_outputs_of_check(Op *check, uint64_t outputs) {
     if (attr_find(check, "outputs"))
         attr_remove(check, "outputs");
     if (outputs != ALL_OUTPUTS)
-        attr_set(check, (Attr){"outputs", ATTR_INT, .integer = (int64_t)outputs});
+        set_int(check, "outputs", (int64_t)outputs);
 }
 
 uint64_t outputs_needing(const Map *needs, const Op *op) {

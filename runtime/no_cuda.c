@@ -18,7 +18,7 @@ GpuStatus irc_gpu_open(const irc_model *model, const irc_options *options, Gpu *
     return GPU_ABSENT;
 }
 
-void irc_gpu_close(Gpu *gpu) { (void)gpu; }
+void irc_gpu_close(Gpu *gpu) {}
 
 char *irc_gpu_constants(const Gpu *gpu) { return NULL; }
 
@@ -27,7 +27,7 @@ char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
     return NULL;
 }
 
-void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data) { (void)gpu, (void)on_gpu, (void)data; }
+void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data) {}
 
 bool irc_gpu_run_segment(irc_context *context, const FileInstruction *segment, irc_error *error) {
     return refuse(error);

@@ -16,7 +16,7 @@ enum {
 static const Lanes one_lane = {.lanes = 1};
 
 static const Dim *steps_of(const Source *s, const Nest *nest) {
-    return shape_count(&s->op->module->dims, shape_of(nest->count, nest->extents));
+    return volume(s->op->module, shape_of(nest->count, nest->extents));
 }
 
 static void ask_for_blocks(Source *s, const Dim *tasks, int tasks_per_block) {
@@ -335,7 +335,7 @@ static void emit_scan(Source *s) {
 
 static void emit_sort(Source *s) {
     Shape extents = shape(result(s->op, 0));
-    const Dim *rows = shape_count(&s->op->module->dims, shape_range(extents, 0, extents.rank - 1));
+    const Dim *rows = volume(s->op->module, shape_range(extents, 0, extents.rank - 1));
     const char *length = dim_code(s, shape_last(extents));
     line(s, "FOR_BLOCKS(row, %s)", dim_code(s, rows));
     line(s, "    sort_row(p0 + row * %s, p1 + row * %s, %s);", length, length, length);

@@ -46,7 +46,7 @@ static bool output_named_values(Module *module) {
                 op->weights)
                 continue;
             Op *output = build_op_on(&(Builder){module, module->body, NULL, op->location}, OP_CORE_OUTPUT, *value);
-            attr_set(output, (Attr){"name", ATTR_STRING, .text = module_text(module, "%%%s", (*value)->name)});
+            set_string(output, "name", module_text(module, "%%%s", (*value)->name));
         }
     return true;
 }

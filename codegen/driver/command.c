@@ -144,7 +144,7 @@ static bool take_model(Command *command, int count, const char **words) {
                     command->script ? "small.ir" : "model.bin");
 }
 
-bool parse_command(Command *command, char **argv) {
+bool parse_command(Command *command, int argc, char **argv) {
     command->program = command->caller == LIBIRC ? "libirc" : is_iropt(command) ? "iropt" : "irc";
     command->options = (Options){built_in_registry(&command->arena), .optimize = true, .streams = 4};
     command->targets.levels[0] = cpu_target_of_host();
@@ -152,6 +152,6 @@ bool parse_command(Command *command, char **argv) {
     command->emits = is_iropt(command);
     command->stage = is_iropt(command) ? STAGE_IR : STAGE_PLAN;
     return parse_options(command->program, options, COUNT(options), (int)command->caller, command, &command->arena,
-                         argv) &&
+                         argc, argv) &&
            (command->action != COMPILE || take_model(command, command->words.count, command->words.items));
 }

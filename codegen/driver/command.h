@@ -38,7 +38,7 @@ typedef struct {
 
 static inline bool is_iropt(const Command *command) { return command->caller == IROPT; }
 // The first four fields are the caller's to set.
-MUST_CHECK bool parse_command(Command *command, char **argv);
+MUST_CHECK bool parse_command(Command *command, int argc, char **argv);
 // Does what it asks, but for the three things to show, and returns an exit status.
 int run_command(Command *command);
 // A line for each option that shapes a model.bin: its name and its form.

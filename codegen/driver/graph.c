@@ -6,7 +6,7 @@
 typedef struct {
     Arena *arena;
     Graph graph;
-    Map numbers; // op -> int, its node
+    Map numbers; // op -> the number of its node, plus 1
 } Drawing;
 
 static bool is_left_out(const Drawing *d, const Op *op) {
@@ -37,16 +37,14 @@ static void add_node(Drawing *d, const Op *op, int depth) {
                  depth,
                  .sources = op_sources(d->arena, op)};
     FOR_EACH (value, op->operands) {
-        const int *input =
-            *value ? map_find_pointer(&d->numbers, (*value)->op ? (*value)->op : (*value)->block->owner) : NULL;
+        int input =
+            *value ? (int)map_find_bits(&d->numbers, (*value)->op ? (*value)->op : (*value)->block->owner) - 1 : -1;
         FOR_EACH (known, node.inputs)
-            input = input && *input == *known ? NULL : input;
-        if (input)
-            PUSH(d->arena, node.inputs, *input);
+            input = input == *known ? -1 : input;
+        if (input >= 0)
+            PUSH(d->arena, node.inputs, input);
     }
-    int *number = NEW(d->arena, int, 1);
-    *number = d->graph.count;
-    map_put_pointer(d->arena, &d->numbers, op, number);
+    map_add_bits(d->arena, &d->numbers, op, (uint64_t)d->graph.count + 1);
     PUSH(d->arena, d->graph, node);
 }
 

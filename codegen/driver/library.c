@@ -49,10 +49,9 @@ static void be_child(Command *command, const char *const *options, int product, 
     PUSH(&command->arena, words, "libirc");
     for (; options && *options; options++)
         PUSH(&command->arena, words, *options);
-    PUSH(&command->arena, words, NULL);
     if (!(command->out = fdopen(product, "wb")))
         out_of_memory();
-    if (!parse_command(command, (char **)words.items))
+    if (!parse_command(command, words.count, (char **)words.items))
         end_child(REFUSED, NULL);
     if (wants_local_gpus(&command->targets) && !command->targets.local.is_known) // CUDA does not survive a fork
         end_child(WANTS_GPUS, NULL);

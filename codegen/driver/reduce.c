@@ -34,7 +34,7 @@ static void keep_alive(Value *value) {
     if (value->type.kind == TYPE_TENSOR) {
         Module *module = value->op->module;
         Op *fetch = build_op_on(&(Builder){module, module->body, NULL, value->op->location}, OP_FETCH, value);
-        attr_set(fetch, (Attr){"name", ATTR_STRING, .text = module_text(module, "out_%s", value_name(value))});
+        set_string(fetch, "name", module_text(module, "out_%s", value_name(value)));
         if (!op_conform(fetch))
             op_erase(fetch);
     }
@@ -91,8 +91,8 @@ static Value *new_source(Value *value, const OpKind *kind, Attr attr) {
     for (int i = 0; i < rank(value); i++)
         extents[i] = dim_is_constant(extent(value, i)) ? dim_value(extent(value, i)) : -1;
     attr_set(op, attr);
-    attr_set(op, attr_of_ints(module, "shape", rank(value), extents));
-    attr_set(op, (Attr){"dtype", ATTR_WORD, .text = dtype_name(dtype(value))});
+    set_ints(op, "shape", rank(value), extents);
+    set_word(op, "dtype", dtype_name(dtype(value)));
     return op_conform(op) ? result(op, 0) : NULL;
 }
 

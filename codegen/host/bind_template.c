@@ -41,7 +41,7 @@ static void finish_step(Emitter *e, const Point *at, void *context) {
 // A row is taken apart into the result's indices by division; in the usual loads, that cancels out again.
 static Epilogue flat_epilogue(const Emitter *e) {
     Shape out = shape(result(e->op, 0)), rows = shape_range(out, 0, out.rank - 1);
-    const Dim *row = dim_index(0, shape_count(&e->module->dims, rows)), *column = dim_index(1, shape_last(out));
+    const Dim *row = dim_index(0, volume(e->module, rows)), *column = dim_index(1, shape_last(out));
     const Dim *indices[MAX_AXES] = {0};
     Shape position = shape_join(shape_position(rows, row), SHAPE(column));
     for (int i = 0; i < position.rank; i++)

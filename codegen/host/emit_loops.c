@@ -216,7 +216,7 @@ static void emit_reduce(Emitter *e) {
         element.space_width = dim_is_constant(space.extents[space.count - 1]) ? 2 * lanes : lanes;
         width = 1;
     }
-    const Dim *steps = shape_count(&e->module->dims, r.space);
+    const Dim *steps = volume(e->module, r.space);
     emit_elements(e, &element, nest, width, dim_is_constant(steps) ? TASK_ELEMENTS / (dim_value(steps) + 1) + 1 : 1);
 }
 

@@ -39,22 +39,22 @@ static Value *with_plain_epilogue(Op *op) {
 
 Value *build_reduce(Builder *b, ExprKind combiner, Shape extents, Shape space, const Expr *body) {
     Op *op = build_loops(b, OP_CORE_REDUCE, extents, expr_widen(body));
-    attr_set(op, (Attr){"combiner", ATTR_WORD, .text = expr_kind_name(combiner)});
-    attr_set(op, attr_of_dims(b->module, "space", space.rank, space.dims));
+    set_word(op, "combiner", expr_kind_name(combiner));
+    set_dims(op, "space", space);
     return with_plain_epilogue(op);
 }
 
 Value *build_scan(Builder *b, ExprKind combiner, Shape extents, const Expr *body) {
     Op *op = build_loops(b, OP_CORE_SCAN, extents, expr_widen(body));
-    attr_set(op, (Attr){"combiner", ATTR_WORD, .text = expr_kind_name(combiner)});
+    set_word(op, "combiner", expr_kind_name(combiner));
     return result(op, 0);
 }
 
 Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, int ordered, const Expr *target,
                      const Expr *body) {
     Op *op = build_loops(b, OP_CORE_SCATTER, extents, body);
-    attr_set(op, attr_of_dims(b->module, "space", space.rank, space.dims));
-    attr_set(op, (Attr){"ordered", ATTR_INT, .integer = ordered});
+    set_dims(op, "space", space);
+    set_int(op, "ordered", ordered);
     op_set_expr(op, "base", base);
     op_set_expr(op, "target", target);
     return result(op, 0);
@@ -62,7 +62,7 @@ Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, i
 
 Value *build_sieve(Builder *b, Shape extents, const Expr *candidate, const Expr *removes) {
     Op *op = build_loops(b, OP_CORE_SIEVE, extents, removes);
-    attr_set(op, attr_of_dims(b->module, "space", 1, &extents.dims[extents.rank - 1]));
+    set_dim_list(op, "space", 1, &extents.dims[extents.rank - 1]);
     op_set_expr(op, "base", candidate);
     return result(op, 0);
 }
@@ -81,10 +81,10 @@ Value *build_conv(Builder *b, Value *x, Value *filter, ConvGeometry geometry) {
     Op *op = build_with_result(b, OP_CORE_CONV, x, dtype(x),
                                SHAPE(extent(x, 0), geometry.output[0], geometry.output[1], extent(filter, 3)));
     op_add_operand(op, filter);
-    attr_set(op, attr_of_ints(b->module, "strides", 2, geometry.strides));
-    attr_set(op, attr_of_ints(b->module, "dilations", 2, geometry.dilations));
-    attr_set(op, attr_of_dims(b->module, "pads", 2, geometry.pads));
-    attr_set(op, (Attr){"groups", ATTR_INT, .integer = geometry.groups});
+    set_ints(op, "strides", 2, geometry.strides);
+    set_ints(op, "dilations", 2, geometry.dilations);
+    set_dim_list(op, "pads", 2, geometry.pads);
+    set_int(op, "groups", geometry.groups);
     return with_plain_epilogue(op);
 }
 
@@ -97,7 +97,7 @@ Op *build_rnn(Builder *b, Cell cell, Value *const operands[RNN_OPERANDS]) {
     op_add_result(op, tensor_type(dtype(operands[0]), rows));
     for (int i = 0; i < RNN_OPERANDS; i++)
         op_add_operand(op, operands[i]);
-    attr_set(op, (Attr){"mode", ATTR_WORD, .text = cell_names[cell]});
+    set_word(op, "mode", cell_names[cell]);
     return op;
 }
 
@@ -110,20 +110,20 @@ Cell cell_of(const Op *op) {
 
 void build_read(Builder *b, Value *x, int count, const Dim *const *symbols) {
     Op *op = build_op_on(b, OP_CORE_READ, x);
-    attr_set(op, attr_of_dims(b->module, "symbols", count, symbols));
+    set_dim_list(op, "symbols", count, symbols);
 }
 
 const Dim *build_draw(Builder *b) {
     const Dim *bits = dim_late_symbol(&b->module->dims, INT64_MIN);
-    attr_set(build_op(b, OP_CORE_DRAW), attr_of_dims(b->module, "symbols", 1, &bits));
+    set_dim_list(build_op(b, OP_CORE_DRAW), "symbols", 1, &bits);
     return bits;
 }
 
 void build_check(Builder *b, Check check) {
     Op *op = build_op(b, OP_CORE_CHECK);
-    attr_set(op, (Attr){"relation", ATTR_WORD, .text = relation_names[check.relation]});
-    attr_set(op, attr_of_dims(b->module, "operands", 2, (const Dim *[]){check.a, check.b}));
-    attr_set(op, (Attr){"message", ATTR_STRING, .text = check.message});
+    set_word(op, "relation", relation_names[check.relation]);
+    set_dim_list(op, "operands", 2, (const Dim *[]){check.a, check.b});
+    set_string(op, "message", check.message);
 }
 
 Check check_of(const Op *op) {
@@ -155,7 +155,7 @@ Value *build_transpose(Builder *b, Value *x, const int *order) {
 Value *build_reshape(Builder *b, Value *x, Shape extents) {
     if (shape_equal(shape(x), extents))
         return x;
-    Shape position = shape_position(shape(x), shape_offset(&b->module->dims, extents, shape_indices(extents, 0)));
+    Shape position = shape_position(shape(x), offset_in(b->module, extents, shape_indices(extents, 0)));
     for (int i = 0; i < position.rank; i++)
         for (int axis = 0; axis < extents.rank; axis++)
             if (!dim_stride(position.dims[i], axis))

@@ -134,7 +134,7 @@ Check check_of(const Op *op);
 static inline bool is_constant(const Value *value) { return defined_by(value, OP_CORE_CONSTANT); }
 static inline const void *constant_data(const Value *value) { return attr_find(value->op, "data")->data; }
 // Records why a kernel or a place was chosen, for --emit kernels.
-static inline void give_reason(Op *op, const char *text) { attr_set(op, (Attr){"reason", ATTR_STRING, .text = text}); }
+static inline void give_reason(Op *op, const char *text) { set_string(op, "reason", text); }
 
 // A reduce, matmul or conv as the plain loops that define it.
 typedef struct {

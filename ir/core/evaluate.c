@@ -250,7 +250,7 @@ static void fill(Evaluator *e, const Value *out, const Expr *expr, const Scalar 
 static void reduce(Evaluator *e, const Op *op, void *data) {
     const Value *out = result(op, 0);
     Reduction r = reduction_of(op);
-    int64_t count = dim_value(element_count(out)), each = dim_value(shape_count(&op->module->dims, r.space));
+    int64_t count = dim_value(element_count(out)), each = dim_value(volume(op->module, r.space));
     DType element = r.body->dtype, wide = dtype_is_float(element) ? DT_F64 : element; // long sums stay accurate
     Scalar *totals = calloc((size_t)count + 1, sizeof *totals);
     if ((e->failed = !totals))

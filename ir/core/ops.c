@@ -132,16 +132,14 @@ static bool verify_handover(Op *sender, Values receivers) {
     int first = sender->operands.count - receivers.count;
     const Value *condition = operand(sender, 0);
     if (first && (dtype(condition) != DT_BOOL || !may_equal(element_count(condition), constant(sender, 1))))
-        return op_error(sender, "the condition is %s, but must be one boolean",
-                        type_text(sender->module, &condition->type));
+        return op_error(sender, "the condition is %s, but must be one boolean", type_of(condition));
     for (int i = 0; i < receivers.count; i++) {
         const Value *sent = operand(sender, first + i), *receiver = receivers.items[i];
         bool fits = dtype(sent) == dtype(receiver) && rank(sent) == rank(receiver);
         for (int axis = 0; fits && axis < rank(sent); axis++)
             fits = bound_symbol(receiver, axis) || extent(sent, axis) == extent(receiver, axis);
         if (!fits)
-            return op_error(sender, "value %d is %s, but is received as %s", i, type_text(sender->module, &sent->type),
-                            type_text(sender->module, &receiver->type));
+            return op_error(sender, "value %d is %s, but is received as %s", i, type_of(sent), type_of(receiver));
     }
     return true;
 }

@@ -81,7 +81,7 @@ static bool infer_prelu(Op *op) {
     const Value *x = operand(op, 0), *alpha = operand(op, 1);
     if (!attr_is(op, "mode", "all") && !require_rank(op, 0, attr_is(op, "mode", "channel") ? 2 : 1, MAX_RANK - 1))
         return false;
-    const Dim *count = shape_count(&op->module->dims, shape_drop(shape(x), ~prelu_axes_of(op)));
+    const Dim *count = volume(op->module, shape_drop(shape(x), ~prelu_axes_of(op)));
     return require_same_dtype(op, x, alpha) && infer_real_function(op) &&
            require_equal(op, element_count(alpha), count, "operand 'alpha' has {0} elements, but its mode needs {1}");
 }

@@ -86,8 +86,7 @@ static Attention attention_of(Builder *b, const Op *op, const char *dropout_rate
 static bool refuse_operands(Op *op, int first, int last) {
     for (int i = first; i <= last; i++)
         if (operand(op, i))
-            return op_error(op, "operand '%s' is not supported",
-                            signature_name(&op->module->arena, op->kind->operands, i));
+            return op_error(op, "operand '%s' is not supported", operand_name(op, i));
     return true;
 }
 

@@ -23,7 +23,7 @@ Shape reduced_shape(const Op *op, uint32_t axes, bool keep) {
 
 const Expr *count_along(const Value *x, uint32_t axes, DType dtype) {
     Module *module = module_of(x);
-    return expr_dim_as(dtype, shape_count(&module->dims, shape_drop(shape(x), ~axes)));
+    return expr_dim_as(dtype, volume(module, shape_drop(shape(x), ~axes)));
 }
 
 Value *mean_along(Builder *b, const Value *x, uint32_t axes, const Expr *element) {
@@ -47,9 +47,9 @@ Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t 
                               expr_constant(b->module, element->dtype, combiner_identity(combiner, element->dtype)));
     Value *extreme = build_reduce_axes(b, combiner, extents, axes, element);
     Shape along = shape_drop(extents, ~axes);
-    const Dim *offset = shape_offset(&b->module->dims, along, shape_drop(shape_indices(extents, 0), ~axes));
+    const Dim *offset = offset_in(b->module, along, shape_drop(shape_indices(extents, 0), ~axes));
     const Expr *candidate = expr_select(expr_eq(element, load_broadcast(extreme, extents)), expr_dim(offset),
-                                        expr_dim(shape_count(&b->module->dims, along)));
+                                        expr_dim(volume(b->module, along)));
     return build_reduce_axes(b, EXPR_MIN, extents, axes, candidate);
 }
 

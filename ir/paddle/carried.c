@@ -85,8 +85,8 @@ static bool send_stand_in(Op *sender, int index, const Value *like) {
         int64_t extents[MAX_RANK];
         for (int i = 0; i < rank(like); i++)
             extents[i] = dim_is_constant(extent(like, i)) ? dim_value(extent(like, i)) : 0;
-        attr_set(made, attr_of_ints(b.module, "shape", rank(like), extents));
-        attr_set(made, (Attr){"value", ATTR_INT, .integer = 0});
+        set_ints(made, "shape", rank(like), extents);
+        set_int(made, "value", 0);
         attr_set(made, dtype_attr(dtype(like)));
     }
     Value *old = operand(sender, index);
@@ -139,7 +139,7 @@ static bool require_a_turn(Op *loop, Op *sender, int index, const Value *first, 
     const char *message = arena_printf(
         &b.module->arena, "it makes no turn, so value %d stays %s, but is compiled as %s; start it with that type",
         index, open_type_text(b.module, &first->type), open_type_text(b.module, &after_turns->type));
-    attr_set(assertion, (Attr){"message", ATTR_STRING, .text = message});
+    set_string(assertion, "message", message);
     return infer_new_op(assertion);
 }
 

@@ -9,7 +9,7 @@ enum { MOST_TURNS_PEELED = 3 };
 
 static bool require_condition(Op *op, const Value *condition) {
     if (condition->type.kind != TYPE_TENSOR || dtype(condition) != DT_BOOL)
-        return op_error(op, "the condition is %s, but must be boolean", type_text(op->module, &condition->type));
+        return op_error(op, "the condition is %s, but must be boolean", type_of(condition));
     return require_equal(op, element_count(condition), constant(op, 1), "the condition must have one element, not {0}");
 }
 
@@ -26,7 +26,7 @@ static Value *lower_assert(Builder *b, Op *op) {
 
 static bool refuse_join(Op *yield, int index, const Value *first, const Value *second) {
     return op_error(yield, "value %d is %s here, but %s on the other way in; only extents may differ", index,
-                    type_text(yield->module, &second->type), type_text(yield->module, &first->type));
+                    type_of(second), type_of(first));
 }
 
 // Gives `joined` a type that covers `first` and `second`: an extent on which they differ becomes a symbol.

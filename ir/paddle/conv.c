@@ -69,7 +69,7 @@ static Value *phase_filter(Builder *b, Planar conv, Shape taps, Shape phases) {
         shape_append(&source,
                      dim_add(dim_mul(dim_sub(dim_plus(taps.dims[i], -1), at.dims[i]), phases.dims[i]), at.dims[4 + i]));
     Value *phased = build_map(b, extents, expr_widen(expr_load(conv.filter, source)));
-    return build_view(b, phased, shape_join(taps, SHAPE(shape_count(&b->module->dims, channels))));
+    return build_view(b, phased, shape_join(taps, SHAPE(volume(b->module, channels))));
 }
 
 // Where that conv leaves a phase of the op's `channel`.
@@ -187,7 +187,7 @@ static Value *lower_conv(Builder *b, Op *op) {
          "data_format:NCDHW|NDHWC|NCHW|NHWC|AnyLayout=NCDHW"
 OP(CONV2D, "pd_op.conv2d", "input filter", PLANE, "out", infer_conv, lower_conv)
 OP(DEPTHWISE_CONV2D, "pd_op.depthwise_conv2d", "input filter", PLANE, "out", infer_conv, lower_conv)
-OP(CONV3D, "pd_op.conv3d", "input filter", VOLUME, "out", infer_conv, lower_conv)
+OP(CONV3D, "pd_op.conv3d", "input filter", VOLUME, "out", infer_conv, lower_conv, HAS_DEPTH)
 OP(CONV2D_TRANSPOSE, "pd_op.conv2d_transpose", "x filter output_size#?", PLANE " output_padding:ints=[]", "out", infer_conv, lower_conv)
 OP(DEPTHWISE_CONV2D_TRANSPOSE, "pd_op.depthwise_conv2d_transpose", "x filter output_size#?", PLANE " output_padding:ints=[]", "out", infer_conv, lower_conv)
-OP(CONV3D_TRANSPOSE, "pd_op.conv3d_transpose", "x filter output_size#?", VOLUME " output_padding:ints=[]", "out", infer_conv, lower_conv)
+OP(CONV3D_TRANSPOSE, "pd_op.conv3d_transpose", "x filter output_size#?", VOLUME " output_padding:ints=[]", "out", infer_conv, lower_conv, HAS_DEPTH)

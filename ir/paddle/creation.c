@@ -57,7 +57,7 @@ static bool infer_assign_value(Op *op) {
     if (is_unassigned_variable(result(op, 0)))
         return infer_unassigned_variable(op);
     if (!shape_attribute(op, 0, &extents) ||
-        !require_equal(op, constant(op, attr_count(op, "values")), shape_count(&op->module->dims, extents),
+        !require_equal(op, constant(op, attr_count(op, "values")), volume(op->module, extents),
                        "attribute 'values' has {0} elements, but the shape has {1}"))
         return false;
     return (operand(op, 0) ? set_result(op, 0, dtype(operand(op, 0)), extents)
@@ -235,21 +235,21 @@ static bool infer_shape(Op *op) {
     return true;
 }
 
-OP(FULL, "pd_op.full", "", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full, IS_FILL)
+OP(FULL, "pd_op.full", "", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full, IS_FILL | COPIES_ATTRIBUTE)
 OP(FULL_INT_ARRAY, "pd_op.full_int_array", "", "value:ints dtype:dtype=int64", "out", infer_full_int_array, lower_full_int_array)
-OP(FULL_LIKE, "pd_op.full_like", "x value", "dtype:dtype=Undefined", "out", infer_full_like, lower_full_like)
-OP(FULL_WITH_TENSOR, "pd_op.full_with_tensor", "value shape#", "dtype:dtype=float32", "out", infer_full_with_tensor, lower_full_with_tensor)
-OP(FULL_BATCH_SIZE_LIKE, "pd_op.full_batch_size_like", "input", "shape:ints value:number dtype:dtype=float32 input_dim_idx:int=0 output_dim_idx:int=0", "out", infer_full_batch_size_like, lower_full)
-OP(NUMEL, "pd_op.numel", "x", "", "out", infer_numel, lower_contents)
-OP(SHAPE, "pd_op.shape", "input", "", "out", infer_shape, lower_contents)
-OP(SHAPE64, "pd_op.shape64", "input", "", "out", infer_shape, lower_contents)
-OP(REFILL, "pd_op.refill", "output", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full)
-OP(FILL, "pd_op.fill", "x value", "", "out", infer_full_like, lower_full_like)
+OP(FULL_LIKE, "pd_op.full_like", "x value", "dtype:dtype=Undefined", "out", infer_full_like, lower_full_like, IGNORES_ELEMENTS)
+OP(FULL_WITH_TENSOR, "pd_op.full_with_tensor", "value shape#", "dtype:dtype=float32", "out", infer_full_with_tensor, lower_full_with_tensor, COPIES_FIRST)
+OP(FULL_BATCH_SIZE_LIKE, "pd_op.full_batch_size_like", "input", "shape:ints value:number dtype:dtype=float32 input_dim_idx:int=0 output_dim_idx:int=0", "out", infer_full_batch_size_like, lower_full, COPIES_ATTRIBUTE)
+OP(NUMEL, "pd_op.numel", "x", "", "out", infer_numel, lower_contents, IGNORES_ELEMENTS)
+OP(SHAPE, "pd_op.shape", "input", "", "out", infer_shape, lower_contents, IGNORES_ELEMENTS)
+OP(SHAPE64, "pd_op.shape64", "input", "", "out", infer_shape, lower_contents, IGNORES_ELEMENTS)
+OP(REFILL, "pd_op.refill", "output", "shape:ints value:number dtype:dtype=float32", "out", infer_full, lower_full, IGNORES_ELEMENTS | COPIES_ATTRIBUTE)
+OP(FILL, "pd_op.fill", "x value", "", "out", infer_full_like, lower_full_like, IGNORES_ELEMENTS)
 OP(EMPTY, "pd_op.empty", "shape#", "dtype:dtype=float32", "out", infer_empty, lower_empty)
-OP(EMPTY_LIKE, "pd_op.empty_like", "x", "dtype:dtype=Undefined", "out", infer_empty_like, lower_empty)
-OP(ASSIGN_VALUE, "pd_op.assign_value", "output?", "shape:ints dtype:dtype=float32 values:numbers", "out=output", infer_assign_value, lower_assign_value)
+OP(EMPTY_LIKE, "pd_op.empty_like", "x", "dtype:dtype=Undefined", "out", infer_empty_like, lower_empty, IGNORES_ELEMENTS)
+OP(ASSIGN_VALUE, "pd_op.assign_value", "output?", "shape:ints dtype:dtype=float32 values:numbers", "out=output", infer_assign_value, lower_assign_value, IGNORES_ELEMENTS | COPIES_ATTRIBUTE)
 OP(ARANGE, "pd_op.arange", "start end step", "dtype:dtype=int64", "out", infer_arange, lower_arange)
-OP(LINSPACE, "pd_op.linspace", "start stop number#", "dtype:dtype=float32", "out", infer_linspace, lower_linspace)
+OP(LINSPACE, "pd_op.linspace", "start stop number#", "dtype:dtype=float32", "out", infer_linspace, lower_linspace, IS_ARITHMETIC)
 OP(LOGSPACE, "pd_op.logspace", "start stop num# base", "dtype:dtype=float32", "out", infer_logspace, lower_logspace)
 OP(EYE, "pd_op.eye", "num_rows num_columns", "dtype:dtype=float32", "out", infer_eye, lower_eye)
-OP(IS_EMPTY, "pd_op.is_empty", "x", "", "out", infer_is_empty, lower_is_empty)
+OP(IS_EMPTY, "pd_op.is_empty", "x", "", "out", infer_is_empty, lower_is_empty, IGNORES_ELEMENTS)

@@ -61,7 +61,7 @@ static const char *describe(Op *op, Value *value) {
         if (result(op, i) == value && op->results.count > 1 && !op->blocks.count)
             role = module_text(op->module, " ('%s')", signature_name(&op->module->arena, op->kind->results, i));
     return module_text(op->module, "%%%s%s is declared %s, but the op gives %s", value_name(value), role,
-                       type_text(op->module, value->declared), type_text(op->module, &value->type));
+                       type_text(op->module, value->declared), type_of(value));
 }
 
 static bool is_known_misdeclaration(const Op *op, const Value *value, uint32_t unproved) {
@@ -151,7 +151,7 @@ bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *
         }
         result(op, 0)->declared = type;
         if (op->kind == OP_DATA)
-            attr_set(op, attr_of_ints(module, "shape", rank, extents));
+            set_ints(op, "shape", rank, extents);
         return true;
     }
     return program_error(module, "--shape names '%s', but the inputs are: %s%s", name, *others ? others : "none",

@@ -18,8 +18,7 @@ static Decoding decoding_of(const Op *op) {
     const Value *x = operand(op, X), *cache = operand(op, CACHE), *mask = operand(op, MASK);
     Decoding d = {op, extent(x, 0), .cached_heads = extent(cache, 2), .capacity = extent(cache, 3),
                   .lanes = extent(cache, 4)};
-    d.heads = dim_sub(dim_div(shape_count(&op->module->dims, shape_drop(shape(x), 1)), d.lanes),
-                      dim_times(d.cached_heads, 2));
+    d.heads = dim_sub(dim_div(volume(op->module, shape_drop(shape(x), 1)), d.lanes), dim_times(d.cached_heads, 2));
     d.packed_lanes = constant(op, 16 / dtype_size(dtype(cache)));
     d.span = !mask ? d.capacity : operand(op, LENGTHS) ? dim_min(extent(mask, 3), d.capacity) : extent(mask, 3);
     return d;
@@ -59,7 +58,7 @@ static bool require_heads(Op *op, const Decoding *d) {
            require_at_most(op, d->rows, extent(cache, 1), "there are {0} rows, but the cache has {1}") &&
            require_multiple(op, d->lanes, d->packed_lanes,
                             "a head must be a multiple of 16 bytes, but {0} lanes are left") &&
-           require_multiple(op, shape_count(&op->module->dims, shape_drop(shape(operand(op, X)), 1)), d->lanes,
+           require_multiple(op, volume(op->module, shape_drop(shape(operand(op, X)), 1)), d->lanes,
                             "a row of 'x' does not divide into heads: {0} elements are left") &&
            require_at_most(op, constant(op, 1), d->heads, "a row of 'x' is too short to hold a query") &&
            require_multiple(op, d->heads, d->cached_heads,
@@ -152,7 +151,7 @@ static Value *store_step(Builder *b, const Decoding *d, Value *heads) {
     Value *cache = operand(d->op, CACHE);
     Shape space = SHAPE(extent(cache, 0), d->rows, d->cached_heads, d->lanes), at = shape_indices(space, rank(cache));
     const Dim *half = at.dims[0], *row = at.dims[1], *head = at.dims[2], *lane = at.dims[3], *zero = constant(d->op, 0);
-    const Dim *start = shape_offset(&b->module->dims, shape(cache), SHAPE(half, row, head, zero, zero));
+    const Dim *start = offset_in(b->module, shape(cache), SHAPE(half, row, head, zero, zero));
     const Dim *key_lane = dim_add(dim_mul(dim_div(lane, d->packed_lanes), dim_mul(d->capacity, d->packed_lanes)),
                                   dim_mod(lane, d->packed_lanes));
     const Expr *step = expr_load(d->steps, SHAPE(row));
@@ -200,7 +199,7 @@ static Value *score_steps(Builder *b, const Decoding *d, Value *heads, Value *ca
     Value *keys = build_view(
         b, cache, shape_join(shape_range(shape(cache), 0, 3), SHAPE(space.dims[0], d->capacity, space.dims[1])));
     const Expr *key = load_cached(d, keys, sources, SHAPE(zero, row, head, lane.dims[0], step, lane.dims[1]), step);
-    const Expr *query = expr_load(heads, SHAPE(row, head, shape_offset(&b->module->dims, space, lane)));
+    const Expr *query = expr_load(heads, SHAPE(row, head, offset_in(b->module, space, lane)));
     Value *products = build_reduce(b, EXPR_ADD, extents, space, expr_mul(query, key)), *mask = operand(d->op, MASK);
     const Expr *score = expr_div(load_element(products), expr_sqrt(count_along(cache, 1U << 4, DT_F32)));
     if (mask) {

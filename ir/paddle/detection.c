@@ -117,8 +117,7 @@ static bool infer_box_coder(Op *op) {
 static Value *lower_box_coder(Builder *b, Op *op) {
     Shape at = result_indices(op);
     double pixel = !attr_bool(op, "box_normalized");
-    Position in_priors = position_of(b->module, SHAPE(at.dims[prior_axis(op)])),
-             in_targets = position_of(b->module, at);
+    Position in_priors = position_of(SHAPE(at.dims[prior_axis(op)])), in_targets = position_of(at);
     Centred prior = centred_of(load_box(operand(op, 0), in_priors), pixel);
     const Expr *one = expr_like(prior.size[0], 1), *variances[4] = {one, one, one, one}, *deltas[4];
     if (operand(op, 1))
@@ -237,7 +236,7 @@ static bool infer_distribute_proposals(Op *op) {
 // For each box, its level counted from the first. A box twice as long is a level higher.
 static Value *build_levels(Builder *b, const Op *op) {
     Shape boxes = SHAPE(extent(operand(op, 0), 0));
-    Box box = load_box(operand(op, 0), position_of(b->module, shape_indices(boxes, 0)));
+    Box box = load_box(operand(op, 0), position_of(shape_indices(boxes, 0)));
     const Expr *side = expr_sqrt(box_area(box, attr_bool(op, "pixel_offset")));
     const Expr *doublings =
         expr_unary(EXPR_LOG2, plus(expr_div(side, expr_like(side, (double)attr_int(op, "refer_scale"))), 1e-6));

@@ -205,10 +205,10 @@ static Value *lower_triangle_indices(Builder *b, Op *op) {
 }
 
 OP(DIAGONAL, "pd_op.diagonal", "x", "offset:int=0 axis1:int=0 axis2:int=1", "out", infer_diagonal, lower_diagonal)
-OP(DIAG, "pd_op.diag", "x", "offset:int=0 padding_value:real=0", "out", infer_diag, lower_diag)
+OP(DIAG, "pd_op.diag", "x", "offset:int=0 padding_value:real=0", "out", infer_diag, lower_diag, COPIES_ATTRIBUTE)
 OP(DIAG_EMBED, "pd_op.diag_embed", "input", "offset:int=0 dim1:int=-2 dim2:int=-1", "out", infer_diag_embed, lower_diag_embed)
 OP(FILL_DIAGONAL_TENSOR, "pd_op.fill_diagonal_tensor", "x y", "offset:int=0 dim1:int=0 dim2:int=1", "out", infer_fill_diagonal_tensor, lower_fill_diagonal_tensor)
 OP(TRACE, "pd_op.trace", "x", "offset:int=0 axis1:int=0 axis2:int=1", "out", infer_trace, lower_trace)
-OP(FILL_DIAGONAL, "pd_op.fill_diagonal", "x", "value:real=0 offset:int=0 wrap:bool=false", "out", infer_fill_diagonal, lower_fill_diagonal)
+OP(FILL_DIAGONAL, "pd_op.fill_diagonal", "x", "value:real=0 offset:int=0 wrap:bool=false", "out", infer_fill_diagonal, lower_fill_diagonal, COPIES_ATTRIBUTE)
 OP(TRIL_INDICES, "pd_op.tril_indices", "", "rows:int cols:int offset:int=0 dtype:dtype=int64", "out", infer_triangle_indices, lower_triangle_indices)
 OP(TRIU_INDICES, "pd_op.triu_indices", "", "row:int col:int offset:int=0 dtype:dtype=int64", "out", infer_triangle_indices, lower_triangle_indices)

@@ -43,7 +43,7 @@ static void make_room(Builder *b, Values parts, const Type *array, const Dim *in
 }
 
 static Value *build_row_store(Builder *b, Value *rows, const Dim *index, Shape extents, Shape at, const Expr *body) {
-    const Dim *target = shape_offset(&b->module->dims, shape(rows), shape_insert(at, 0, index));
+    const Dim *target = offset_in(b->module, shape(rows), shape_insert(at, 0, index));
     return build_scatter(b, shape(rows), load_element(rows), extents, 0, expr_dim(target), body);
 }
 

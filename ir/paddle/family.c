@@ -86,7 +86,7 @@ bool require_shape_of(Op *op, const Value *value, Shape wanted, const char *what
 }
 
 bool require_shape(Op *op, int index, Shape wanted) {
-    const char *name = signature_name(&op->module->arena, op->kind->operands, index);
+    const char *name = operand_name(op, index);
     return require_rank(op, index, wanted.rank, wanted.rank) &&
            require_shape_of(op, operand(op, index), wanted, module_text(op->module, "operand '%s'", name));
 }

@@ -112,7 +112,7 @@ static Value *lower_gather_tree(Builder *b, Op *op) {
     const Expr *parent =
         load_picked(operand(op, 1), shape_insert(shape_indices(beams, 0), 0, step), 2, load_element(beam));
     Value *paths = build_scatter(&loop.body, shape(ids), load_element(loop.carried[0]), beams, 0,
-                                 expr_dim(shape_offset(&b->module->dims, shape(ids), at)),
+                                 expr_dim(offset_in(b->module, shape(ids), at)),
                                  load_picked(ids, at, 2, expr_load(beam, in_step)));
     end_turns(&loop, (Value *[]){paths, build_map(&loop.body, beams, expr_cast(parent, DT_I64))});
     return loop.carried[0];
@@ -221,12 +221,12 @@ static Value *lower_sequence_mask(Builder *b, Op *op) {
     return map_result(b, op, expr_lt(own, expr_cast(load_element(x), compared)));
 }
 
-OP(GATHER, "pd_op.gather", "x index axis#", "", "out", infer_gather, lower_gather)
+OP(GATHER, "pd_op.gather", "x index axis#", "", "out", infer_gather, lower_gather, COPIES_FIRST)
 OP(EMBEDDING, "pd_op.embedding", "x weight", "padding_idx:int=-1 sparse:bool=false", "out", infer_embedding, lower_embedding)
-OP(NONZERO, "pd_op.nonzero", "condition", "", "out", infer_nonzero, lower_nonzero)
-OP(INDEX_SELECT, "pd_op.index_select", "x index", "axis:int=0", "out", infer_gather, lower_gather)
-OP(GATHER_ND, "pd_op.gather_nd", "x index", "", "out", infer_gather_nd, lower_gather_nd)
-OP(TAKE_ALONG_AXIS, "pd_op.take_along_axis", "arr indices", "axis:int", "out", infer_take_along_axis, lower_take_along_axis)
+OP(NONZERO, "pd_op.nonzero", "condition", "", "out", infer_nonzero, lower_nonzero, TESTS_TRUTH)
+OP(INDEX_SELECT, "pd_op.index_select", "x index", "axis:int=0", "out", infer_gather, lower_gather, COPIES_FIRST)
+OP(GATHER_ND, "pd_op.gather_nd", "x index", "", "out", infer_gather_nd, lower_gather_nd, COPIES_FIRST)
+OP(TAKE_ALONG_AXIS, "pd_op.take_along_axis", "arr indices", "axis:int", "out", infer_take_along_axis, lower_take_along_axis, COPIES_FIRST)
 OP(INDEX_SAMPLE, "pd_op.index_sample", "x index", "", "out", infer_index_sample, lower_index_sample)
 OP(MASKED_SELECT, "pd_op.masked_select", "x mask", "", "out", infer_masked_select, lower_masked_select)
 OP(MASKED_FILL, "pd_op.masked_fill", "x mask value", "", "out", infer_masked_fill, lower_masked_fill)

@@ -1,6 +1,6 @@
 #include "ir/paddle/indexing.h"
 
-Position position_of(Module *module, Shape at) {
+Position position_of(Shape at) {
     Position position = {0};
     for (int i = 0; i < at.rank; i++)
         position.at[i] = expr_dim(at.dims[i]);
@@ -8,7 +8,7 @@ Position position_of(Module *module, Shape at) {
 }
 
 Position position_with(Shape at, int axis, const Expr *index) {
-    Position position = position_of(index->module, at);
+    Position position = position_of(at);
     position.at[axis] = index;
     return position;
 }
@@ -21,7 +21,7 @@ const Expr *offset_within(Module *module, Shape extents, Position position) {
     const Dim *known = dim_constant(&module->dims, 0);
     const Expr *computed = expr_zero(module, DT_I64);
     for (int i = 0; i < extents.rank; i++) {
-        const Dim *stride = shape_count(&module->dims, shape_range(extents, i + 1, extents.rank));
+        const Dim *stride = volume(module, shape_range(extents, i + 1, extents.rank));
         if (position.at[i]->kind == EXPR_DIM)
             known = dim_add(known, dim_mul(position.at[i]->dim, stride));
         else
@@ -32,7 +32,7 @@ const Expr *offset_within(Module *module, Shape extents, Position position) {
 
 const Expr *coordinate_of(const Expr *offset, Shape extents, int axis) {
     Module *module = offset->module;
-    const Dim *stride = shape_count(&module->dims, shape_range(extents, axis + 1, extents.rank));
+    const Dim *stride = volume(module, shape_range(extents, axis + 1, extents.rank));
     const Expr *steps = dim_is(stride, 1) ? offset : expr_div(offset, expr_dim(stride));
     const Expr *size = expr_dim(extents.dims[axis]);
     return axis ? expr_sub(steps, expr_mul(expr_div(steps, size), size)) : steps;

@@ -8,7 +8,7 @@ typedef struct {
     const Expr *at[MAX_RANK];
 } Position;
 
-Position position_of(Module *module, Shape at);
+Position position_of(Shape at);
 // `at`, but with `index` along `axis`.
 Position position_with(Shape at, int axis, const Expr *index);
 static inline const Expr *load_from(Value *x, Position position) { return expr_gather(x, position.at); }

@@ -28,7 +28,7 @@ static bool settle_as_single(Op *combine, int index) {
         return true;
     Builder b = builder_before(combine);
     Op *reshape = build_op_on(&b, OP_RESHAPE, item);
-    attr_set(reshape, attr_of_ints(b.module, "shape", 1, (int64_t[]){1}));
+    set_ints(reshape, "shape", 1, (int64_t[]){1});
     op_set_operand(combine, index, op_add_result(reshape, (Type){0}));
     return infer_new_op(reshape);
 }

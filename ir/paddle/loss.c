@@ -43,7 +43,7 @@ static bool infer_softmax_and_loss(Op *op, int axis, bool has_soft_labels) {
     Shape rows = rows_along(op, axis);
     return (has_soft_labels ? infer_pointwise_loss(op)
                             : infer_real_function(op) && require_labels(op) &&
-                                  require_equal(op, element_count(operand(op, 1)), shape_count(&op->module->dims, rows),
+                                  require_equal(op, element_count(operand(op, 1)), volume(op->module, rows),
                                                 "there are {0} labels for {1} rows")) &&
            set_result(op, 1, dtype(operand(op, 0)), rows);
 }

@@ -43,28 +43,17 @@ typedef struct {
 
 // Which operands' elements an op passes on as they are, one bit each.
 static uint32_t copied_operands(const Op *op) {
-    if (IS_ANY_OF(op, OP_COMBINE, OP_MINIMUM, OP_MAXIMUM, OP_CLIP, OP_PAD))
+    if (has_trait(op, COPIES_ALL))
         return ~0U;
     if (IS_ANY_OF(op, OP_FULL_LIKE, OP_FILL))
         return 2;
     if (IS_ANY_OF(op, OP_WHERE, OP_MASKED_FILL, OP_SET_VALUE_WITH_TENSOR))
         return op->kind == OP_WHERE ? 6 : op->kind == OP_MASKED_FILL ? 5 : 3;
-    return IS_ANY_OF(op, OP_ASSIGN, OP_ASSIGN_OUT, OP_SHARE_DATA, OP_MEMCPY, OP_MEMCPY_D2H, OP_MEMCPY_H2D, OP_CAST,
-                     OP_FULL_WITH_TENSOR, OP_RESHAPE, OP_FLATTEN, OP_SQUEEZE, OP_UNSQUEEZE, OP_TRANSPOSE, OP_CONCAT,
-                     OP_STACK, OP_EXPAND, OP_EXPAND_AS, OP_TILE, OP_FLIP, OP_TRIL, OP_TRIU, OP_ROLL, OP_UNPACK,
-                     OP_SPLIT, OP_SPLIT_WITH_NUM, OP_UNBIND, OP_UNSTACK, OP_SLICE, OP_STRIDED_SLICE, OP_SET_VALUE,
-                     OP_PAD3D, OP_GATHER, OP_GATHER_ND, OP_INDEX_SELECT, OP_TAKE_ALONG_AXIS);
-}
-
-static bool is_arithmetic(const Op *op) {
-    return IS_ANY_OF(op, OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_SCALE, OP_INCREMENT, OP_ABS, OP_FLOOR, OP_CEIL,
-                     OP_ROUND, OP_RINT, OP_TRUNC, OP_LINSPACE);
+    return has_trait(op, COPIES_FIRST);
 }
 
 static bool reads_only_extents(const Op *op, int index) {
-    return index ? IS_ANY_OF(op, OP_EXPAND_AS, OP_ASSIGN_OUT)
-                 : IS_ANY_OF(op, OP_SHAPE, OP_SHAPE64, OP_NUMEL, OP_IS_EMPTY, OP_EMPTY_LIKE, OP_FULL_LIKE, OP_FILL,
-                             OP_ASSIGN_VALUE, OP_REFILL);
+    return index ? IS_ANY_OF(op, OP_EXPAND_AS, OP_ASSIGN_OUT) : has_trait(op, IGNORES_ELEMENTS);
 }
 
 // What is known of a value's elements.
@@ -112,7 +101,7 @@ static bool acts_alike(const Search *s, const Op *op, int index) {
     const Value *other = operand(op, !index);
     if (IS_ANY_OF(op, OP_SLICE, OP_STRIDED_SLICE, OP_SET_VALUE, OP_SET_VALUE_WITH_TENSOR))
         return index > (op->kind == OP_SET_VALUE_WITH_TENSOR) && is_beyond_sliced_axes(s, op);
-    if (IS_ANY_OF(op, OP_EQUAL, OP_NOT_EQUAL, OP_LESS_THAN, OP_LESS_EQUAL, OP_GREATER_THAN, OP_GREATER_EQUAL))
+    if (has_trait(op, COMPARES))
         return is_below(s, other) || is_above(s, other);
     if (IS_ANY_OF(op, OP_MINIMUM, OP_MAXIMUM))
         return op->kind == OP_MINIMUM ? is_below(s, other) : is_above(s, other);
@@ -120,7 +109,7 @@ static bool acts_alike(const Search *s, const Op *op, int index) {
         return (index != 2 && is_above(s, operand(op, !index))) || (index != 1 && is_below(s, operand(op, 2 - index)));
     if (IS_ANY_OF(op, OP_ARANGE, OP_ONE_HOT, OP_SEQUENCE_MASK, OP_TOPK))
         return index == 1 && is_declared_extent(s, op);
-    return IS_ANY_OF(op, OP_LOGICAL_AND, OP_LOGICAL_OR, OP_LOGICAL_XOR, OP_LOGICAL_NOT, OP_NONZERO);
+    return has_trait(op, TESTS_TRUTH);
 }
 
 // The trace of the number, once it is stored in the op's first result.
@@ -152,7 +141,7 @@ static Trace trace_after(const Search *s, const Op *op, int index, Trace trace) 
         const Op *source = operand(op, index)->op;
         return source && IS_ANY_OF(source, OP_FULL, OP_FULL_LIKE, OP_ASSIGN_VALUE) ? UNKNOWN : NO_TRACE;
     }
-    return is_arithmetic(op) ? stored(s, op, FLOAT_RESULT) : NO_TRACE;
+    return has_trait(op, IS_ARITHMETIC) ? stored(s, op, FLOAT_RESULT) : NO_TRACE;
 }
 
 static void reach(Search *s, Value *value, Trace trace, const Op *use) {
@@ -205,8 +194,7 @@ static bool follow_number(Search *s, const Op *op, const char *attribute, double
     s->attribute = attribute;
     s->printed = printed;
     s->span = span_of(printed);
-    bool fills = IS_ANY_OF(op, OP_FULL, OP_REFILL, OP_FULL_BATCH_SIZE_LIKE, OP_ASSIGN_VALUE, OP_SET_VALUE, OP_PAD3D,
-                           OP_DIAG, OP_FILL_DIAGONAL);
+    bool fills = has_trait(op, COPIES_ATTRIBUTE);
     if (op->results.count && fabs(printed) < 0x1p64) // beyond that, it is no integer's value
         reach(s, result(op, 0), stored(s, op, fills ? FLOAT_COPY : FLOAT_RESULT), op);
     while (s->pending.count) {

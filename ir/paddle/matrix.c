@@ -29,8 +29,7 @@ static Value *eliminate(Builder *b, const Op *op, Value *x, const Dim *k) {
 // What turns the matrix into the identity turns the identity beside it into the inverse.
 static Value *lower_inverse(Builder *b, Op *op) {
     Value *x = operand(op, 0);
-    const Dim *side = shape_last(shape(x)),
-              *count = shape_count(&b->module->dims, shape_range(shape(x), 0, rank(x) - 2));
+    const Dim *side = shape_last(shape(x)), *count = volume(b->module, shape_range(shape(x), 0, rank(x) - 2));
     Shape batch = SHAPE(count, side, side), wide = shape_with(batch, 2, dim_times(side, 2)),
           at = shape_indices(wide, 0);
     const Expr *identity = expr_eq(expr_dim(dim_add(at.dims[1], side)), expr_dim(at.dims[2]));
@@ -45,7 +44,7 @@ static Value *lower_inverse(Builder *b, Op *op) {
 // The weight as a matrix whose rows are along `dim`.
 static Shape as_matrix(const Op *op, int axis) {
     Shape extents = shape(operand(op, 0));
-    return SHAPE(extents.dims[axis], shape_count(&op->module->dims, shape_drop(extents, 1U << axis)));
+    return SHAPE(extents.dims[axis], volume(op->module, shape_drop(extents, 1U << axis)));
 }
 
 // The iterations are unrolled, so that the norm of a constant weight folds.

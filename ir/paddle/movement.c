@@ -34,12 +34,12 @@ static bool infer_reshape(Op *op) {
             extents.dims[i] = dim_if_negative(entry, one, dim_max(extents.dims[i], constant(op, 0)));
         }
     }
-    const Dim *known = shape_count(&op->module->dims, extents), *rest = dim_div(count, known);
+    const Dim *known = volume(op->module, extents), *rest = dim_div(count, known);
     for (int i = 0; i < given.rank; i++)
         if (open >> i & 1)
             extents.dims[i] = dim_if_negative(given.dims[i], rest, extents.dims[i]);
     return require_at_most(op, open_count, one, "the shape has {0} extents of -1, but may have one") &&
-           require_equal(op, count, shape_count(&op->module->dims, extents),
+           require_equal(op, count, volume(op->module, extents),
                          open ? "{0} elements do not divide into the shape, which takes {1} of them"
                               : "the operand has {0} elements, but the shape has {1}") &&
            set_reshaped(op, extents);
@@ -55,7 +55,7 @@ static bool infer_flatten(Op *op) {
         return op_error(op, "stop_axis %d is before start_axis %d", last, first);
     int end = x.rank ? last + 1 : 0;
     Shape rest = shape_join(shape_range(x, 0, first), shape_range(x, end, x.rank));
-    return set_reshaped(op, shape_insert(rest, first, shape_count(&op->module->dims, shape_range(x, first, end))));
+    return set_reshaped(op, shape_insert(rest, first, volume(op->module, shape_range(x, first, end))));
 }
 
 // An axis that is not 1 stays. A rank cannot wait for the run, so an open extent stays too, as Paddle declares it.
@@ -255,10 +255,10 @@ static Value *lower_stack(Builder *b, Op *op) {
     return lower_join(b, op, axis_in(op, attr_int(op, "axis"), rank(result(op, 0))));
 }
 
-OP(RESHAPE, "pd_op.reshape", "x shape#", "", "out xshape", infer_reshape, lower_reshape)
-OP(FLATTEN, "pd_op.flatten", "x", "start_axis:int=1 stop_axis:int=1", "out xshape", infer_flatten, lower_reshape)
-OP(SQUEEZE, "pd_op.squeeze", "x axis#", "", "out xshape", infer_squeeze, lower_reshape)
-OP(UNSQUEEZE, "pd_op.unsqueeze", "x axis#", "", "out xshape", infer_unsqueeze, lower_reshape)
-OP(TRANSPOSE, "pd_op.transpose", "x", "perm:ints", "out", infer_transpose, lower_transpose)
-OP(CONCAT, "pd_op.concat", "x[] axis#", "", "out", infer_concat, lower_concat)
-OP(STACK, "pd_op.stack", "x[]", "axis:int=0", "out", infer_stack, lower_stack)
+OP(RESHAPE, "pd_op.reshape", "x shape#", "", "out xshape", infer_reshape, lower_reshape, COPIES_FIRST)
+OP(FLATTEN, "pd_op.flatten", "x", "start_axis:int=1 stop_axis:int=1", "out xshape", infer_flatten, lower_reshape, COPIES_FIRST)
+OP(SQUEEZE, "pd_op.squeeze", "x axis#", "", "out xshape", infer_squeeze, lower_reshape, COPIES_FIRST)
+OP(UNSQUEEZE, "pd_op.unsqueeze", "x axis#", "", "out xshape", infer_unsqueeze, lower_reshape, COPIES_FIRST)
+OP(TRANSPOSE, "pd_op.transpose", "x", "perm:ints", "out", infer_transpose, lower_transpose, COPIES_FIRST)
+OP(CONCAT, "pd_op.concat", "x[] axis#", "", "out", infer_concat, lower_concat, COPIES_FIRST)
+OP(STACK, "pd_op.stack", "x[]", "axis:int=0", "out", infer_stack, lower_stack, COPIES_FIRST)

@@ -16,7 +16,7 @@ static const Expr *below_peak(Builder *b, Value *x, int axis, Floor floor) {
     if (floor == FLOOR_NONE)
         return expr_sub(load_element(x), peak);
     bool in_vectors = floor == FLOOR_IN_VECTORS && dtype(x) == DT_F32 && rank(x) &&
-                      dim_is(shape_count(&b->module->dims, shape_range(shape(x), axis + 1, rank(x))), 1);
+                      dim_is(volume(b->module, shape_range(shape(x), axis + 1, rank(x))), 1);
     return floored_exponent(load_element(x), peak, in_vectors ? extent(x, axis) : NULL);
 }
 
@@ -42,7 +42,7 @@ static Value *lower_log_softmax(Builder *b, Op *op) {
 
 bool require_vectors(Op *op, int first, int last, const Dim *count) {
     for (int i = first; i <= last; i++) {
-        const char *name = signature_name(&op->module->arena, op->kind->operands, i);
+        const char *name = operand_name(op, i);
         if (operand(op, i) &&
             (!require_real(op, i) ||
              !require_equal(op, element_count(operand(op, i)), count,
@@ -80,7 +80,7 @@ Normalised normalise_rows(Builder *b, Value *x, RowNorm norm) {
     Normalised n = normalise(b, x, (1U << rank(x)) - (1U << norm.first_axis), norm.centres, norm.epsilon);
     Shape row = shape_range(shape(x), norm.first_axis, rank(x));
     n.element = scale_and_shift(n.element, norm.scale, norm.bias,
-                                shape_offset(&b->module->dims, row, shape_indices(row, norm.first_axis)));
+                                offset_in(b->module, row, shape_indices(row, norm.first_axis)));
     return n;
 }
 
@@ -93,7 +93,7 @@ static bool infer_row_norm(Op *op, int64_t first_axis, int first_vector, int fir
         set_result(op, i, dtype_computed(dtype(x)), shape_range(shape(x), 0, (int)first_axis));
     return infer_real_function(op) &&
            require_vectors(op, first_vector, op->operands.count - 1,
-                           shape_count(&op->module->dims, shape_range(shape(x), (int)first_axis, rank(x))));
+                           volume(op->module, shape_range(shape(x), (int)first_axis, rank(x))));
 }
 
 static bool infer_layer_norm(Op *op) { return infer_row_norm(op, attr_int(op, "begin_norm_axis"), 1, 1); }
@@ -137,7 +137,7 @@ static bool infer_residual_norm(Op *op) {
     const Value *x = operand(op, 0), *residual = operand(op, 2);
     int64_t first = attr_int(op, "begin_norm_axis");
     if (!infer_row_norm(op, first, 3, 2) ||
-        !require_vectors(op, 1, 1, shape_count(&op->module->dims, shape_range(shape(x), (int)first, rank(x)))) ||
+        !require_vectors(op, 1, 1, volume(op->module, shape_range(shape(x), (int)first, rank(x)))) ||
         (residual && (!require_same_dtype(op, x, residual) || !require_shape(op, 2, shape(x)))))
         return false;
     for (int i = 2; op->kind == OP_FUSED_LAYER_NORM && i < op->results.count; i++)
@@ -154,8 +154,7 @@ static Value *lower_residual_norm(Builder *b, Op *op) {
     if (residual)
         term = expr_add(
             term, times(expr_load(residual, result_indices(op)), norm.centres ? f32_attr(op, "residual_alpha") : 1));
-    term = apply_vector(EXPR_ADD, term, operand(op, 1),
-                        shape_offset(&b->module->dims, row, shape_indices(row, norm.first_axis)));
+    term = apply_vector(EXPR_ADD, term, operand(op, 1), offset_in(b->module, row, shape_indices(row, norm.first_axis)));
     Value *sum = build_map(b, shape(x), term);
     Normalised n = normalise_rows(b, sum, norm);
     set_lowered(b, op, 1, sum);
@@ -237,8 +236,8 @@ static const Expr *normalise_batch(Builder *b, Op *op, const Dim *channel) {
     Value *x = operand(op, 0);
     uint32_t axes = (1U << rank(x)) - 1 - (1U << channel_axis(op));
     const Expr *element = normalise(b, x, axes, true, f32_attr(op, "epsilon")).element;
-    return expr_select(expr_less(shape_count(&b->module->dims, shape_drop(shape(x), ~axes)), constant(op, 2)),
-                       load_element(x), scale_and_shift(element, operand(op, 3), operand(op, 4), channel));
+    return expr_select(expr_less(volume(b->module, shape_drop(shape(x), ~axes)), constant(op, 2)), load_element(x),
+                       scale_and_shift(element, operand(op, 3), operand(op, 4), channel));
 }
 
 // The mean comes off first, since a large factor would magnify its rounding. The factors fold to constants.

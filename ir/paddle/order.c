@@ -114,7 +114,7 @@ static bool infer_median(Op *op) {
     if (!median_axes(op, &axes) || !require_rank(op, 0, 0, MAX_RANK - 2))
         return false;
     Shape extents = reduced_shape(op, axes, attr_bool(op, "keepdim"));
-    return require_at_most(op, constant(op, 1), shape_count(&op->module->dims, shape_drop(shape(x), ~axes)),
+    return require_at_most(op, constant(op, 1), volume(op->module, shape_drop(shape(x), ~axes)),
                            "a reduced axis is empty") &&
            set_result(op, 0, dtype(x), extents) &&
            set_result(op, 1, DT_I64,
@@ -128,10 +128,9 @@ static Value *rows_along(Builder *b, Value *x, uint32_t axes) {
         for (int i = 0; i < rank(x); i++)
             if ((axes >> i & 1) == reduced)
                 order[placed++] = i;
-    DimPool *pool = &b->module->dims;
     return build_view(
         b, build_transpose(b, x, order),
-        SHAPE(shape_count(pool, shape_drop(shape(x), axes)), shape_count(pool, shape_drop(shape(x), ~axes))));
+        SHAPE(volume(b->module, shape_drop(shape(x), axes)), volume(b->module, shape_drop(shape(x), ~axes))));
 }
 
 // NaN sorts last. So the numbers come first, and a median that does not skip NaN takes the first element after them.

@@ -85,5 +85,5 @@ static Value *lower_pad(Builder *b, Op *op) {
     return map_result(b, op, expr_guard(inside, expr_load(x, at), fill));
 }
 
-OP(PAD, "pd_op.pad", "x pad_value", "paddings:ints", "out", infer_pad, lower_pad)
-OP(PAD3D, "pd_op.pad3d", "x paddings#", "mode:constant|reflect|replicate|circular=constant pad_value:real=0 data_format:NCDHW|NDHWC=NCDHW", "out", infer_pad, lower_pad)
+OP(PAD, "pd_op.pad", "x pad_value", "paddings:ints", "out", infer_pad, lower_pad, COPIES_ALL)
+OP(PAD3D, "pd_op.pad3d", "x paddings#", "mode:constant|reflect|replicate|circular=constant pad_value:real=0 data_format:NCDHW|NDHWC=NCDHW", "out", infer_pad, lower_pad, COPIES_FIRST | COPIES_ATTRIBUTE)

@@ -9,14 +9,14 @@ static bool patches_of(Op *op, Window *window, Shape *patches) {
     if (!require_rank(op, 0, 4 - folds, 4 - folds) || !spatial_operand(op, 1, 2, &sizes) ||
         (folds && !spatial_operand(op, 2, 2, &image)) || !window_of(op, image, sizes, window))
         return false;
-    const Dim *channels = folds ? dim_div(extent(x, 1), shape_count(&op->module->dims, sizes)) : extent(x, 1);
+    const Dim *channels = folds ? dim_div(extent(x, 1), volume(op->module, sizes)) : extent(x, 1);
     *patches = shape_join(shape_join(SHAPE(extent(x, 0), channels), sizes), window_outputs(window));
     return true;
 }
 
 static Shape as_columns(const Op *op, Shape patches) {
-    return SHAPE(patches.dims[0], shape_count(&op->module->dims, shape_range(patches, 1, 4)),
-                 shape_count(&op->module->dims, shape_range(patches, 4, 6)));
+    return SHAPE(patches.dims[0], volume(op->module, shape_range(patches, 1, 4)),
+                 volume(op->module, shape_range(patches, 4, 6)));
 }
 
 static bool infer_unfold(Op *op) {

@@ -16,7 +16,7 @@ static bool require_image(Op *op) { return require_rank(op, 0, spatial_count(op)
 // The second result, if there is one, holds offsets in a channel.
 static bool infer_offsets(Op *op) {
     return set_result(op, 1, DT_I32, shape(result(op, 0))) &&
-           require_countable(op, 1, shape_count(&op->module->dims, spatial_of(op, shape(operand(op, 0)))));
+           require_countable(op, 1, volume(op->module, spatial_of(op, shape(operand(op, 0)))));
 }
 
 static bool infer_pool(Op *op) {
@@ -69,7 +69,7 @@ static Pooling pooling_of(Op *op) {
         p.divisor = dim_mul(p.divisor, span.divisor);
     }
     p.pixel = expr_widen(expr_load(operand(op, 0), source));
-    p.offset = expr_dim(shape_offset(&op->module->dims, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
+    p.offset = expr_dim(offset_in(op->module, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
     return p;
 }
 
@@ -148,7 +148,7 @@ static const Expr *fractional_start(const Op *op, const Dim *input, const Dim *o
 static Value *lower_fractional_pool(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op), sizes = attr_shape(op, "kernel_size");
-    Position source = position_of(b->module, at), in_channel = {0};
+    Position source = position_of(at), in_channel = {0};
     Pooling p = {.inside = expr_true(b->module)};
     for (int i = 0; i < sizes.rank; i++) {
         const Dim *input = extent(x, 2 + i), *output = extent(result(op, 0), 2 + i), *size = sizes.dims[i];
@@ -181,7 +181,7 @@ static Value *lower_unpool(Builder *b, Op *op) {
     int count = spatial_count(op);
     Shape loops = shape_indices(space, extents.rank);
     Shape at = shape_join(shape_range(loops, count, count + 2), shape_range(loops, 0, count));
-    const Dim *plane = shape_count(&b->module->dims, spatial_of(op, extents));
+    const Dim *plane = volume(b->module, spatial_of(op, extents));
     Position target = position_with(shape_range(at, 0, 3), 2, natural_index(op, expr_load(operand(op, 1), at), plane));
     return build_scatter(b, extents, expr_zero(b->module, dtype(x)), space, count,
                          offset_within(b->module, SHAPE(extents.dims[0], extents.dims[1], plane), target),
@@ -193,11 +193,11 @@ static Value *lower_unpool(Builder *b, Op *op) {
 #define SPANS "ceil_mode:bool=false global_pooling:bool=false adaptive:bool=false"
 #define POOL SPANS " exclusive:bool=true padding_algorithm:EXPLICIT|SAME|VALID=EXPLICIT "
 OP(POOL2D, "pd_op.pool2d", "x kernel_size#", PLANE POOL "pooling_type:max|avg data_format:NCHW|NHWC|AnyLayout=NCHW", "out", infer_pool, lower_pool)
-OP(POOL3D, "pd_op.pool3d", "x kernel_size#", VOLUME POOL "pooling_type:max|avg data_format:NCDHW|NDHWC|NCHW|NHWC|AnyLayout=NCDHW", "out", infer_pool, lower_pool)
+OP(POOL3D, "pd_op.pool3d", "x kernel_size#", VOLUME POOL "pooling_type:max|avg data_format:NCDHW|NDHWC|NCHW|NHWC|AnyLayout=NCDHW", "out", infer_pool, lower_pool, HAS_DEPTH)
 OP(LP_POOL2D, "pd_op.lp_pool2d", "x kernel_size#", PLANE POOL "norm_type:real pooling_type:lp=lp data_format:NCHW|NHWC=NCHW", "out", infer_pool, lower_lp_pool)
 OP(MAX_POOL2D_WITH_INDEX, "pd_op.max_pool2d_with_index", "x kernel_size#", PLANE SPANS, "out mask", infer_pool, lower_max_pool_with_index)
-OP(MAX_POOL3D_WITH_INDEX, "pd_op.max_pool3d_with_index", "x kernel_size#", VOLUME SPANS, "out mask", infer_pool, lower_max_pool_with_index)
+OP(MAX_POOL3D_WITH_INDEX, "pd_op.max_pool3d_with_index", "x kernel_size#", VOLUME SPANS, "out mask", infer_pool, lower_max_pool_with_index, HAS_DEPTH)
 OP(FRACTIONAL_MAX_POOL2D, "pd_op.fractional_max_pool2d", "x", "output_size:ints kernel_size:ints=[0,0] random_u:real return_mask:bool=true", "out mask", infer_fractional_pool, lower_fractional_pool)
-OP(FRACTIONAL_MAX_POOL3D, "pd_op.fractional_max_pool3d", "x", "output_size:ints kernel_size:ints=[0,0,0] random_u:real return_mask:bool=true", "out mask", infer_fractional_pool, lower_fractional_pool)
+OP(FRACTIONAL_MAX_POOL3D, "pd_op.fractional_max_pool3d", "x", "output_size:ints kernel_size:ints=[0,0,0] random_u:real return_mask:bool=true", "out mask", infer_fractional_pool, lower_fractional_pool, HAS_DEPTH)
 OP(UNPOOL, "pd_op.unpool", "x indices output_size#", "ksize:ints=[] strides:ints=[] padding:ints=[] data_format:NCHW=NCHW", "out", infer_unpool, lower_unpool)
-OP(UNPOOL3D, "pd_op.unpool3d", "x indices output_size#", "ksize:ints=[] strides:ints=[] paddings:ints=[] data_format:NCDHW=NCDHW", "out", infer_unpool, lower_unpool)
+OP(UNPOOL3D, "pd_op.unpool3d", "x indices output_size#", "ksize:ints=[] strides:ints=[] paddings:ints=[] data_format:NCDHW=NCDHW", "out", infer_unpool, lower_unpool, HAS_DEPTH)

@@ -78,9 +78,9 @@ static Value *lower_parameter(Builder *b, Op *op) {
 static bool infer_store(Op *op) {
     const Value *x = operand(op, 0), *parameter = operand(op, 1);
     const char *fault = module_text(op->module, "parameter '%s' is %s, and must stay so to be kept between runs",
-                                    attr_text(op, "parameter_name"), type_text(op->module, &parameter->type));
+                                    attr_text(op, "parameter_name"), type_of(parameter));
     if (dtype(x) != dtype(parameter) || rank(x) != rank(parameter))
-        return op_error(op, "%s, but becomes %s", fault, type_text(op->module, &x->type));
+        return op_error(op, "%s, but becomes %s", fault, type_of(x));
     fault = module_text(op->module, "%s, but an extent of {1} becomes {0}", message_literal(&op->module->arena, fault));
     for (int i = 0; i < rank(x); i++)
         if (!require_equal(op, extent(x, i), extent(parameter, i), fault))
@@ -109,12 +109,12 @@ OP(PARAMETER, "builtin.parameter", "", "parameter_name:string", "out", infer_par
 OP(SET_PARAMETER, "builtin.set_parameter", "x parameter?", "parameter_name:string", "", infer_store, lower_store, IS_STORE)
 OP(FETCH, "pd_op.fetch", "x", "name:string col:int=-1", "out", infer_identity, lower_identity, IS_OUTPUT)
 OP(SHADOW_OUTPUT, "builtin.shadow_output", "x", "output_name:string", "", NULL, NULL, IS_OUTPUT)
-OP(COMBINE, "builtin.combine", "...", "", "out", infer_combine, NULL, IS_LIST)
-OP(ASSIGN, "pd_op.assign", "x", "", "out", infer_identity, lower_identity)
-OP(MEMCPY, "pd_op.memcpy", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
-OP(MEMCPY_D2H, "pd_op.memcpy_d2h", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
-OP(MEMCPY_H2D, "pd_op.memcpy_h2d", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
+OP(COMBINE, "builtin.combine", "...", "", "out", infer_combine, NULL, IS_LIST | COPIES_ALL)
+OP(ASSIGN, "pd_op.assign", "x", "", "out", infer_identity, lower_identity, COPIES_FIRST)
+OP(MEMCPY, "pd_op.memcpy", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity, COPIES_FIRST)
+OP(MEMCPY_D2H, "pd_op.memcpy_d2h", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity, COPIES_FIRST)
+OP(MEMCPY_H2D, "pd_op.memcpy_h2d", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity, COPIES_FIRST)
 OP(SHADOW_FEED, "pd_op.shadow_feed", "x", "dst_place_type:int=0", "out", infer_identity, lower_identity)
-OP(ASSIGN_OUT, "pd_op.assign_out", "x output", "", "out=output", infer_identity, lower_identity)
-OP(SHARE_DATA, "pd_op.share_data", "x", "", "out", infer_identity, lower_identity)
+OP(ASSIGN_OUT, "pd_op.assign_out", "x output", "", "out=output", infer_identity, lower_identity, COPIES_FIRST)
+OP(SHARE_DATA, "pd_op.share_data", "x", "", "out", infer_identity, lower_identity, COPIES_FIRST)
 OP(PRINT, "pd_op.print", "in", "first_n:int=-1 message:string= summarize:int=-1 print_tensor_name:bool=true print_tensor_type:bool=true print_tensor_shape:bool=true print_tensor_layout:bool=true print_tensor_lod:bool=true print_phase:string=BOTH is_forward:bool=true", "out", infer_identity, lower_identity)

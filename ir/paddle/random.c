@@ -29,7 +29,7 @@ static const Expr *random_fraction(const Expr *key, const Dim *counter, DType dt
 }
 
 static const Dim *counter_over(Builder *b, Shape extents) {
-    return shape_offset(&b->module->dims, extents, shape_indices(extents, 0));
+    return offset_in(b->module, extents, shape_indices(extents, 0));
 }
 
 static const Expr *drawn_key(Builder *b) { return expr_dim(build_draw(b)); }

@@ -135,7 +135,7 @@ static bool read_parameter_attrs(Reader *r, Op *op, const json_t *json) {
     const char *name = copy_string(r, json_array_get(json_object_get(json, "A"), 3));
     if (!name)
         return malformed(r, "a parameter has no name");
-    attr_set(op, (Attr){"parameter_name", ATTR_STRING, .text = name});
+    set_string(op, "parameter_name", name);
     const json_t *persistable = json_array_get(json_object_get(json, "OA"), 0);
     Attr flags = {"persistable", ATTR_LIST, .list = {0}};
     PUSH(&r->module->arena, flags.list,

@@ -147,7 +147,7 @@ static Value *norm_along(Builder *b, Shape extents, uint32_t axes, const Expr *e
     Value *norms = norm_of_elements(b, extents, axes, element, order);
     if (order >= 0 && !isinf(order))
         return norms;
-    const Dim *count = shape_count(&b->module->dims, shape_drop(extents, ~axes));
+    const Dim *count = volume(b->module, shape_drop(extents, ~axes));
     const Expr *norm = load_element(norms);
     return build_map(b, shape(norms), expr_select(expr_less(dim_like(count, 0), count), norm, expr_like(norm, 0)));
 }
@@ -259,8 +259,7 @@ static bool infer_arg_extreme(Op *op) {
     if (!flatten && !rank(operand(op, 0)) && attr_bool(op, "keepdims")) // Paddle keeps the axis that a scalar lacks
         return set_result(op, 0, element, SHAPE(constant(op, 1)));
     return infer_reduction(op, element, "keepdims", true) &&
-           require_countable(op, 0,
-                             shape_count(&op->module->dims, shape_drop(shape(operand(op, 0)), ~reduced_axes(op))));
+           require_countable(op, 0, volume(op->module, shape_drop(shape(operand(op, 0)), ~reduced_axes(op))));
 }
 
 static Value *lower_arg_extreme(Builder *b, Op *op, ExprKind combiner) {

@@ -20,14 +20,14 @@ static bool infer_region_pool(Op *op) {
             return false;
     if (op->kind == OP_PSROI_POOL) {
         extents.dims[1] = constant(op, attr_int(op, "output_channels"));
-        if (!require_equal(op, extent(x, 1), shape_count(&op->module->dims, shape_range(extents, 1, 4)),
+        if (!require_equal(op, extent(x, 1), volume(op->module, shape_range(extents, 1, 4)),
                            "the input has {0} channels, but the bins need {1}"))
             return false;
     }
     return set_result(op, 0, dtype(x), extents) && set_result(op, 1, DT_I64, extents);
 }
 
-static Box own_box(const Op *op) { return load_box(operand(op, BOXES), position_of(op->module, result_indices(op))); }
+static Box own_box(const Op *op) { return load_box(operand(op, BOXES), position_of(result_indices(op))); }
 
 // The region's image and the channel, for the element being computed.
 static Position own_plane(Builder *b, const Op *op, const Dim *channel) {
@@ -147,8 +147,7 @@ static Value *lower_roi_pool(Builder *b, Op *op) {
 // Each bin is the mean of a channel of its own.
 static Value *lower_psroi_pool(Builder *b, Op *op) {
     Bin bin = bin_of(
-        b, op,
-        shape_offset(&b->module->dims, shape_range(shape(result(op, 0)), 1, 4), shape_range(result_indices(op), 1, 4)));
+        b, op, offset_in(b->module, shape_range(shape(result(op, 0)), 1, 4), shape_range(result_indices(op), 1, 4)));
     const Expr *sum = over_bin(b, op, &bin, EXPR_ADD, expr_widen(load_from(operand(op, 0), bin.position)));
     return map_result(b, op, expr_div(sum, expr_max(bin.area, expr_like(sum, 1))));
 }

@@ -188,15 +188,15 @@ static Value *lower_triangle(Builder *b, Op *op) {
     return map_result(b, op, expr_select(is_cut, zero, x));
 }
 
-OP(EXPAND, "pd_op.expand", "x shape#", "", "out", infer_expand, lower_expand)
-OP(EXPAND_AS, "pd_op.expand_as", "x y?", "target_shape:ints=[]", "out", infer_expand, lower_expand)
-OP(TILE, "pd_op.tile", "x repeat_times#", "", "out", infer_tile, lower_tile)
-OP(FLIP, "pd_op.flip", "x axis#", "", "out", infer_flip, lower_flip)
-OP(TRIL, "pd_op.tril", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle)
-OP(TRIU, "pd_op.triu", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle)
+OP(EXPAND, "pd_op.expand", "x shape#", "", "out", infer_expand, lower_expand, COPIES_FIRST)
+OP(EXPAND_AS, "pd_op.expand_as", "x y?", "target_shape:ints=[]", "out", infer_expand, lower_expand, COPIES_FIRST)
+OP(TILE, "pd_op.tile", "x repeat_times#", "", "out", infer_tile, lower_tile, COPIES_FIRST)
+OP(FLIP, "pd_op.flip", "x axis#", "", "out", infer_flip, lower_flip, COPIES_FIRST)
+OP(TRIL, "pd_op.tril", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle, COPIES_FIRST)
+OP(TRIU, "pd_op.triu", "x", "diagonal:int=0", "out", infer_triangle, lower_triangle, COPIES_FIRST)
 OP(BROADCAST_TENSORS, "pd_op.broadcast_tensors", "input[]", "", "out", infer_expand_all, lower_expand_all)
 OP(MESHGRID, "pd_op.meshgrid", "inputs[]", "", "out", infer_expand_all, lower_expand_all)
 OP(REPEAT_INTERLEAVE, "pd_op.repeat_interleave", "x", "repeats:int axis:int output_size:int=-1", "out", infer_repeat_interleave, lower_repeat_interleave)
 OP(REPEAT_INTERLEAVE_WITH_TENSOR_INDEX, "pd_op.repeat_interleave_with_tensor_index", "x repeats", "axis:int output_size:int=-1", "out", infer_repeat_interleave, lower_repeat_interleave)
-OP(ROLL, "pd_op.roll", "x shifts#", "axis:ints=[]", "out", infer_roll, lower_roll)
+OP(ROLL, "pd_op.roll", "x shifts#", "axis:ints=[]", "out", infer_roll, lower_roll, COPIES_FIRST)
 OP(REVERSE, "pd_op.reverse", "x axis#", "", "out", infer_flip, lower_flip)

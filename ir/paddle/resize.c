@@ -112,7 +112,7 @@ static const Expr *ratio_of(const Op *op, Stretch s) {
     return keeps_first ? expr_select(expr_less(s.output, constant(op, 2)), expr_like(ratio, 0), ratio) : ratio;
 }
 
-static const Expr *nearest_pixel(const Op *op, Stretch s, const Expr *place) {
+static const Expr *nearest_pixel(Stretch s, const Expr *place) {
     const Expr *index = expr_cast(place, DT_I64);
     return between(index, expr_like(index, 0), expr_dim(dim_plus(s.input, -1)));
 }
@@ -125,7 +125,7 @@ static const Expr *nearest_source(const Op *op, Stretch s, const Dim *index) {
         return expr_dim(dim_over(index, (int64_t)scale)); // a power of two is exact
     const Expr *place = expr_mul(ratio_of(op, s), expr_dim_as(DT_F32, index));
     return expr_select(s.is_copy, expr_dim(index),
-                       nearest_pixel(op, s, corners ? plus(expr_cast(place, DT_F64), 0.5) : place));
+                       nearest_pixel(s, corners ? plus(expr_cast(place, DT_F64), 0.5) : place));
 }
 
 // The cubic convolution kernel with the parameter `a`, at a distance of at most 1, and from 1 to 2.
@@ -155,8 +155,8 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *cubic[] = {cubic_far(plus(past, 1), a), cubic_near(past, a), cubic_near(left, a),
                            cubic_far(plus(left, 1), a)};
     Value *weights = build_map(b, table, pick_option(in_table.dims[0], taps, is_cubic ? cubic : linear));
-    Value *sources = build_map(
-        b, table, nearest_pixel(op, s, expr_add(low, expr_dim_as(DT_F32, dim_plus(in_table.dims[0], -own_tap)))));
+    Value *sources =
+        build_map(b, table, nearest_pixel(s, expr_add(low, expr_dim_as(DT_F32, dim_plus(in_table.dims[0], -own_tap)))));
 
     Shape extents = shape_with(shape(x), s.axis, s.output), at = shape_indices(extents, 0);
     const Expr *sum = NULL, *own = NULL;
@@ -190,7 +190,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *width = expr_max(ratio, expr_like(ratio, 1));
     const Expr *centre = expr_mul(ratio, plus(expr_dim_as(ratio->dtype, in_table.dims[0]), 0.5));
     const Expr *start = expr_sub(centre, times(width, reach));
-    const Expr *source = expr_add(nearest_pixel(op, s, plus(start, 0.5)), expr_dim(in_table.dims[1]));
+    const Expr *source = expr_add(nearest_pixel(s, plus(start, 0.5)), expr_dim(in_table.dims[1]));
     const Expr *distance = expr_abs(expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
     Value *sources = build_map(b, table, source);
     Value *raw = build_map(
@@ -202,7 +202,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     Shape entry = SHAPE(at.dims[s.axis], dim_index(at.rank, table.dims[1]));
     const Expr *weight = expr_load(weights, entry), *zero = expr_like(weight, 0);
     const Expr *pixel =
-        expr_cast(load_picked(x, at, s.axis, nearest_pixel(op, s, expr_load(sources, entry))), weight->dtype);
+        expr_cast(load_picked(x, at, s.axis, nearest_pixel(s, expr_load(sources, entry))), weight->dtype);
     return build_reduce(b, EXPR_ADD, extents, SHAPE(table.dims[1]),
                         expr_select(expr_ne(weight, zero), expr_mul(pixel, weight), zero));
 }
@@ -216,7 +216,7 @@ static void bind_late_size(Builder *b, const Op *op, Stretch s) {
 static Value *lower_interp(Builder *b, Op *op) {
     Value *x = operand(op, 0);
     Shape at = result_indices(op);
-    Position nearest = position_of(b->module, at);
+    Position nearest = position_of(at);
     for (int i = 0; i < rank(x) - 2 && has_late_sizes(op); i++)
         bind_late_size(b, op, stretch_of(op, i));
     for (int i = rank(x) - 3; i >= 0; i--) {

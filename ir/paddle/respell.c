@@ -76,7 +76,7 @@ static bool select_by_branch(Op *op) {
         return op_error(op, "it takes a mask and two values, and has one result");
     Builder b = builder_before(op);
     Op *condition = build_op_on(&b, OP_CAST, operand(op, 0));
-    attr_set(condition, (Attr){"dtype", ATTR_WORD, .text = "bool"});
+    set_word(condition, "dtype", "bool");
     for (int chosen = 2; chosen > 0; chosen--)
         build_op_on(&(Builder){b.module, op_add_block(op), NULL, b.location}, OP_YIELD, operand(op, chosen));
     op_truncate_operands(op, 0);

@@ -59,7 +59,7 @@ static const Expr *grid_place(const Op *op, const Expr *coordinate, const Dim *s
 static Value *lower_grid_sample(Builder *b, Op *op) {
     Value *x = operand(op, 0), *grid = operand(op, 1);
     Shape at = result_indices(op), points = shape_range(shape(grid), 0, rank(x) - 1);
-    Position position = position_of(b->module, at);
+    Position position = position_of(at);
     const Expr *places[MAX_SPATIAL] = {0};
     for (int axis = 2; axis < at.rank; axis++) { // a point of the grid lists its last axis first
         Shape in_grid = shape_join(shape_indices(points, 0), SHAPE(constant(op, at.rank - 1 - axis)));
@@ -140,8 +140,8 @@ static Value *lower_deformable_conv(Builder *b, Op *op) {
     Shape extents = shape_join(pixels, shape_insert(patch, 0, constant(op, groups))), at = shape_indices(extents, 0);
     const Dim *channel = dim_add(dim_mul(at.dims[3], patch.dims[2]), at.dims[6]);
     const Dim *set = sets == 1 ? constant(op, 0) : dim_div(channel, dim_over(extent(x, 1), sets));
-    const Dim *tap = shape_offset(&b->module->dims, shape_insert(shape_range(patch, 0, 2), 0, constant(op, sets)),
-                                  SHAPE(set, at.dims[4], at.dims[5]));
+    const Dim *tap = offset_in(b->module, shape_insert(shape_range(patch, 0, 2), 0, constant(op, sets)),
+                               SHAPE(set, at.dims[4], at.dims[5]));
     const Expr *places[2];
     for (int i = 0; i < 2; i++) {
         const Expr *offset = expr_widen(
@@ -149,10 +149,10 @@ static Value *lower_deformable_conv(Builder *b, Op *op) {
         const Dim *source = window_source(&window.axes[i], at.dims[1 + i], at.dims[4 + i]);
         places[i] = expr_add(expr_dim_as(offset->dtype, source), offset);
     }
-    const Expr *sample = sample_linearly(x, position_of(b->module, SHAPE(at.dims[0], channel)), places);
+    const Expr *sample = sample_linearly(x, position_of(SHAPE(at.dims[0], channel)), places);
     if (operand(op, MASK))
         sample = expr_mul(sample, expr_load(operand(op, MASK), SHAPE(at.dims[0], tap, at.dims[1], at.dims[2])));
-    const Dim *depth = shape_count(&b->module->dims, patch), *zero = constant(op, 0), *one = constant(op, 1);
+    const Dim *depth = volume(b->module, patch), *zero = constant(op, 0), *one = constant(op, 1);
     Value *samples = build_view(b, build_map(b, extents, sample), shape_join(pixels, SHAPE(dim_times(depth, groups))));
     Value *weights = build_transpose(b, build_cast(b, filter, sample->dtype), (int[]){2, 3, 1, 0});
     ConvGeometry pointwise = {{1, 1}, {1, 1}, groups, {zero, zero}, {pixels.dims[1], pixels.dims[2]}};

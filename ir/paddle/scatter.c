@@ -156,7 +156,7 @@ static bool is_masked_fill(const Op *op) {
         return false;
     Shape values = shape(operand(op, 2));
     int leading = values.rank - (rank(operand(op, 0)) - rank(indices.items[0]));
-    return leading <= 0 || dim_is(shape_count(&op->module->dims, shape_range(values, 0, leading)), 1);
+    return leading <= 0 || dim_is(volume(op->module, shape_range(values, 0, leading)), 1);
 }
 
 // A mask stands for one vector of indices for each of its axes. Their length is unknown until the mask is counted.

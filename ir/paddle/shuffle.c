@@ -52,8 +52,8 @@ static const Expr *load_pixel(const Op *op, Image at) { return expr_load(operand
 static Value *lower_pixel_shuffle(Builder *b, Op *op) {
     const Dim *factor = factor_of(op);
     Image at = image_of(op, result_indices(op));
-    const Dim *channel = shape_offset(&b->module->dims, SHAPE(factor, factor, factor),
-                                      SHAPE(at.channel, dim_mod(at.row, factor), dim_mod(at.column, factor)));
+    const Dim *channel = offset_in(b->module, SHAPE(factor, factor, factor),
+                                   SHAPE(at.channel, dim_mod(at.row, factor), dim_mod(at.column, factor)));
     return map_result(b, op,
                       load_pixel(op, (Image){at.batch, channel, dim_div(at.row, factor), dim_div(at.column, factor)}));
 }

@@ -192,7 +192,7 @@ static bool assigned_shape(Op *op, Shape *extents) {
         return require_same_dtype(op, operand(op, 0), operand(op, 1));
     }
     return shape_attribute(op, 0, extents) &&
-           require_equal(op, constant(op, attr_count(op, "values")), shape_count(&op->module->dims, *extents),
+           require_equal(op, constant(op, attr_count(op, "values")), volume(op->module, *extents),
                          "it has {0} values, but their shape has {1}");
 }
 
@@ -225,14 +225,14 @@ static Value *lower_set_value(Builder *b, Op *op) {
     Shape at = shape_indices(slicing.extents, rank(x)), target, in_target;
     as_value_sees(op, &slicing, slicing.extents, 1, &target);
     as_value_sees(op, &slicing, at, 0, &in_target);
-    const Dim *offset = shape_offset(&b->module->dims, shape(x), sliced_position(&slicing, at, 0));
+    const Dim *offset = offset_in(b->module, shape(x), sliced_position(&slicing, at, 0));
     return build_scatter(b, shape(x), load_element(x), slicing.extents, 0, expr_dim(offset),
                          load_expanded(assigned_value(b, op), target, in_target));
 }
 
 #define RANGE "axes:ints decrease_axes:ints=[] none_axes:ints=[]"
-OP(SLICE, "pd_op.slice", "input starts# ends#", "axes:ints infer_flags:ints=[] decrease_axis:ints=[]", "out", infer_slice, lower_slice)
-OP(STRIDED_SLICE, "pd_op.strided_slice", "x starts# ends# strides#", "axes:ints", "out", infer_slice, lower_slice)
+OP(SLICE, "pd_op.slice", "input starts# ends#", "axes:ints infer_flags:ints=[] decrease_axis:ints=[]", "out", infer_slice, lower_slice, COPIES_FIRST)
+OP(STRIDED_SLICE, "pd_op.strided_slice", "x starts# ends# strides#", "axes:ints", "out", infer_slice, lower_slice, COPIES_FIRST)
 OP(CROP, "pd_op.crop", "x shape# offsets#", "", "out", infer_crop, lower_crop)
-OP(SET_VALUE, "pd_op.set_value", "x starts# ends# steps#", RANGE " shape:ints=[1] values:reals", "out", infer_set_value, lower_set_value)
+OP(SET_VALUE, "pd_op.set_value", "x starts# ends# steps#", RANGE " shape:ints=[1] values:reals", "out", infer_set_value, lower_set_value, COPIES_FIRST | COPIES_ATTRIBUTE)
 OP(SET_VALUE_WITH_TENSOR, "pd_op.set_value_with_tensor", "x values starts# ends# steps#", RANGE, "out", infer_set_value, lower_set_value)

@@ -38,9 +38,9 @@ static Value *build_literal(Builder *b, Attr value) {
     Op *constant = build_op(b, value.kind == ATTR_LIST ? OP_FULL_INT_ARRAY : OP_FULL);
     value.name = "value";
     attr_set(constant, value);
-    attr_set(constant, (Attr){"dtype", ATTR_WORD, .text = value.kind == ATTR_REAL ? "float64" : "int64"});
+    set_word(constant, "dtype", value.kind == ATTR_REAL ? "float64" : "int64");
     if (value.kind != ATTR_LIST)
-        attr_set(constant, attr_of_ints(b->module, "shape", 1, (int64_t[]){1}));
+        set_ints(constant, "shape", 1, (int64_t[]){1});
     return op_add_result(constant, (Type){0});
 }
 

@@ -123,9 +123,9 @@ static bool infer_list_item(Op *op) {
 
 static Value *lower_list_item(Builder *b, Op *op) { return list_items(operand(op, 0)).items[attr_int(op, "index")]; }
 
-OP(UNPACK, "builtin.split", "x[]", "", "...", infer_unpack, lower_unpack)
+OP(UNPACK, "builtin.split", "x[]", "", "...", infer_unpack, lower_unpack, COPIES_FIRST)
 OP(LIST_ITEM, "builtin.slice", "x[]", "index:int", "out", infer_list_item, lower_list_item)
-OP(SPLIT, "pd_op.split", "x sections# axis#", "", "out", infer_split, lower_split)
-OP(SPLIT_WITH_NUM, "pd_op.split_with_num", "x axis#", "num:int", "out", infer_split, lower_split)
-OP(UNBIND, "pd_op.unbind", "input", "axis:int=0", "out", infer_split, lower_split)
-OP(UNSTACK, "pd_op.unstack", "x", "axis:int=0 num:int=0", "out", infer_split, lower_split)
+OP(SPLIT, "pd_op.split", "x sections# axis#", "", "out", infer_split, lower_split, COPIES_FIRST)
+OP(SPLIT_WITH_NUM, "pd_op.split_with_num", "x axis#", "num:int", "out", infer_split, lower_split, COPIES_FIRST)
+OP(UNBIND, "pd_op.unbind", "input", "axis:int=0", "out", infer_split, lower_split, COPIES_FIRST)
+OP(UNSTACK, "pd_op.unstack", "x", "axis:int=0 num:int=0", "out", infer_split, lower_split, COPIES_FIRST)

@@ -6,8 +6,7 @@
 static Box box_in_row(Value *boxes, bool rival) {
     int last = rank(boxes) - 2;
     Shape at = indices_of(boxes);
-    return load_box(boxes,
-                    position_of(module_of(boxes), shape_with(at, last, dim_index(last + rival, extent(boxes, last)))));
+    return load_box(boxes, position_of(shape_with(at, last, dim_index(last + rival, extent(boxes, last)))));
 }
 
 static const Expr *overlap_with_rival(Value *boxes, double pixel) {
@@ -144,8 +143,7 @@ static Candidates candidates_of(Builder *b, Op *op) {
     is_wanted = expr_and(is_wanted, above(load_element(scores), f32_attr(op, "score_threshold")));
     Value *ranking = rank_by_score(b, scores, is_wanted, attr_int(op, "nms_top_k"));
     Shape sides = shape_join(shape(ranking), SHAPE(constant(op, 4)));
-    Position in_sides = position_of(b->module, shape_indices(sides, 0)),
-             source = box_position(op, in_sides, place_in(ranking));
+    Position in_sides = position_of(shape_indices(sides, 0)), source = box_position(op, in_sides, place_in(ranking));
     source.at[2] = in_sides.at[3];
     return (Candidates){ranking, build_map(b, shape(ranking), expr_widen(load_ranked(scores, ranking))),
                         build_map(b, sides, load_from(operand(op, 0), source))};
@@ -232,9 +230,7 @@ static Value *lower_matrix_nms(Builder *b, Op *op) {
 
 enum { DELTAS = 1, IMAGE_SIZES = 2, ANCHORS = 3, VARIANCES = 4 };
 
-static const Dim *anchor_count(const Op *op) {
-    return shape_count(&op->module->dims, shape_drop(shape(operand(op, 0)), 1));
-}
+static const Dim *anchor_count(const Op *op) { return volume(op->module, shape_drop(shape(operand(op, 0)), 1)); }
 
 static bool infer_proposals(Op *op) {
     const Value *scores = operand(op, 0);

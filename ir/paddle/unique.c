@@ -86,7 +86,7 @@ static Value *lower_unique(Builder *b, Op *op) {
     compared_axis(op, &extents, &axis);
     for (int i = 0; i < extents.rank; i++)
         exchanged[i] = i == axis ? 0 : i ? i : axis;
-    const Dim *total = extents.dims[axis], *width = shape_count(&b->module->dims, shape_drop(extents, 1U << axis));
+    const Dim *total = extents.dims[axis], *width = volume(b->module, shape_drop(extents, 1U << axis));
     Value *x = build_view(b, operand(op, 0), extents);
     Value *rows = build_view(b, build_transpose(b, x, exchanged), SHAPE(total, width));
     Value *order = build_map(b, SHAPE(total), expr_dim(dim_index(0, total)));

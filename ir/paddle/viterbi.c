@@ -47,7 +47,7 @@ static Value **search_forwards(Builder *b, const Op *op) {
     const Expr *longer = expr_add(expr_load(best, SHAPE(row, tag, zero)), expr_load(x, SHAPE(row, step, tag)));
     Value *scores = build_map(&loop.body, tags, expr_select(has_step(op, step), longer, load_element(loop.carried[0])));
     Shape stored = shape_indices(tags, history.rank);
-    const Dim *target = shape_offset(&b->module->dims, history, shape_insert(stored, 0, step));
+    const Dim *target = offset_in(b->module, history, shape_insert(stored, 0, step));
     end_turns(&loop,
               (Value *[]){scores, build_scatter(&loop.body, history, load_element(loop.carried[1]), tags, 0,
                                                 expr_dim(target), expr_load(choices, shape_insert(stored, 2, zero)))});
@@ -66,7 +66,7 @@ static Value *trace_back(Builder *b, const Op *op, Value *history, Value *last) 
     const Dim *step = dim_sub(dim_plus(extents.dims[1], -1), loop.turn), *row = dim_index(0, rows.dims[0]);
     const Expr *tag = load_element(loop.carried[1]), *before = load_picked(history, SHAPE(step, row, row), 2, tag);
     Value *shown = build_map(&loop.body, rows, expr_select(has_step(op, step), tag, zero));
-    const Dim *target = shape_offset(&b->module->dims, extents, shape_insert(stored, 1, step));
+    const Dim *target = offset_in(b->module, extents, shape_insert(stored, 1, step));
     Value *path = build_scatter(&loop.body, extents, load_element(loop.carried[0]), rows, 0, expr_dim(target),
                                 expr_load(shown, stored));
     end_turns(&loop, (Value *[]){path, build_map(&loop.body, rows, expr_select(has_step(op, step), before, tag))});

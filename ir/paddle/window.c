@@ -8,16 +8,10 @@ bool set_image(Op *op, const Dim *channels, Shape spatial) {
     return set_result(op, 0, dtype(operand(op, 0)), image_shape(op, extent(operand(op, 0), 0), channels, spatial));
 }
 
-int spatial_count(const Op *op) {
-    return 2 + IS_ANY_OF(op, OP_CONV3D, OP_CONV3D_TRANSPOSE, OP_POOL3D, OP_MAX_POOL3D_WITH_INDEX,
-                         OP_FRACTIONAL_MAX_POOL3D, OP_UNPOOL3D);
-}
-
 bool spatial_operand(Op *op, int index, int count, Shape *integers) {
     return operand_integers(op, index, integers) &&
            (integers->rank == count ||
-            op_error(op, "operand '%s' must have %d elements, not %d",
-                     signature_name(&op->module->arena, op->kind->operands, index), count, integers->rank));
+            op_error(op, "operand '%s' must have %d elements, not %d", operand_name(op, index), count, integers->rank));
 }
 
 bool require_filter(Op *op, int index) {

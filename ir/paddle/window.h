@@ -17,7 +17,7 @@ Shape image_shape(const Op *op, const Dim *batch, const Dim *channels, Shape spa
 // The result, in the layout and with the batch and the dtype of the first operand.
 bool set_image(Op *op, const Dim *channels, Shape spatial);
 // How many spatial axes a convolution or a pool has.
-int spatial_count(const Op *op);
+static inline int spatial_count(const Op *op) { return 2 + has_trait(op, HAS_DEPTH); }
 
 // A window that slides over the spatial axes of an image.
 typedef struct {

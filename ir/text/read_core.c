@@ -233,13 +233,11 @@ static bool read_block(Reading *reading, Block *block) {
     return true;
 }
 
-// choose_outputs runs before the lowering, so core.output stands among pd_ops too.
-static bool is_unlowered(Op *op, void *context) { return !is_core(op) || is_output(op); }
-
 bool read_core_ops(FormulaReader *r, const Map *attributes) {
     Reading reading = {r, attributes, {0}};
     Module *module = r->module;
-    module->is_lowered = !walk_ops(module->body, is_unlowered, NULL);
+    FOR_ALL (op, list_ops(&module->scratch, module->body, IS_CORE))
+        module->is_lowered |= !is_output(*op); // choose_outputs runs before the lowering
     if (module->is_lowered)
         return read_block(&reading, module->body);
     FOR_OPS (op, module->body)

@@ -118,7 +118,7 @@ static bool define(TextReader *r, Name name, Value *value) {
 bool text_add_keyword(TextReader *r, Name name) {
     const char *prefix = "kwarg_", *keyword = name.name + (text_starts_with(name.name, prefix) ? strlen(prefix) : 0);
     Op *input = build_op(&(Builder){r->module, r->block, NULL, name.location}, op_kind_named(r->module, "pd_op.feed"));
-    attr_set(input, (Attr){"name", ATTR_STRING, .text = keyword});
+    set_string(input, "name", keyword);
     return define(r, name, op_add_result(input, (Type){0}));
 }
 

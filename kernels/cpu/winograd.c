@@ -118,8 +118,7 @@ static Value *transform_filter(Builder *b, const Design *d, const float *filter)
     Shape packed = {0};
     for (int i = 0; i < COUNT(extents); i++)
         shape_append(&packed, dim_constant(&b->module->dims, extents[i]));
-    float *data = module_allocate(b->module, sizeof(float) * (size_t)dim_value(shape_count(&b->module->dims, packed))),
-          *out = data;
+    float *data = module_allocate(b->module, sizeof(float) * (size_t)dim_value(volume(b->module, packed))), *out = data;
     for (int64_t first = 0; data && first < d->columns; first += d->slice)
         for (int64_t piece = 0; piece < extents[1]; piece++)
             for (int64_t point = 0; point < extents[2]; point++, out += d->chunk * d->slice)
@@ -156,7 +155,7 @@ static Value *build_levels(Builder *b, Value *x, Value *gains) {
 
 // Gives the kernel all of a further tensor to read.
 static void attach(Op *kernel, const char *space, const char *body, Value *tensor) {
-    attr_set(kernel, attr_of_dims(kernel->module, space, rank(tensor), shape(tensor).dims));
+    set_dim_list(kernel, space, rank(tensor), shape(tensor).dims);
     op_set_expr(kernel, body, expr_load(tensor, shape_indices(shape(tensor), rank(result(kernel, 0)))));
 }
 
@@ -213,13 +212,12 @@ static bool build(Builder *b, Op *op, void *context) {
                                      "Winograd: fewer multiplies for a dense window with stride 1");
     attach(kernel, "level_space", "level_body", levels);
     attach(kernel, "direct_space", "direct_body", direct);
-    attr_set(kernel, attr_of_ints(op->module, "window", 2, d.window));
-    attr_set(kernel, attr_of_ints(op->module, "patch", 2, (int64_t[]){d.along[0].size, d.along[1].size}));
-    attr_set(kernel, attr_of_ints(op->module, "step", 2, (int64_t[]){d.along[0].step, d.along[1].step}));
+    set_ints(kernel, "window", 2, d.window);
+    set_ints(kernel, "patch", 2, (int64_t[]){d.along[0].size, d.along[1].size});
+    set_ints(kernel, "step", 2, (int64_t[]){d.along[0].step, d.along[1].step});
     // Every block reads all the weights of its slice, so it is large unless those stay in the core's own cache.
     bool stay = dim_value(byte_count(weights)) / dim_value(extent(weights, 0)) < PRIVATE_CACHE_BYTES;
-    attr_set(kernel, (Attr){"block", ATTR_INT,
-                            .integer = ceil_over(stay ? FEW_PATCHES : MANY_PATCHES, d.tile.rows) * d.tile.rows});
+    set_int(kernel, "block", ceil_over(stay ? FEW_PATCHES : MANY_PATCHES, d.tile.rows) * d.tile.rows);
     return true;
 }
 

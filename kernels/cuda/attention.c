@@ -26,7 +26,7 @@ static void emit(Source *s) {
             axis == queries ? dim_ceil_div(out.dims[axis], dim_like(out.dims[0], QUERIES_PER_BLOCK)) : out.dims[axis];
         tiles.count += axis != columns;
     }
-    s->kernel->blocks = shape_count(&s->op->module->dims, shape_of(tiles.count, tiles.extents));
+    s->kernel->blocks = volume(s->op->module, shape_of(tiles.count, tiles.extents));
 
     line(s, "FOR_BLOCKS(tile, %s) {", dim_code(s, s->kernel->blocks));
     set_indices(s, &tiles, "tile");

@@ -91,9 +91,9 @@ static bool call_product(Builder *b, Op *op, void *context) {
     FOR_EACH (attr, op->attrs)
         if (attr->kind != ATTR_EXPR)
             attr_set(call, *attr);
-    attr_set(call, (Attr){"relu", ATTR_BOOL, .integer = split.relu});
-    attr_set(call, (Attr){"residual", ATTR_BOOL, .integer = split.residual != NULL});
-    attr_set(call, (Attr){"tf32", ATTR_BOOL, .integer = false});
+    set_bool(call, "relu", split.relu);
+    set_bool(call, "residual", split.residual != NULL);
+    set_bool(call, "tf32", false);
     give_reason(call, is_conv ? "cuDNN: a dense conv, channels last" : "cuBLASLt: a matmul");
     return irc_replace_op(b, op,
                           is_whole && split.rest == load_element(called) ? called : build_map(b, out, split.rest));
@@ -126,7 +126,7 @@ static bool call_rnn(Builder *b, Op *op, void *context) {
     for (int i = 0; i < COUNT(operands); i++)
         op_add_operand(call, operands[i]);
     attr_set(call, *attr_find(op, "mode"));
-    attr_set(call, (Attr){"tf32", ATTR_BOOL, .integer = false});
+    set_bool(call, "tf32", false);
     give_reason(call, "cuDNN: one direction of a recurrent layer");
     Value *both = op_add_result(call, tensor_type(DT_F32, shape_with(shape(out), 0, dim_plus(steps, 1))));
     replace_uses(out, build_map(b, shape(out), expr_load(both, indices_of(out))));
@@ -164,12 +164,11 @@ static void begin_call(const Op *op, CallKind kind, Binding *binding) {
 }
 
 static void describe_matmul(const Op *op, Binding *binding) {
-    DimPool *pool = &op->module->dims;
     Shape x = shape(operand(op, 0));
     int batch_rank = rank(operand(op, 1)) - 2;
     begin_call(op, CALL_MATMUL, binding);
-    add(binding, SHAPE(shape_count(pool, shape_range(x, 0, batch_rank)),
-                       shape_count(pool, shape_range(x, batch_rank, x.rank - 1)), shape_last(x),
+    add(binding, SHAPE(volume(op->module, shape_range(x, 0, batch_rank)),
+                       volume(op->module, shape_range(x, batch_rank, x.rank - 1)), shape_last(x),
                        shape_last(shape(result(op, 0)))));
 }
 

@@ -83,10 +83,10 @@ static bool build_tiled(Builder *b, Op *op, void *context) {
     attr_set(tiled, *attr_find(op, "strides"));
     attr_set(tiled, *attr_find(op, "dilations"));
     attr_set(tiled, *attr_find(op, "pads"));
-    attr_set(tiled, (Attr){"depthwise", ATTR_BOOL, .integer = is_depthwise(op)});
-    attr_set(tiled, attr_of_ints(b->module, "tile", 3, (int64_t[]){tile.pixels[0], tile.pixels[1], tile.channels}));
-    attr_set(tiled, attr_of_dims(b->module, "source_space", image.rank, image.dims));
-    attr_set(tiled, attr_of_dims(b->module, "weight_space", window.rank, window.dims));
+    set_bool(tiled, "depthwise", is_depthwise(op));
+    set_ints(tiled, "tile", 3, (int64_t[]){tile.pixels[0], tile.pixels[1], tile.channels});
+    set_dims(tiled, "source_space", image);
+    set_dims(tiled, "weight_space", window);
     op_set_expr(tiled, "source_body",
                 expr_load(x, shape_insert(shape_indices(image, TILED_SOURCE_AXIS), 0, at.dims[0])));
     op_set_expr(tiled, "weight_body",
@@ -155,7 +155,7 @@ static void emit(Source *s) {
     s->kernel->label = depthwise ? "depthwise" : NULL;
     for (int i = 0; i < 3; i++)
         tiles.dims[i + 1] = dim_ceil_div(out.dims[i + 1], dim_like(out.dims[0], item(s, "tile", i)));
-    s->kernel->blocks = shape_count(&s->op->module->dims, tiles);
+    s->kernel->blocks = volume(s->op->module, tiles);
 
     line(s, "FOR_BLOCKS(tile, %s) {", dim_code(s, s->kernel->blocks));
     set_indices(s, &(Nest){4, {0, 1, 2, 3}, {tiles.dims[0], tiles.dims[1], tiles.dims[2], tiles.dims[3]}}, "tile");

@@ -37,7 +37,7 @@ Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value
     FOR_EACH (attr, op->attrs)
         attr_set(kernel, *attr);
     set_epilogue(kernel, epilogue_of(op));
-    attr_set(kernel, attr_of_ints(op->module, "tile", 2, (int64_t[]){tile.rows, tile.columns}));
+    set_ints(kernel, "tile", 2, (int64_t[]){tile.rows, tile.columns});
     give_reason(kernel, reason);
     irc_replace_op(b, op, op_add_result(kernel, result(op, 0)->type));
     return kernel;
@@ -71,18 +71,17 @@ static int64_t lines_to_prefetch(const Value *weights, const Problem *p) {
 }
 
 void describe_rows(const Op *op, int batch_rank, Problem *p) {
-    DimPool *pool = &op->module->dims;
     Shape out = shape(result(op, 0));
-    p->batches = shape_count(pool, shape_range(out, 0, batch_rank));
-    p->rows = shape_count(pool, shape_range(out, batch_rank, out.rank - 1));
+    p->batches = volume(op->module, shape_range(out, 0, batch_rank));
+    p->rows = volume(op->module, shape_range(out, batch_rank, out.rank - 1));
     p->columns = shape_last(out);
     p->depth = shape_last(shape(operand(op, 0)));
     if (!has_trait(op, IS_TILED))
         return;
     p->tile_rows = attr_shape(op, "tile").dims[0], p->tile_columns = attr_shape(op, "tile").dims[1];
-    p->is_whole = dim_constant(pool, dim_is(dim_mod(p->rows, p->tile_rows), 0) ||
-                                         typical_value(p->rows) > 64 * (double)dim_value(p->tile_rows));
-    p->prefetches = dim_constant(pool, lines_to_prefetch(operand(op, 1), p));
+    p->is_whole = constant(op, dim_is(dim_mod(p->rows, p->tile_rows), 0) ||
+                                   typical_value(p->rows) > 64 * (double)dim_value(p->tile_rows));
+    p->prefetches = constant(op, lines_to_prefetch(operand(op, 1), p));
 }
 
 void describe_conv(const Op *op, Binding *binding) {

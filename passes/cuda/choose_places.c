@@ -41,16 +41,6 @@ static Values sources_of(Arena *arena, const Value *value) {
 
 static bool starts_on_host(const Value *value) { return is_constant(value) || defined_by(value, OP_CORE_INPUT); }
 
-static bool collect_values(Op *op, void *context) {
-    Placer *p = context;
-    FOR_EACH (block, op->blocks)
-        FOR_EACH (arg, (*block)->args)
-            PUSH(&p->module->scratch, p->values, *arg);
-    FOR_EACH (value, op->results)
-        PUSH(&p->module->scratch, p->values, *value);
-    return true;
-}
-
 // A loop's values depend on each other, so this goes round until nothing changes.
 static void find_gpu_work(Placer *p) {
     for (bool changed = true; changed;) {
@@ -142,7 +132,13 @@ static bool fetch_operands(Op *op, void *context) {
 
 bool choose_places(Module *module) {
     Placer p = {.module = module};
-    walk_ops(module->body, collect_values, &p);
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
+        FOR_EACH (block, (*op)->blocks)
+            FOR_EACH (arg, (*block)->args)
+                PUSH(&module->scratch, p.values, *arg);
+        FOR_EACH (value, (*op)->results)
+            PUSH(&module->scratch, p.values, *value);
+    }
     find_gpu_work(&p);
     FOR_EACH (value, p.values)
         set_place(*value, starts_on_host(*value) ? PLACE_HOST : PLACE_GPU);

@@ -107,7 +107,7 @@ static void set_part(Op *op, const Attention *a, const char *name, Shape space, 
     for (int i = 0; i < rank(mixed); i++)
         indices[i] = dim_index(a->axes[i], extent(mixed, i));
     Arena *arena = &op->module->arena;
-    attr_set(op, attr_of_dims(op->module, arena_printf(arena, "%s_space", name), space.rank, space.dims));
+    set_dims(op, arena_printf(arena, "%s_space", name), space);
     op_set_expr(op, arena_printf(arena, "%s_body", name), expr_substitute(body, indices));
 }
 
@@ -120,9 +120,9 @@ static Value *build_attention(const Attention *a) {
     b.location = a->softmax->location;
     Op *op = build_op(&b, OP_CUDA_ATTENTION);
     op_add_result(op, result(a->last, 0)->type);
-    attr_set(op, (Attr){"query_axis", ATTR_INT, .integer = a->axes[loops - 2]});
-    attr_set(op, (Attr){"column_axis", ATTR_INT, .integer = a->axes[loops - 1]});
-    attr_set(op, (Attr){"floored", ATTR_BOOL, .integer = a->is_floored});
+    set_int(op, "query_axis", a->axes[loops - 2]);
+    set_int(op, "column_axis", a->axes[loops - 1]);
+    set_bool(op, "floored", a->is_floored);
     const Expr *sum = expr_result(op->module, DT_F32);
     set_part(op, a, "query", SHAPE(depth), expr_load(queries, shape_with(a->at, last, dim_index(loops, depth))));
     set_part(op, a, "key", SHAPE(length, depth),

@@ -116,7 +116,7 @@ static void fuse_group_of(Op *map) {
     const Expr *body = expr_rewrite(body_of(map), expand, &group);
     Builder b = builder_before(map);
     Op *rows = build_op(&b, OP_CUDA_ROWS);
-    attr_set(rows, (Attr){"row_axes", ATTR_INT, .integer = group.row_axes});
+    set_int(rows, "row_axes", group.row_axes);
     FOR_EACH (stage, group.stages)
         rows_add_stage(rows, *stage);
     op_set_expr(rows, "body", body);

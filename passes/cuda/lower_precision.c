@@ -245,7 +245,7 @@ bool lower_precision(Module *module) {
         if (options->precision != PRECISION_TF32) {
             lower_op(&l, op);
         } else if (is_library_call(op)) {
-            attr_set(op, (Attr){"tf32", ATTR_BOOL, .integer = true});
+            set_bool(op, "tf32", true);
         }
     }
     return true;

@@ -15,8 +15,8 @@ int rows_stage_count(const Op *op) {
 
 void rows_add_stage(Op *op, Reduction stage) {
     int number = rows_stage_count(op);
-    attr_set(op, (Attr){stage_attr(op, number, "combiner"), ATTR_WORD, .text = expr_kind_name(stage.combiner)});
-    attr_set(op, attr_of_dims(op->module, stage_attr(op, number, "space"), stage.space.rank, stage.space.dims));
+    set_word(op, stage_attr(op, number, "combiner"), expr_kind_name(stage.combiner));
+    set_dims(op, stage_attr(op, number, "space"), stage.space);
     op_set_expr(op, stage_attr(op, number, "body"), stage.body);
 }
 

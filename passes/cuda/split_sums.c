@@ -30,8 +30,7 @@ static Value *build_parts(Builder *b, const Op *op, int axis, int parts) {
 
 static bool is_small_reduce(const Op *op) {
     return op && op->kind == OP_CORE_REDUCE &&
-           typical_value(element_count(result(op, 0))) * typical_value(shape_count(&op->module->dims, space_of(op))) <=
-               LITTLE_WORK;
+           typical_value(element_count(result(op, 0))) * typical_value(volume(op->module, space_of(op))) <= LITTLE_WORK;
 }
 
 static bool split(irc_rewriter *r, Op *op, void *context) {
@@ -39,8 +38,7 @@ static bool split(irc_rewriter *r, Op *op, void *context) {
     Value *out = result(op, 0);
     if (sum.combiner != EXPR_ADD || !dtype_is_float(sum.body->dtype) || !sum.body->loads || rank(out) + 1 >= MAX_RANK)
         return irc_decline(r, "it is not a sum of a tensor of floats");
-    if (shape_count(&op->module->dims, sum.space)->facts.high < LONG_SUM ||
-        typical_value(element_count(out)) > FEW_RESULTS)
+    if (volume(op->module, sum.space)->facts.high < LONG_SUM || typical_value(element_count(out)) > FEW_RESULTS)
         return irc_decline(r, "it is short, or has results enough to fill the GPU");
     int axis = 0;
     while (axis < sum.space.rank - 1 && sum.space.dims[axis]->facts.high < PARTS)

@@ -90,7 +90,7 @@ bool choose_outputs(Module *module) {
     FOR_EACH (output, (chosen.list.count ? &chosen : &outputs)->list) {
         Op *op =
             build_op_on(&(Builder){module, module->body, NULL, (*output)->location}, OP_CORE_OUTPUT, (*output)->value);
-        attr_set(op, (Attr){"name", ATTR_STRING, .text = (*output)->name});
+        set_string(op, "name", (*output)->name);
     }
     remove_dead_code(module);
     FOR_OPS (op, module->body) // once lowered, an input may be needed for its extents alone

@@ -39,12 +39,6 @@ static bool lower_op(Op *op) {
     return true;
 }
 
-static bool mark_check(Op *op, void *outputs) {
-    if (op->kind == OP_CORE_CHECK)
-        set_outputs_of_check(op, *(uint64_t *)outputs);
-    return true;
-}
-
 // Lowers an op of the outermost block, and marks the checks that it leaves with the outputs that need it.
 static bool lower_outermost(Op *op, uint64_t outputs) {
     Block *block = op->block;
@@ -54,9 +48,12 @@ static bool lower_outermost(Op *op, uint64_t outputs) {
     if (!lower_op(op))
         return false;
     for (Op *made = before ? before->next : block->first; made != after; made = made->next) {
-        mark_check(made, &outputs);
+        if (made->kind == OP_CORE_CHECK)
+            set_outputs_of_check(made, outputs);
         FOR_EACH (inner, made->blocks)
-            walk_ops(*inner, mark_check, &outputs);
+            FOR_ALL (check, list_ops(&made->module->scratch, *inner, HAS_EFFECT))
+                if ((*check)->kind == OP_CORE_CHECK)
+                    set_outputs_of_check(*check, outputs);
     }
     return true;
 }

@@ -37,7 +37,7 @@ static void advance(Builder *b, Cell cell, const Gate *gates, Value **state) {
 // `outputs` with `h` as one of its steps.
 static Value *store_step(Builder *b, Value *outputs, const Dim *step, Value *h) {
     Shape at = shape_indices(shape(h), rank(outputs));
-    const Dim *offset = shape_offset(&b->module->dims, shape(outputs), shape_insert(at, 0, step));
+    const Dim *offset = offset_in(b->module, shape(outputs), shape_insert(at, 0, step));
     return build_scatter(b, shape(outputs), load_element(outputs), shape(h), 0, expr_dim(offset), expr_load(h, at));
 }
 

@@ -49,7 +49,7 @@ static bool relayout(irc_rewriter *rewriter, Op *op) {
     Value *out = result(op, 0);
     uint32_t axes = varying_axes(shape(out), 0);
     // The other axes are left out of the new layout, which must not turn an empty tensor into one with elements.
-    bool others_are_single = dim_is(shape_count(&op->module->dims, shape_drop(shape(out), axes)), 1);
+    bool others_are_single = dim_is(volume(op->module, shape_drop(shape(out), axes)), 1);
     const Expr *load = is_free_map(out) || !others_are_single ? NULL : main_load(op, axes);
     Layout layout = {0};
     if (!load || !layout_like(out, load, axes, &layout))

@@ -19,7 +19,7 @@ static bool is_quick(const Op *op) {
     enum { MOST_STEPS = 1 << 25 };
     if (!epilogue_of(op) && op->kind != OP_CORE_SIEVE)
         return true;
-    const Dim *each = shape_count(&op->module->dims, attr_find(op, "space") ? space_of(op) : reduction_of(op).space);
+    const Dim *each = volume(op->module, attr_find(op, "space") ? space_of(op) : reduction_of(op).space);
     return (double)dim_value(element_count(result(op, 0))) * (double)dim_value(each) <= MOST_STEPS;
 }
 

@@ -37,22 +37,12 @@ static bool reads_once(const Op *op, const Expr *load) {
 }
 
 // A staged operand is computed once for each tile that it is in, however often the kernel then reads it.
-static void inline_staged_producers(Op *op) {
-    for (int i = 0; i < op->operands.count; i++) {
-        Value *value = operand(op, i);
-        if (defined_by(value, OP_CORE_MAP) && only_load(op, value) && is_light_map(value) && inline_map(op, value))
-            i = -1; // the operands have changed
-    }
-}
-
-static void inline_producers(Op *op) {
-    for (int i = 0; i < op->operands.count; i++) {
-        Value *value = operand(op, i);
-        const Expr *load = defined_by(value, OP_CORE_MAP) ? only_load(op, value) : NULL;
-        bool may_land_in_epilogue = op->kind == OP_CORE_REDUCE && epilogue_of(op)->loads;
-        if (load && !may_land_in_epilogue && reads_once(op, load) && inline_map(op, value))
-            i = -1; // the operands have changed
-    }
+static bool takes_in(const Op *op, const Value *map) {
+    const Expr *load = defined_by(map, OP_CORE_MAP) ? only_load(op, map) : NULL;
+    if (has_trait(op, STAGES_OPERANDS))
+        return load && is_light_map(map);
+    bool may_land_in_epilogue = epilogue_of(op) && epilogue_of(op)->loads;
+    return load && !may_land_in_epilogue && reads_once(op, load);
 }
 
 static void become_epilogue(Builder *b, Op *map) {
@@ -99,10 +89,10 @@ static bool fuse_into(irc_rewriter *r, Op *op, void *context) {
     int64_t edits = op->module->edits;
     if (!inline_free_maps(r, op))
         return true;
-    if (op->kind == OP_CORE_MAP || op->kind == OP_CORE_REDUCE)
-        inline_producers(op);
-    if (has_trait(op, STAGES_OPERANDS))
-        inline_staged_producers(op);
+    bool may_take_in = op->kind == OP_CORE_MAP || op->kind == OP_CORE_REDUCE || has_trait(op, STAGES_OPERANDS);
+    for (int i = 0; may_take_in && i < op->operands.count; i++)
+        if (takes_in(op, operand(op, i)) && inline_map(op, operand(op, i)))
+            i = -1; // the operands have changed
     if (op->kind == OP_CORE_MAP)
         become_epilogue(r, op);
     return op->module->edits > edits || (current_pass(op->module)->explains && irc_decline(r, "%s", why_apart(op)));

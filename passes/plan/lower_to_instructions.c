@@ -43,7 +43,7 @@ static void swap(Flattener *l, Op *op, Access a, Access b) {
 
 // The steps that one element of the result takes.
 static const Dim *steps_of(const Op *op) {
-    return shape_count(&op->module->dims, op->kind->steps ? op->kind->steps(op) : (Shape){0});
+    return volume(op->module, op->kind->steps ? op->kind->steps(op) : (Shape){0});
 }
 
 // In rough units of one vector lane's multiply-add. It is zero only where the result is empty.

@@ -84,8 +84,7 @@ static void print_instr(Module *module, const Instr *instr, FILE *out) {
     case INSTR_LAUNCH:
     case INSTR_CALL:
         fprintf(out, "%-8s %s <- %s(%s)  // %%%s: %s", instr->kind == INSTR_CALL ? "call" : "launch", writes,
-                instr->op->name, reads, value_name(result(instr->op, 0)),
-                type_text(module, &result(instr->op, 0)->type));
+                instr->op->name, reads, value_name(result(instr->op, 0)), type_of(result(instr->op, 0)));
         break;
     case INSTR_COPY:
         fprintf(out, "%-8s %s <- %s, %s bytes", copy_name(instr), writes, reads, dim_text(instr->reads.items[0].bytes));
@@ -141,5 +140,5 @@ void print_plan(const Plan *plan, FILE *out) {
     fputc('\n', out);
     FOR_EACH (output, plan->outputs)
         fprintf(out, "%-5s output   \"%s\": %s\n", slot_name(arena, output->slot), attr_text(output->op, "name"),
-                type_text(plan->module, &operand(output->op, 0)->type));
+                type_of(operand(output->op, 0)));
 }

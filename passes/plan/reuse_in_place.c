@@ -7,7 +7,7 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
         if (buffer_of(buffers, operand(op, i)) == buffer)
             return false;
     const Value *out = result(op, 0);
-    const Dim *written = shape_offset(&op->module->dims, shape(out), indices_of(out));
+    const Dim *written = offset_in(op->module, shape(out), indices_of(out));
     FOR_ALL (node, op_expr_nodes(op))
         if ((*node)->kind == EXPR_LOAD && buffer_of(buffers, (*node)->tensor) == buffer &&
             (load_offset(*node) != written || dtype_size((*node)->dtype) != dtype_size(dtype(out))))

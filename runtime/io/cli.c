@@ -38,7 +38,7 @@ static bool apply_option(const Option *option, void *command, Arena *arena, cons
 }
 
 bool parse_options(const char *program, const Option *table, int count, int taker, void *command, Arena *arena,
-                   char **argv) {
+                   int argc, char **argv) {
     enum { WORD = 1, FIRST_LONG = 256 }; // getopt's codes
     const Option **by_code = NEW(arena, const Option *, FIRST_LONG + count);
     struct option *options = NEW(arena, struct option, count + 1), *next = options;
@@ -53,9 +53,6 @@ bool parse_options(const char *program, const Option *table, int count, int take
         else if (*name)
             letters = text_append(arena, letters, name, table[i].form >= VALUE ? ":" : "");
     }
-    int argc = 0;
-    while (argv[argc])
-        argc++;
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         if (!by_code[code])

@@ -25,7 +25,7 @@ typedef struct {
 } Option;
 // It takes the rows that have a bit of `taker`, or all if that is 0, and stops after a LAST_ACTION.
 bool parse_options(const char *program, const Option *table, int count, int taker, void *command, Arena *arena,
-                   char **argv);
+                   int argc, char **argv);
 bool parse_count(const char *program, const char *option, const char *text, int64_t most, int64_t *count);
 
 // Calls `write` on a temporary file beside `path`, and renames it if all went well. A device or a pipe is written

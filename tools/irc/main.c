@@ -96,8 +96,8 @@ static bool print_cflags(Command *command) {
     return true;
 }
 
-static int run(Command *command, char **argv) {
-    if (!parse_command(command, argv))
+static int run(Command *command, int argc, char **argv) {
+    if (!parse_command(command, argc, argv))
         return EXIT_BAD_USAGE;
     if (command->action == SHOW_HELP)
         print_usage(command);
@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
     set_up_process();
     Command command = {argc && text_starts_with(basename(argv[0]), "iropt") ? IROPT : IRC, .out = stdout,
                        .progress = isatty(STDERR_FILENO) ? show_progress : NULL};
-    int status = run(&command, argv);
+    int status = run(&command, argc, argv);
     arena_free(&command.arena);
     return status;
 }

@@ -116,8 +116,8 @@ static const Option options[] = {{"", VALUES, .parse = parse_word},
                                  {"help", LAST_ACTION, AT(action), .action = SHOW_HELP},
                                  {"version", LAST_ACTION, AT(action), .action = SHOW_VERSION}};
 
-static bool parse_command(Command *command, char **argv) {
-    if (!parse_options("irrun", options, COUNT(options), 0, command, &command->arena, argv))
+static bool parse_command(Command *command, int argc, char **argv) {
+    if (!parse_options("irrun", options, COUNT(options), 0, command, &command->arena, argc, argv))
         return false;
     command->profile |= command->trace != NULL;
     FOR_EACH (pair, command->feedbacks)
@@ -306,7 +306,7 @@ static bool execute(const Command *command, const irc_model *model) {
 int main(int argc, char **argv) {
     set_up_process();
     static Command command; // its arena lasts as long as the process
-    if (!parse_command(&command, argv))
+    if (!parse_command(&command, argc, argv))
         return EXIT_BAD_USAGE;
     if (command.action != RUN)
         return fputs(command.action == SHOW_HELP ? usage : "irrun " IRC_VERSION "\n", stdout) < 0;
