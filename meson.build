@@ -37,8 +37,7 @@ own_headers += ['kernels/abi.h', 'kernels/embedded.h', 'kernels/problem.h', 'ker
 subdir('tools/include')
 subdir('runtime')
 if with_compiler
-  install_data(own_headers, preserve_path: true, install_dir: header_place['install_dir'] / 'irc',
-    install_tag: header_place['install_tag'])
+  install_data(own_headers, preserve_path: true, kwargs: for_plugins)
   subdir('ir')
   subdir('passes')
   subdir('kernels')

@@ -35,5 +35,6 @@ compiler = declare_dependency(dependencies: compiler_needs,
 if not get_option('prefer_static')
   libirc = shared_library('irc', dependencies: compiler, version: '1.0.0', install: true,
     link_args: ['-Wl,--exclude-libs=libirrun.a,--version-script=' + meson.current_source_dir() / 'driver/exports.map'])
+  install_headers('driver/irc.h')
   import('pkgconfig').generate(name: 'irc', description: 'Compiles models for irrun', libraries: ['-L${libdir}', '-lirc'])
 endif

@@ -24,7 +24,7 @@ class Author(Workspace):
     def build(self, source, *flags):
         (self / "plugin.c").write_text(source.read_text() if isinstance(source, Path) else source)
         cflags = succeeded(self.irc("--cflags")).stdout.split()
-        assert cflags == [f"-I{self.programs.parent}/include", f"-I{self.programs.parent}/include/irc"]
+        assert cflags == [f"-I{self.programs.parent}/include/irc"]
         strict = ["-std=c11", "-Wall", "-Wpedantic", "-Werror"]
         succeeded(call("cc", "-shared", "-fPIC", *cflags, *strict, *flags, "plugin.c", "-o", "my.so", cwd=self.folder))
         return "--plugin", "my.so"

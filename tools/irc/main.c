@@ -92,7 +92,7 @@ static bool print_cflags(Command *command) {
     }
     if (!folder)
         return complain(command->program, "irc_pass.h is neither in %s/include nor in " IRC_INCLUDE_DIR, self);
-    printf("-I%s -I%s/irc\n", folder, folder);
+    printf("-I%s%s\n", folder, access(arena_printf(&command->arena, "%s/irc/ir", folder), F_OK) ? "" : "/irc");
     return true;
 }
 
