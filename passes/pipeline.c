@@ -1,5 +1,4 @@
 // The order of the passes. A file may add further ones, as a kernel with a pass of its own does.
-#include "ir/paddle/paddle.h"
 #include "passes/kernel.h"
 #include "passes/manager.h"
 

@@ -28,7 +28,3 @@ static inline const char *parameter_name(const Op *op) { return attr_text(op, "p
 // Gives a parameter a copy of `data`, after comparing `stored` with its declared type. `path` is for messages.
 MUST_CHECK bool bind_parameter(Op *parameter, const char *path, const Type *stored, const void *data);
 MUST_CHECK bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size);
-
-// Paddle prints most numbers to six digits, so from a million on, its text hides which whole number is meant.
-// This is verify_module for a module without in-place ops, which also fails where an output depends on such digits.
-MUST_CHECK bool verify_with_digits(Module *module);

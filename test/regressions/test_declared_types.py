@@ -104,3 +104,25 @@ def test_shapes_as_the_translator_from_paddle_2_builds_them(work):
         (%rows) = "pd_op.expand" (%x, %open)"""
     got = work.compile(text + output("column", "row", "filled", "rows")).run({"x": np.int32([2, 7, 9])})
     assert [array.tolist() for array in got.values()] == [[[3], [2]], [3, 2], [[2, 2]] * 3, [[2, 7, 9]] * 2]
+
+
+MISDECLARED_DTYPE = data("n", "2x3xi32") + '(%e) = "pd_op.exp" (%n) -> tensor<2x3xi32>\n'
+MISDECLARED_EXTENTS = data("x", "2x1x1x2xf32") + data("w", "3x2x1xf32")
+MISDECLARED_EXTENTS += '(%m) = "pd_op.matmul" (%x, %w) -> tensor<2x1x1x1xf32>\n'
+
+
+def test_a_misdeclared_dtype_excuses_only_the_dtypes_that_follow(work):
+    text = MISDECLARED_DTYPE + '(%y) = "pd_op.transpose" (%e) {perm:[1,0]} -> '
+    assert work.compile(text + "tensor<3x2xi32>" + output("y")).run({"n": np.zeros((2, 3), "i4")})["y"].shape == (3, 2)
+    assert "%y is declared tensor<2x3xi32>" in work.compile_error(text + "tensor<2x3xi32>" + output("y"))
+
+
+def test_misdeclared_extents_excuse_only_the_extents_that_follow(work):
+    text = MISDECLARED_EXTENTS + '(%y) = "pd_op.relu" (%m) -> '
+    assert "tensor<2x3x1x1xf32>" in work.emit(text + "tensor<2x1x1x1xf32>" + output("y"), "ir")
+    assert "%y is declared tensor<2x1x1x1xi64>" in work.compile_error(text + "tensor<2x1x1x1xi64>" + output("y"))
+
+
+def test_doubt_ends_at_a_type_that_is_declared_rightly(work):
+    text = MISDECLARED_EXTENTS + '(%sum) = "pd_op.sum" (%m) {axis:[1,2,3]} -> tensor<2xf32>\n'
+    assert "%y is declared" in work.compile_error(text + '(%y) = "pd_op.relu" (%sum) -> tensor<5xf32>' + output("y"))

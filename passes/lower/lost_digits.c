@@ -1,7 +1,7 @@
-// Follows each number that Paddle may have rounded to its uses. As a float it is as good as any that Paddle prints,
+// Paddle prints most numbers to six digits, so from a million on, its text hides which whole number is meant. This
+// follows each such number to its uses. As a float it is as good as any that Paddle prints,
 // unless it reaches a step that needs its last digit. As an integer it is good only where all that print so act alike.
 #include "ir/paddle/family.h"
-#include "ir/paddle/paddle.h"
 #include "ir/verify.h"
 
 #include <math.h>
