@@ -1,8 +1,13 @@
-// Type inference. An op's inference function sets its result types from its operands, and returns false after an error.
+// The verifier, and type inference. An op's inference function sets its result types from its operands, and returns
+// false after an error.
 #pragma once
 
 #include "ir/ir.h"
 
+// Which ops stand where, and which values they use.
+MUST_CHECK bool verify_structure(Module *module);
+// Checks that, then infers every type and compares it with the declared one.
+MUST_CHECK bool verify_module(Module *module);
 MUST_CHECK bool infer_op(Op *op);
 // For an op that inference or a pattern has built.
 MUST_CHECK bool infer_new_op(Op *op);

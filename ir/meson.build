@@ -12,7 +12,7 @@ ir_sources = files(
   'paddle/activation.c', 'paddle/array.c', 'paddle/attention.c', 'paddle/axes.c', 'paddle/boxes.c', 'paddle/carried.c',
   'paddle/chain.c', 'paddle/control.c', 'paddle/conv.c', 'paddle/creation.c', 'paddle/declared.c', 'paddle/decoding.c',
   'paddle/detection.c', 'paddle/diagonal.c', 'paddle/einsum.c', 'paddle/elementwise.c', 'paddle/expand_arrays.c',
-  'paddle/family.c', 'paddle/gather.c', 'paddle/indexing.c', 'paddle/integers.c', 'paddle/lists.c', 'paddle/loss.c',
+  'paddle/family.c', 'paddle/gather.c', 'paddle/indexing.c', 'paddle/integers.c', 'paddle/loss.c',
   'paddle/matrix.c', 'paddle/movement.c', 'paddle/norm.c', 'paddle/order.c', 'paddle/padding.c',
   'paddle/patches.c', 'paddle/pool.c', 'paddle/product.c', 'paddle/program.c', 'paddle/quantise.c', 'paddle/random.c',
   'paddle/read_json.c', 'paddle/read_params.c', 'paddle/recurrent.c', 'paddle/reduction.c', 'paddle/regions.c',

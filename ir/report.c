@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static void print_report(const Report *report) { fputs(report->text, stderr); }
 
@@ -15,10 +16,10 @@ void report(Report what) { current(&what); }
 
 const char *severity_name(Severity severity) { return (const char *[]){"error", "warning", "note"}[severity]; }
 
-// It allocates nothing, since it may be saying that there is no memory.
+// It needs neither heap nor much stack, since it may be saying that there is no memory.
 PRINTF_LIKE(3, 0)
 static void report_about(Severity severity, const char *where, const char *format, va_list arguments) {
-    char message[4 * BUFSIZ], text[2 * sizeof message];
+    static char message[4 * BUFSIZ], text[2 * sizeof message];
     vsnprintf(message, sizeof message, format, arguments);
     snprintf(text, sizeof text, "%.*s: %s: %s\n", 2 * BUFSIZ, where, severity_name(severity), message);
     report((Report){severity, .path = where, message, text});

@@ -1,6 +1,4 @@
 // Structure: which ops may stand where, and which values they may use.
-#include "ir/verify.h"
-
 #include "ir/infer.h"
 
 static bool verify_blocks_of(const Op *op) {

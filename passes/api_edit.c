@@ -1,12 +1,8 @@
 // The part of irc_pass.h that builds, infers and replaces ops. It checks what the rewriter beneath it only asserts.
 #include "ir/infer.h"
 #include "ir/print.h"
-#include "ir/text/read_core.h"
+#include "ir/text/read_formula.h"
 #include "passes/pass.h"
-
-static const char *copy_of(Module *module, const char *text) {
-    return arena_copy_text(&module->arena, text, strlen(text));
-}
 
 static bool is_live(Module *module, const Value *value, const char *role) {
     if (!value)
@@ -40,7 +36,7 @@ irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_co
     WITH_ARGUMENTS(attributes,
                    const char *text = attributes ? arena_vprintf(&module->arena, attributes, arguments) : "");
     Op *op = build_op(rewriter, op_kind_named(module, name)), *before = op->previous;
-    op->name = op->location.op_name = copy_of(module, name);
+    op->name = op->location.op_name = module_text(module, "%s", name);
     if (!fill_in(op, operand_count, operands, text) || !infer_new_op(op))
         return NULL;
     for (Op *made = before ? before->next : op->block->first; made != op->next; made = made->next)
@@ -76,16 +72,16 @@ bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *repla
 }
 
 bool irc_erase_op(irc_rewriter *rewriter, irc_op *op) {
-    Builder *b = rewriter;
-    if (b->module->errors || !op || !op->block)
-        return misuse(b->module, "the op to erase is %s", op ? "erased already" : "null");
-    if (has_trait(op, IS_BOUNDARY | IS_YIELD) || (op->blocks.count && block_encloses(op->blocks.items[0], b->block)) ||
-        (op->blocks.count > 1 && block_encloses(op->blocks.items[1], b->block)))
-        return misuse(b->module, "a pattern cannot erase %s", op->name);
+    if (rewriter->module->errors || !op || !op->block)
+        return misuse(rewriter->module, "the op to erase is %s", op ? "erased already" : "null");
+    if (has_trait(op, IS_BOUNDARY | IS_YIELD) ||
+        (op->blocks.count && block_encloses(op->blocks.items[0], rewriter->block)) ||
+        (op->blocks.count > 1 && block_encloses(op->blocks.items[1], rewriter->block)))
+        return misuse(rewriter->module, "a pattern cannot erase %s", op->name);
     if (used_result(op))
-        return misuse(b->module, "%s is erased while its result is in use", op->name);
-    if (b->before == op)
-        b->before = op->next;
+        return misuse(rewriter->module, "%s is erased while its result is in use", op->name);
+    if (rewriter->before == op)
+        rewriter->before = op->next;
     op_erase(op);
     return true;
 }
@@ -107,7 +103,7 @@ bool take_shape(Module *module, int rank, const Dim *const *dims, Shape *shape) 
 }
 
 static bool is_being_inferred(const Op *op) {
-    return op && ((!is_core(op) && op->module->focus == op) ||
+    return op && ((op->kind->expand && op->module->focus == op) ||
                   misuse(op->module, "only an op's inference states its types and needs"));
 }
 
@@ -123,7 +119,7 @@ bool irc_set_result(irc_op *op, int index, irc_dtype dtype, int rank, const irc_
 static bool require_relation(Op *op, Relation relation, const Dim *a, const Dim *b, const char *message) {
     Shape both;
     return is_being_inferred(op) && take_shape(op->module, IRC_DIMS(a, b), &both) &&
-           require(op, (Check){relation, a, b, .message = copy_of(op->module, message)});
+           require(op, (Check){relation, a, b, .message = module_text(op->module, "%s", message)});
 }
 
 bool irc_require_equal(irc_op *op, const irc_dim *a, const irc_dim *b, const char *message) {

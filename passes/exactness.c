@@ -48,23 +48,18 @@ static bool is_fixed(const Expr *expr) {
     return expr->kind == EXPR_LOAD ? is_constant(expr->tensor) : !expr->loads && !expr->uses_result;
 }
 
-static bool any_node(const Expr *expr, bool (*is_it)(const Expr *node, const void *wanted), const void *wanted) {
+static bool has_node(const Expr *expr, const Expr *part, const Value *loaded) {
     FOR_ALL (node, expr_nodes(expr))
-        if (is_it(*node, wanted))
+        if (*node == part || ((*node)->kind == EXPR_LOAD && (*node)->tensor == loaded))
             return true;
     return false;
-}
-
-static bool is_same(const Expr *node, const void *other) { return node == other; }
-static bool is_load_of(const Expr *node, const void *tensor) {
-    return node->kind == EXPR_LOAD && node->tensor == tensor;
 }
 
 // As a softmax takes the peak from a row, and a norm the mean.
 static bool is_statistic_of(const Expr *statistic, const Expr *element) {
     statistic = uncast(statistic);
     return statistic->kind == EXPR_LOAD && defined_by(statistic->tensor, OP_CORE_REDUCE) &&
-           element->axes & ~statistic->axes && any_node(element, is_load_of, operand(statistic->tensor->op, 0));
+           element->axes & ~statistic->axes && has_node(element, NULL, operand(statistic->tensor->op, 0));
 }
 
 // The arguments whose last bit the node magnifies, one bit each.
@@ -96,7 +91,7 @@ static bool is_bend(const Expr *select) {
     if (test->kind == EXPR_NE)
         return test->args[0] == test->args[1];
     return test->kind == EXPR_LT && test->args[0]->kind == EXPR_CONSTANT && uncast(test->args[1]) == uncast(x) &&
-           any_node(otherwise, is_same, x);
+           has_node(otherwise, x, NULL);
 }
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "passes/manager.h"
 
-#include "ir/verify.h"
+#include "ir/infer.h"
 
 #include <time.h>
 
@@ -49,18 +49,13 @@ static bool blame(Module *module, const Step *step, bool has_run) {
     return false;
 }
 
-// Frees what a pass has kept for itself.
-static void end_pass(Module *module) {
-    arena_free(&module->scratch);
-    module->pass_tables = (Map){0};
-}
-
 static bool run_step(Module *module, const Options *options, const Step *step, int *count) {
     *current_pass(module) = (CurrentPass){step->name, options, .explains = is_named(options->explained, step->name)};
     double start = seconds_now();
     if (!step->run(module) || module->errors)
         return blame(module, step, false);
-    end_pass(module);
+    arena_free(&module->scratch);
+    module->pass_tables = (Map){0};
     PassRun run = {step->name, ++*count, seconds_now() - start};
     // The user's program is first verified whole, dead code included, and that stays until --fetch has had its choice.
     if (step->stage > STAGE_IR)

@@ -17,7 +17,6 @@ typedef struct {
     irc_pattern *pattern;
     void *context;
     CurrentPass *pass;
-    bool notes_refusals;
     Arena round;
     Ops ops;
     VEC(Refusal) refusals;
@@ -34,11 +33,10 @@ bool misuse(Module *module, const char *format, ...) {
 }
 
 bool irc_decline(irc_rewriter *rewriter, const char *format, ...) {
-    Module *module = rewriter->module;
-    CurrentPass *pass = current_pass(module);
+    CurrentPass *pass = current_pass(rewriter->module);
     if (!pass->explains && !pass->is_expanding)
         return false;
-    WITH_ARGUMENTS(format, pass->reason = arena_vprintf(&module->scratch, format, arguments));
+    WITH_ARGUMENTS(format, pass->reason = arena_vprintf(&rewriter->module->scratch, format, arguments));
     return false;
 }
 
@@ -84,7 +82,7 @@ static bool offer(Driver *d, Op *op) {
     if (rewrote) {
         d->rewrites++;
         d->last_rewritten = op;
-    } else if (d->notes_refusals && (pass->reason || d->op_names)) {
+    } else if (is_named(pass->options->explained, pass->name) && (pass->reason || d->op_names)) {
         PUSH(&module->scratch, d->refusals, (Refusal){op, pass->reason ? pass->reason : "it gives no reason"});
     }
     return true;
@@ -125,7 +123,6 @@ static bool drive(Driver d, bool rounds(Driver *)) {
     if (d.module->focus)
         return misuse(d.module, "a pattern cannot apply another");
     d.pass = current_pass(d.module);
-    d.notes_refusals = is_named(d.pass->options->explained, d.pass->name);
     bool ok = are_op_names(d.module, d.op_names) && rounds(&d);
     for (int i = 0; ok && i < d.refusals.count; i++)
         note_at(d.module, d.refusals.items[i].op->location, "%s declines: %s", d.pass->name,

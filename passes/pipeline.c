@@ -34,8 +34,8 @@ static const Step pipeline[] = {
 };
 // clang-format on
 
-extern Extension *const __start_irc_extensions[] LINKER_MADE,
-    *const __stop_irc_extensions[] LINKER_MADE; // NOLINT(bugprone-*)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern Extension *const __start_irc_extensions[] LINKER_MADE, *const __stop_irc_extensions[] LINKER_MADE;
 
 irc_registry built_in_registry(Arena *arena) {
     irc_registry registry = {.arena = arena};

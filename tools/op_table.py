@@ -47,13 +47,14 @@ class Row:
 
 def read_rows() -> list[Row]:
     """The rows, as the C preprocessor expands them."""
-    as_tuple = "-DOP(id, name, operands, attributes, results, ...)=ROW(__FILE__, name, operands, attributes, results)END"
+    as_tuple = "-DOP(id, name, operands, attrs, results, ...)=ROW(__FILE__, name, operands, attrs, results)END"
     source = "".join(
         f'#line 1 "{path}"\n' + re.sub(r"#include.*|#pragma.*", "", path.read_text(encoding="utf-8"))
         for path in [ROOT / "ir/core/core.h", ROOT / "ir/paddle/family.h", *sorted(ROOT.glob("ir/paddle/*.c"))]
     )
     text = subprocess.check_output(["cc", "-E", "-P", "-w", as_tuple, "-xc", "-"], input=source, encoding="utf-8")
-    return [Row(Path(file), *columns) for file, *columns in map(ast.literal_eval, re.findall(r"ROW(\(.*?\))END", text))]
+    rows = map(ast.literal_eval, re.findall(r"ROW(\(.*?\))END", text))
+    return [Row(Path(file), *columns) for file, *columns in rows]
 
 
 def cell(fields: str) -> str:

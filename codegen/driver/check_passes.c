@@ -109,8 +109,7 @@ static bool run_after(const Checker *c, int last, bool shows_inner_values, Run *
         !(run->context = irc_context_create(run->model, &settings, &error)))
         return complain(command->source.name, "--check cannot run it: %s", error.message);
     irc_tensor *inputs = NEW(&module->arena, irc_tensor, irc_input_count(run->model) + 1);
-    if (!gather_feeds(run->model, run->context, command->check_feeds.items, command->check_feeds.count, &run->feeds,
-                      inputs))
+    if (!gather_feeds(run->model, run->context, command->check_feeds, &run->feeds, inputs))
         return false;
     return irc_run(run->context, inputs, &error) ||
            complain(command->source.name, "the run fails %s%s: %s", last ? "after the pass " : "before any pass",

@@ -4,12 +4,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 // A report is this and three strings. The last record is an outcome, since the caller may have the child reaped unseen.
 enum { COMPILED = -1, REFUSED = -2, WANTS_GPUS = -3 };

@@ -5,7 +5,6 @@
 #include "ir/paddle/paddle.h"
 #include "ir/print.h"
 #include "ir/text/read_text.h"
-#include "ir/verify.h"
 #include "runtime/io/npy.h"
 
 #include <errno.h>
@@ -13,6 +12,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static Ops ops_of(Module *module) { return list_ops(&module->arena, module->body, 0); }
 

@@ -201,12 +201,11 @@ const Expr *floored_exponent(const Expr *score, const Expr *peak, const Dim *len
     return expr_max(expr_like(peak, LEAST_EXPONENT), expr_sub(score, peak));
 }
 
-static Value *build_scalar(Builder *b, const Expr *value) { return build_map(b, (Shape){0}, value); }
-
 // The counter is the last of the values carried.
 Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial) {
     const Dim *zero = dim_like(turns, 0);
-    Value *condition = build_scalar(b, expr_less(zero, turns)), *first = build_scalar(b, expr_dim(zero));
+    Value *condition = build_map(b, (Shape){0}, expr_less(zero, turns)),
+          *first = build_map(b, (Shape){0}, expr_dim(zero));
     Op *op = build_op(b, OP_CORE_WHILE);
     Block *body = op_add_block(op);
     op_add_operand(op, condition);
@@ -222,7 +221,8 @@ Turns begin_turns(Builder *b, const Dim *turns, int count, Value *const *initial
 void end_turns(Turns *loop, Value *const *next) {
     Builder *b = &loop->body;
     const Dim *done = dim_plus(loop->turn, 1);
-    Value *condition = build_scalar(b, expr_less(done, loop->turns)), *counter = build_scalar(b, expr_dim(done));
+    Value *condition = build_map(b, (Shape){0}, expr_less(done, loop->turns)),
+          *counter = build_map(b, (Shape){0}, expr_dim(done));
     Op *yield = build_op_on(b, OP_CORE_YIELD, condition);
     for (int i = 0; i < b->block->args.count - 1; i++)
         op_add_operand(yield, next[i]);

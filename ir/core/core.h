@@ -136,6 +136,15 @@ static inline const void *constant_data(const Value *value) { return attr_find(v
 // Records why a kernel or a place was chosen, for --emit kernels.
 static inline void give_reason(Op *op, const char *text) { set_string(op, "reason", text); }
 
+// The evaluator, which folds constants.
+
+// Whether the op is a core kernel whose operands are constants and which uses no symbol.
+bool can_evaluate(const Op *op);
+// The result's data, owned by the module; null if the op fails on its data or memory runs out.
+const void *evaluate(const Op *op);
+// The constant that a map would give; null where that cannot be had.
+Value *build_evaluated(Builder *b, Shape extents, const Expr *body);
+
 // A reduce, matmul or conv as the plain loops that define it.
 typedef struct {
     ExprKind combiner;

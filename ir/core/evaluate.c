@@ -1,6 +1,4 @@
 // Expressions are evaluated for a batch of points at a time, so that walking the DAG costs little per element.
-#include "ir/core/evaluate.h"
-
 #include "ir/core/core.h"
 
 #include <math.h>

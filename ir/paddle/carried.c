@@ -75,8 +75,6 @@ static bool send(Op *sender, int index, Op *made) {
     return true;
 }
 
-static Attr dtype_attr(DType dtype) { return (Attr){"dtype", ATTR_WORD, .text = dtype_name(dtype)}; }
-
 // Zeros, or an empty array, in place of an operand whose elements do not matter.
 static bool send_stand_in(Op *sender, int index, const Value *like) {
     Builder b = builder_before(sender);
@@ -87,7 +85,7 @@ static bool send_stand_in(Op *sender, int index, const Value *like) {
             extents[i] = dim_is_constant(extent(like, i)) ? dim_value(extent(like, i)) : 0;
         set_ints(made, "shape", rank(like), extents);
         set_int(made, "value", 0);
-        attr_set(made, dtype_attr(dtype(like)));
+        set_word(made, "dtype", dtype_name(dtype(like)));
     }
     Value *old = operand(sender, index);
     bool was_unassigned = is_unassigned_variable(old), ok = send(sender, index, made);
@@ -99,7 +97,7 @@ static bool send_stand_in(Op *sender, int index, const Value *like) {
 static bool send_cast(Op *sender, int index, DType to) {
     Builder b = builder_before(sender);
     Op *cast = build_op_on(&b, OP_CAST, operand(sender, index));
-    attr_set(cast, dtype_attr(to));
+    set_word(cast, "dtype", dtype_name(to));
     return send(sender, index, cast);
 }
 
@@ -160,10 +158,8 @@ bool reconcile_no_turn(Op *loop, int index, Value *after_turns) {
                   : send_stand_in(sender, index + is_whole, after_turns);
 }
 
-static bool count_one(Op *op, void *count) { return ++*(int *)count <= MAX_OPS / 16; }
-
 // Each level of loops that are peeled doubles the program.
-bool can_peel(Op *loop) { return walk_ops(loop->blocks.items[0], count_one, &(int){0}); }
+bool can_peel(Op *loop) { return list_ops(&loop->module->scratch, loop->blocks.items[0], 0).count <= MAX_OPS / 16; }
 
 static void note_copy(Arena *arena, Map *copies, const Value *value, Value *copy) {
     copy->name = value->name;

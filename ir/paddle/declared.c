@@ -98,8 +98,9 @@ bool check_declared_type(Op *op, Value *value, unsigned inherited_doubt) {
         if (!all->has_warned && !is_misdeclared(value))
             op_warning(op, "%s; Paddle is known to misdeclare this, so the inferred types are used",
                        describe(op, value));
+        all->has_warned |= !is_misdeclared(value);
         add_doubt(value, spoilable);
-        return all->has_warned = true;
+        return true;
     }
     if (contradictions(value->declared, &value->type) & ~doubt_of(value))
         return op_error(op, "%s (--retype takes the inferred types)", describe(op, value));

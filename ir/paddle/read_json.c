@@ -8,6 +8,7 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { NEWEST_VERSION = 4 };
 

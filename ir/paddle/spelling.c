@@ -1,7 +1,6 @@
 // From ops as any release of Paddle writes them to the one form that their kinds describe.
 #include "ir/paddle/family.h"
 #include "ir/paddle/paddle.h"
-#include "ir/verify.h"
 
 static const OpKind *find_kind(Module *module, const char *name, size_t length) {
     const OpKind *kind = map_find(module->op_kinds, name, length);

@@ -1,6 +1,25 @@
 // Ops that cut a tensor into a list, and those that take a list apart.
 #include "ir/paddle/family.h"
 
+void begin_list(Value *list) { list->type = (Type){.kind = TYPE_LIST}; }
+
+void add_list_item(Value *list, DType dtype, Shape extents) {
+    Arena *arena = &list->op->module->arena;
+    int index = list->type.items.count;
+    if (index == list->items.count) {
+        PUSH(arena, list->items, NEW(arena, Value, 1));
+        *list->items.items[index] = (Value){.op = list->op, .block = list->block};
+    }
+    Value *item = list->items.items[index];
+    item->type = tensor_type(dtype, extents);
+    PUSH(arena, list->type.items, &item->type);
+}
+
+void set_lowered_item(Value *list, int index, Value *value) {
+    if (list->items.items[index]->users.count)
+        replace_uses(list->items.items[index], value);
+}
+
 // The length of a list is part of its type, so it is a constant, and no program needs more than this.
 enum { MAX_PIECES = 1 << 16 };
 

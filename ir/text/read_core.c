@@ -1,6 +1,7 @@
-#include "ir/text/read_core.h"
-
+// The second step in reading the compiler's own ops. The grammar takes their types and attributes as plain text,
+// because an expression needs the types that follow it, and a dim the definitions at the end of the program.
 #include "ir/signature.h"
+#include "ir/text/read_formula.h"
 
 #include <stdlib.h>
 

@@ -38,3 +38,8 @@ const Expr *read_expr(FormulaReader *r, const Op *op, const char *name);
 const char *string_end(const char *opening);
 // The length of the bracketed text at `text`; 0 if it does not end.
 size_t bracketed_length(const char *text);
+
+// Reads `name:value, ...` up to the end of the text or a closing brace, each value by the kind in the op's row.
+MUST_CHECK bool read_attributes(FormulaReader *r, Op *op);
+// `attributes` gives the Passage of each core op that has any. Does nothing to a module without core ops.
+MUST_CHECK bool read_core_ops(FormulaReader *r, const Map *attributes);

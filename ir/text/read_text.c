@@ -3,7 +3,6 @@
 #include "ir/print.h"
 #include "ir/rewriter.h"
 #include "ir/signature.h"
-#include "ir/text/read_core.h"
 
 #include <ctype.h>
 #include <errno.h>

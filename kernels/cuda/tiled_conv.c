@@ -126,8 +126,6 @@ static bool build_one_pixel(Builder *b, Op *op, void *context) {
     return replace_by_loops(b, op, "generated: a conv of one pixel is too small for a library");
 }
 
-static int64_t item(const Source *s, const char *name, int index) { return attr_item(s->op, name, index)->integer; }
-
 // A Quad at a time, unless the channels do not divide into them or lie apart, as in a picture's planes.
 static Lanes source_lanes(const Source *s, bool depthwise) {
     const Expr *source = attr_expr(s->op, "source_body");
@@ -139,8 +137,8 @@ static Lanes source_lanes(const Source *s, bool depthwise) {
 static void bind_source(Source *s, Lanes lanes, bool depthwise) {
     Shape image = attr_shape(s->op, "source_space"), pads = attr_shape(s->op, "pads");
     line(s, "auto source = [&](int y, int x, int channel) -> Pack<f32, %d> {", lanes.lanes);
-    line(s, "i64 x4 = top * %ld - %s + y, x5 = left * %ld - %s + x, x6 = %schannel;", item(s, "strides", 0),
-         dim_code(s, pads.dims[0]), item(s, "strides", 1), dim_code(s, pads.dims[1]), depthwise ? "first + " : "");
+    line(s, "i64 x4 = top * %ld - %s + y, x5 = left * %ld - %s + x, x6 = %schannel;", stride_along(s->op, 0),
+         dim_code(s, pads.dims[0]), stride_along(s->op, 1), dim_code(s, pads.dims[1]), depthwise ? "first + " : "");
     line(s, "if (u64(x4) >= u64%s || u64(x5) >= u64%s)", dim_code(s, image.dims[0]), dim_code(s, image.dims[1]));
     line(s, "    return {};");
     line(s, "return %s;", emit_any_pack(s, attr_expr(s->op, "source_body"), lanes));
@@ -152,19 +150,20 @@ static void emit(Source *s) {
     bool depthwise = attr_bool(s->op, "depthwise");
     Lanes staged = source_lanes(s, depthwise), quad = {3, QUAD, out.dims[3], 0};
     Shape tiles = out;
+    int64_t tile[3];
     s->kernel->label = depthwise ? "depthwise" : NULL;
     for (int i = 0; i < 3; i++)
-        tiles.dims[i + 1] = dim_ceil_div(out.dims[i + 1], dim_like(out.dims[0], item(s, "tile", i)));
+        tiles.dims[i + 1] =
+            dim_ceil_div(out.dims[i + 1], dim_like(out.dims[0], tile[i] = attr_item(s->op, "tile", i)->integer));
     s->kernel->blocks = volume(s->op->module, tiles);
 
     line(s, "FOR_BLOCKS(tile, %s) {", dim_code(s, s->kernel->blocks));
     set_indices(s, &(Nest){4, {0, 1, 2, 3}, {tiles.dims[0], tiles.dims[1], tiles.dims[2], tiles.dims[3]}}, "tile");
-    line(s, "const i64 top = x1 * %ld, left = x2 * %ld, first = x3 * %ld;", item(s, "tile", 0), item(s, "tile", 1),
-         item(s, "tile", 2));
+    line(s, "const i64 top = x1 * %ld, left = x2 * %ld, first = x3 * %ld;", tile[0], tile[1], tile[2]);
     line(s, "auto sizes = [] { return ConvTiling{{%ld, %ld}, {%ld, %ld}, {%ld, %ld}, {%ld, %ld}, %ld, %ld, %d}; };",
-         item(s, "tile", 0), item(s, "tile", 1), dim_value(window.dims[0]), dim_value(window.dims[1]),
-         item(s, "strides", 0), item(s, "strides", 1), item(s, "dilations", 0), item(s, "dilations", 1),
-         item(s, "tile", 2), depthwise ? 0 : dim_value(window.dims[2]), staged.lanes);
+         tile[0], tile[1], dim_value(window.dims[0]), dim_value(window.dims[1]), stride_along(s->op, 0),
+         stride_along(s->op, 1), dilation_along(s->op, 0), dilation_along(s->op, 1), tile[2],
+         depthwise ? 0 : dim_value(window.dims[2]), staged.lanes);
     bind_source(s, staged, depthwise);
 
     line(s, "auto weight = [&](i64 x4, i64 x5, i64 x6, int channel) {");

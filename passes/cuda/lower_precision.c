@@ -3,7 +3,6 @@
 // Under a 16-bit type, library calls take and give it, and so does each value on the way from one product to another.
 // Sums that are not products stay f32, as does all that comes before the first product or after the last: masks,
 // coordinates, statistics and the program's outputs. So do the weights of generated convs, which are too few to matter.
-#include "ir/core/evaluate.h"
 #include "passes/cuda/ops.h"
 
 #include <math.h>

@@ -2,7 +2,6 @@
 // follows each such number to its uses. As a float it is as good as any that Paddle prints,
 // unless it reaches a step that needs its last digit. As an integer it is good only where all that print so act alike.
 #include "ir/paddle/family.h"
-#include "ir/verify.h"
 
 #include <math.h>
 

@@ -24,12 +24,11 @@ static bool lower_op(Op *op) {
             return false;
     if (has_trait(op, IS_CONTROL_FLOW))
         lower_control_flow(op);
-    if (!op->kind->lower) {
-        // A list that stayed would be searched once for each of its items, as they are replaced.
-        if (op->kind == OP_COMBINE && !result(op, 0)->users.count)
-            op_erase(op);
-        return true;
-    }
+    // A list that stayed would be searched once for each of its items, as they are replaced.
+    if (has_trait(op, IS_LIST) && !used_result(op))
+        op_erase(op);
+    if (!op->kind->lower)
+        return has_trait(op, IS_CORE | IS_LIST) || op_error(op, "it has no lowering");
     bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read;
     Value *lowered = (is_known ? lower_contents : op->kind->lower)(&before, op);
     if (!lowered)

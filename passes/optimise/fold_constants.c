@@ -1,5 +1,4 @@
 // Computes at compile time what depends on constants alone.
-#include "ir/core/evaluate.h"
 #include "ir/limits.h"
 #include "passes/exactness.h"
 

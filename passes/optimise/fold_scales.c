@@ -1,6 +1,5 @@
 // Where an epilogue starts by scaling and shifting each output channel by constants (batch norm, bias, a scalar scale),
 // the scale goes into the weights and the shifts become one bias.
-#include "ir/core/evaluate.h"
 #include "passes/exactness.h"
 #include "passes/inlining.h"
 

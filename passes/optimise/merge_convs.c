@@ -1,6 +1,5 @@
 // Two convs of one input whose results are only added are one conv with the sum of their filters, where one's window
 // lies within the other's.
-#include "ir/core/evaluate.h"
 #include "passes/exactness.h"
 #include "passes/inlining.h"
 

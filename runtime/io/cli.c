@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static bool complain_of_option(const char *program, int code, char **argv, const struct option *options) {
     if (code == ':')

@@ -53,10 +53,10 @@ static bool read_feed(const irc_model *model, const char *feed, Arrays *arrays, 
     return true;
 }
 
-bool gather_feeds(const irc_model *model, const irc_context *context, const char *const *feeds, int count,
-                  Arrays *arrays, irc_tensor *inputs) {
-    for (int i = 0; i < count; i++)
-        if (!read_feed(model, feeds[i], arrays, inputs))
+bool gather_feeds(const irc_model *model, const irc_context *context, Strings feeds, Arrays *arrays,
+                  irc_tensor *inputs) {
+    FOR_EACH (feed, feeds)
+        if (!read_feed(model, *feed, arrays, inputs))
             return false;
     int next = 0;
     for (int i = 0; i <= arrays->count; i++) {

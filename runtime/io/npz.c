@@ -4,6 +4,7 @@
 
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
+#include <stdlib.h>
 
 enum { MOST_AT_ONCE = 1 << 30, LONGEST_NAME = 4096, UTF8_NAME_FLAG = 1 << 11 };
 

@@ -51,7 +51,7 @@ def test_includes_point_one_way():
 
 def test_the_ir_names_no_dialect_and_no_device():
     names = re.compile(r"paddle|pd_op|pdiparams|onnx|cuda|cudnn|cublas|nvidia|gpu|cpu|x86|aarch", re.IGNORECASE)
-    assert not [f"{path}: {names.findall(text)}" for path, text in SOURCES.items() if path.parent == Path("ir") and names.search(text)]
+    assert not [(path, name) for path in SOURCES if path.parent == Path("ir") for name in names.findall(SOURCES[path])]
 
 
 def test_no_folder_but_a_dialect_has_more_than_25_c_files():
@@ -65,7 +65,7 @@ def test_each_attribute_that_the_code_names_is_declared():
     rows = "".join(text for text in SOURCES.values() if "OP(" in text or "CONV_GEOMETRY" in text)
     declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||" CELL)', rows))
     hung = {"reason", "outputs", "level_body", "direct_body"}
-    named = re.findall(r'\b(?:attr_\w+|set_(?:int|ints|bool|word|string|dims|dim_list)|op_set_expr)\([^"();]*"(\w+)"', code)
+    named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)
     assert len(named) > 100 and set(named) - declared <= hung
 
 

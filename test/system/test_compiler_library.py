@@ -29,7 +29,9 @@ def build(installed, folder, source, program):
 
 @pytest.fixture(scope="module")
 def caller(installed, folder, tmp_path_factory):
-    return build(installed, folder, ROOT / "test/system/compile_with_library.c", tmp_path_factory.mktemp("c") / "caller")
+    return build(
+        installed, folder, ROOT / "test/system/compile_with_library.c", tmp_path_factory.mktemp("c") / "caller"
+    )
 
 
 @pytest.fixture
@@ -57,7 +59,9 @@ def test_the_example(installed, folder, work):
     assert succeeded(call(example)).stdout == "the total is 6\n"
 
 
-@pytest.mark.parametrize("options", [["--target=cpu"], ["--target", "cpu", "-O0", "--cpu", "aarch64"], ["--emit", "ir"]])
+@pytest.mark.parametrize(
+    "options", [["--target=cpu"], ["--target", "cpu", "-O0", "--cpu", "aarch64"], ["--emit", "ir"]]
+)
 def test_it_gives_the_bytes_that_irc_does(compile_by_library, work, options):
     assert compile_by_library(*options) == "" and same_as_irc(work, *options)
 
@@ -124,7 +128,7 @@ def test_a_plugin_cannot_end_the_caller(compile_by_library, installed, work, end
 
 def test_running_out_of_memory_is_an_error(compile_by_library, work):
     messages = compile_by_library("--target=cpu", mode="cramped").splitlines()
-    assert len(messages) > 4 and all("memory" in message for message in messages)
+    assert len(messages) > 4 and all("memory" in message or "could not finish" in message for message in messages)
     assert same_as_irc(work, "--target=cpu")
 
 

@@ -1,4 +1,4 @@
-"""Plugins that use the compiler's own headers, as its own ops, passes and kernels do. All are built outside the tree."""
+"""Plugins that use the compiler's own headers, as its own passes and kernels do, built outside the tree."""
 
 import shutil
 
@@ -8,7 +8,9 @@ from harness import ROOT, Workspace, call, succeeded
 from modes import HOST_LEVELS, needs_cuda
 
 EXAMPLES = ROOT / "docs/examples/extending"
-BUILT_IN_PASSES = [path for folder in ("lower", "optimise", "cuda") for path in sorted(ROOT.glob(f"passes/{folder}/*.c"))]
+BUILT_IN_PASSES = [
+    path for folder in ("lower", "optimise", "cuda") for path in sorted(ROOT.glob(f"passes/{folder}/*.c"))
+]
 BUILT_IN_PASSES.remove(ROOT / "passes/cuda/ops.c")
 RANDOM = np.random.default_rng(0)
 CONV = """(%x) = pd_op.data () {name:"x"} -> tensor<1x32x-1x-1xf32>
@@ -84,7 +86,9 @@ def test_so_does_a_kernel_for_the_gpu(author):
 @pytest.mark.parametrize("source", BUILT_IN_PASSES, ids=lambda path: path.stem)
 def test_each_built_in_pass_could_be_a_plugin(author, source):
     text = source.read_text()
-    (author / "copy.c").write_text(text if "EXTENSION(" in text else text + '#include "passes/pass.h"\nEXTENSION(r) {}\n')
+    (author / "copy.c").write_text(
+        text if "EXTENSION(" in text else text + '#include "passes/pass.h"\nEXTENSION(r) {}\n'
+    )
     succeeded(author.irc(*author.build("copy.c"), "--list-passes"))  # loading binds every function that it calls
 
 

@@ -240,7 +240,7 @@ static bool run_and_deliver(const Command *command, const irc_model *model, irc_
     if (!choose_outputs(command, model, x->wanted))
         return false;
     irc_select_outputs(context, command->fetches.count ? x->wanted : NULL);
-    if (!gather_feeds(model, context, command->feeds.items, command->feeds.count, &x->feeds, x->inputs) ||
+    if (!gather_feeds(model, context, command->feeds, &x->feeds, x->inputs) ||
         !settle_dtypes(command, model, context, x) || !arrange_feedback(command, model, context, x))
         return false;
     Measurement m = {command->model, context, x->inputs, command->repeat, x->is_fed_back, irc_input_count(model)};
