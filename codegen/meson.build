@@ -5,14 +5,12 @@ if get_option('prefer_static')
   llvm_link_args = run_command(llvm_config, '--link-static', '--ldflags', '--libs', 'x86', 'aarch64', 'passes',
     'bitreader', 'linker', check: true).stdout().split()
   llvm_link_args += ['-l:libstdc++.a', '-l:libzstd.a', '-l:libz.a', '-static-libgcc', '-Wl,--gc-sections']
-  llvm_support = static_library('llvm_support', '../tools/gpu_kit/arc4random.c')
 else
   llvm_link_args = run_command(llvm_config, '--link-shared', '--ldflags', '--libs', check: true).stdout().split()
-  llvm_support = []
 endif
 llvm = declare_dependency(
   compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
-  link_args: llvm_link_args, link_whole: llvm_support)
+  link_args: llvm_link_args)
 
 codegen_sources = files(
   'assemble.c', 'loop_nest.c', 'write_model.c',
@@ -23,6 +21,7 @@ codegen_sources = files(
   'driver/load_model.c', 'driver/read_program.c', 'driver/reduce.c', 'driver/targets.c', 'driver/view.c',
   'driver/watch_passes.c',
 )
+codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []
 codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')
 codegen_sources += custom_target(input: 'driver/view.html', output: 'view_page.c', capture: true,
   command: [embed, 'view_page', '@INPUT@'])
