@@ -11,6 +11,7 @@ from pathlib import Path
 
 texts = [Path(path).read_text(encoding="utf-8") for path in sys.argv[1:]]
 print(f'#define IRC_HEADERS "{hashlib.sha256("".join(texts).encode()).hexdigest()}"')
+print('#pragma GCC diagnostic ignored "-Wpragmas"')  # clang would remark on each local that has one of the names
 own = "".join(text for text in texts if "#pragma once" in text)  # irc_pass.h has its names already
 code, count = re.sub(r"//.*|#(.*\\\n)*.*|.*__start_.*|MUST_CHECK|PRINTF_LIKE|__attribute__", "", own), 1
 while count:  # leaves the top level, with a mark for each body
