@@ -39,6 +39,7 @@ subdir('runtime')
 if with_compiler
   install_data(own_headers, preserve_path: true, kwargs: for_plugins)
   subdir('ir')
+  subdir('ir/paddle')
   subdir('passes')
   subdir('kernels')
   subdir('codegen')

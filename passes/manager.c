@@ -27,8 +27,10 @@ void list_passes(Steps steps, FILE *out) {
     }
 }
 
+static int device_of(const Options *options) { return options->for_gpu ? ON_GPU : ON_CPU; }
+
 bool is_enabled(const Step *step, const Options *options) {
-    int met = NEEDED | (options->optimize ? AT_O2 : 0) | (options->for_gpu ? ON_GPU : ON_CPU);
+    int met = NEEDED | (options->optimize ? AT_O2 : 0) | device_of(options);
     return !(step->conditions & ~met) && !is_named(options->disabled, step->name);
 }
 
@@ -50,7 +52,9 @@ static bool blame(Module *module, const Step *step, bool has_run) {
 }
 
 static bool run_step(Module *module, const Options *options, const Step *step, int *count) {
-    *current_pass(module) = (CurrentPass){step->name, options, .explains = is_named(options->explained, step->name)};
+    int own = step->conditions & (ON_CPU | ON_GPU);
+    *current_pass(module) = (CurrentPass){step->name, options, own ? own : device_of(options),
+                                          .explains = is_named(options->explained, step->name)};
     double start = seconds_now();
     if (!step->run(module) || module->errors)
         return blame(module, step, false);

@@ -1,7 +1,8 @@
 passes_sources = files(
   'api_edit.c', 'api_expr.c', 'api_read.c', 'exactness.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c',
   'pipeline.c', 'plugins.c', 'registry.c', 'remove_dead_code.c', 'select.c', 'target.c',
-  'lower/choose_outputs.c', 'lower/lost_digits.c', 'lower/lower_to_core.c', 'lower/recurrences.c', 'lower/remove_mutation.c',
+  'lower/choose_outputs.c', 'lower/lost_digits.c', 'lower/lower_to_core.c', 'lower/recurrences.c',
+  'lower/remove_mutation.c',
   'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c',
   'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c',
   'cpu/tiles.c',

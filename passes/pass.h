@@ -91,6 +91,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const Options *options;
+    int device;         // ON_CPU or ON_GPU: its own, if it is for one
     bool explains;      // the reasons of irc_decline are kept
     bool is_expanding;  // an op of a plugin, which may be replaced by ops of any dialect
     const char *reason; // the latest

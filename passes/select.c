@@ -1,8 +1,7 @@
 #include "passes/kernel.h"
 
 static bool is_candidate(const KernelKind *kernel, const CurrentPass *pass) {
-    return kernel->takes && kernel->devices & (pass->options->for_gpu ? ON_GPU : ON_CPU) &&
-           (!kernel->pass || text_equal(kernel->pass, pass->name));
+    return kernel->takes && kernel->devices & pass->device && (!kernel->pass || text_equal(kernel->pass, pass->name));
 }
 
 static const char *with_loser(Module *module, const char *losers, const KernelKind *kernel, const char *reason) {

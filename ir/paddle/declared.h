@@ -28,8 +28,7 @@ typedef struct {
 } Declarations;
 
 MUST_CHECK bool check_declared_type(Op *op, Value *value, unsigned inherited_doubt);
-// The same, with the doubt of the op's operands.
-MUST_CHECK bool check_declared_result(Op *op, Value *value);
+MUST_CHECK bool check_declared_result(Op *op, Value *value); // with the doubt of the op's operands
 // Whether Paddle did not know one of the extents in [from, to), though inference or --shape may have settled it.
 bool is_open_in_file(const Value *value, int from, int to);
 // Whether an integer operand is computed, so that Paddle took each of its elements for -1 as it declared the result.

@@ -27,7 +27,7 @@ TAG     Float|Double|Int32|Int64|Index|Pointer|Complex64|Complex128|Array|String
     int token = 0;
 
 [ \t\r\n]+|"//".*|"[id:"[0-9]+"]"   ;
-"("{TAG}")"                         ; /* the op table gives an attribute its kind */
+"("{TAG}")"                         ; /* the op's description gives an attribute its kind */
 
 "->"                                return ARROW;
 "cond="                             return COND;

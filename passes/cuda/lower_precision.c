@@ -27,11 +27,10 @@ static void add(Narrowing *l, Map *set, const void *member) {
 static bool comes_from(const Op *op, const char *name) {
     const char *place = strchr(name, ':');
     const char *kind = arena_copy_text(&op->module->scratch, name, strcspn(name, ":"));
-    FOR_ALL (each, op_sources(&op->module->scratch, op)) {
-        const Location *source = *each;
-        const char *dot = strchr(source->op_name, '.');
-        if ((text_equal(kind, source->op_name) || (dot && text_equal(kind, dot + 1))) &&
-            (!place || strtol(place + 1, NULL, 10) == location_number(source)))
+    FOR_ALL (source, op_sources(&op->module->scratch, op)) {
+        const char *dot = strchr((*source)->op_name, '.');
+        if ((text_equal(kind, (*source)->op_name) || (dot && text_equal(kind, dot + 1))) &&
+            (!place || strtol(place + 1, NULL, 10) == location_number(*source)))
             return true;
     }
     return false;

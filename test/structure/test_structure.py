@@ -60,11 +60,11 @@ def test_no_folder_but_a_dialect_has_more_than_25_c_files():
 
 
 def test_each_attribute_that_the_code_names_is_declared():
-    """By the row of a core op or a kernel, or else by the code that hangs it on one."""
-    code = "".join(text for path, text in SOURCES.items() if path.parent != Path("ir/paddle"))
-    rows = "".join(text for text in SOURCES.values() if "OP(" in text or "CONV_GEOMETRY" in text)
-    declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||" CELL)', rows))
-    hung = {"reason", "outputs", "level_body", "direct_body"}
+    """By the row of an op, or else by the code or the file that hangs it on one."""
+    code = "".join(text for text in SOURCES.values())
+    rows = "".join(text for text in SOURCES.values() if "OP(" in text or "attribute lists" in text)
+    declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
+    hung = {"reason", "outputs", "level_body", "direct_body", "persistable"}
     named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)
     assert len(named) > 100 and set(named) - declared <= hung
 

@@ -95,3 +95,9 @@ def test_the_page_draws_itself_in_a_browser(work):
     assert html.escape(ODD_NAME) in drawn and "<b id" not in drawn
     assert ">stream 1<" in drawn and 'class="wait"' in drawn and re.search(r">slot A\d+ +16.4 kB<", drawn)
     assert re.findall(r'class="row chosen"[^>]*><span><b>(\w+)', drawn) == ["matmul", "tanh", "matmul", "map"]
+
+
+def test_iropt_selects_for_the_device_of_the_pass(work):
+    for name, kernel in ("select_gpu_kernels", "cuda.matmul"), ("select_cpu_kernels", "cpu.matmul"):
+        done = call(IRC.with_name("iropt"), ROOT / "docs/examples/layer.ir", "--pass", name)
+        assert kernel in succeeded(done).stdout
