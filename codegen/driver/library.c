@@ -29,19 +29,16 @@ static void log_report(const Report *r) {
     (void)!writev(report_file, parts, COUNT(parts));
 }
 
-static void end_child(int outcome, void *unused) {
-    if (outcome < 0)
-        log_report(&(Report){(Severity)outcome, .path = "", "", ""});
-    fflush(stdout);
-    _exit(EXIT_FAILURE);
-}
+// Also where a plugin calls exit.
+static void end_child(void) { fflush(stdout), _exit(EXIT_FAILURE); }
 
-static void be_child(Command *command, const char *const *options, int product, int reports) {
+static int work_as_child(Command *command, const char *const *options, int product, int reports) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int number = 1; number < NSIG; number++) // none of the caller's code may run here, nor its output appear twice
         if (signal(number, SIG_DFL) == SIG_IGN)
             signal(number, SIG_IGN);
-    on_exit(end_child, NULL);
+    if (atexit(end_child))
+        end_child();
     __fpurge(stdout);
     report_file = reports;
     set_reporter(log_report);
@@ -54,10 +51,10 @@ static void be_child(Command *command, const char *const *options, int product, 
     if (!(command->out = fdopen(product, "wb")))
         out_of_memory();
     if (!parse_command(command, words.count, (char **)words.items))
-        end_child(REFUSED, NULL);
+        return REFUSED;
     if (wants_local_gpus(&command->targets) && !command->targets.local.is_known) // CUDA does not survive a fork
-        end_child(WANTS_GPUS, NULL);
-    end_child(run_command(command) == EXIT_SUCCESS ? COMPILED : REFUSED, NULL);
+        return WANTS_GPUS;
+    return run_command(command) == EXIT_SUCCESS ? COMPILED : REFUSED;
 }
 
 // The file is followed by `spare` zeros.
@@ -90,8 +87,10 @@ static int attempt(Command command, const char *const *options, irc_reporter *re
                    irc_bytes *result) {
     int product = memfd_create("model.bin", MFD_CLOEXEC), reports = memfd_create("reports", MFD_CLOEXEC), status = 0;
     pid_t child = product < 0 || reports < 0 ? -1 : fork();
-    if (!child)
-        be_child(&command, options, product, reports);
+    if (!child) {
+        log_report(&(Report){(Severity)work_as_child(&command, options, product, reports), .path = "", "", ""});
+        end_child();
+    }
     const char *cause = child < 0 ? strerror(errno) : NULL;
     if (child > 0)
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));

@@ -114,6 +114,7 @@ def test_a_note_leaves_the_result(compile_by_library, work):
 
 
 ENDINGS = {"*(volatile int *)8 = 1": "Segmentation fault", "abort()": "Aborted", "exit(0)": "its process ended"}
+ENDINGS |= {f"exit({status})": "its process ended" for status in (-1, -2, -3)}
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
