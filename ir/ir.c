@@ -105,7 +105,7 @@ void bind_symbol(Value *value, int axis, const Dim *symbol) {
     value->symbols[axis] = symbol;
 }
 
-const Dim *element_count(const Value *value) { return shape_count(&module_of(value)->dims, shape(value)); }
+const Dim *element_count(const Value *value) { return volume(module_of(value), shape(value)); }
 
 const Dim *byte_count(const Value *value) { return dim_times(element_count(value), dtype_size(dtype(value))); }
 

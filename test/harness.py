@@ -76,12 +76,13 @@ class Workspace:
     """A folder in which the programs run, so that messages name files by short paths."""
 
     folder: Path
+    programs: Path = IRC.parent  # where irc is
 
     def __truediv__(self, name):
         return self.folder / name
 
     def irc(self, *words, **options):
-        return call(IRC, *words, cwd=self.folder, **options)
+        return call(self.programs / "irc", *words, cwd=self.folder, **options)
 
     def irrun(self, *words, **options):
         return call(IRRUN, *words, cwd=self.folder, **options)

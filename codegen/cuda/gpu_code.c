@@ -63,9 +63,9 @@ static bool check_architectures(Module *module, const Nvrtc *nvrtc, Architecture
 extern const Embedded cuda_prelude[];
 
 static void include_once(Source *program, Map *included, const Embedded *file) {
-    for (size_t i = 0; !map_find_pointer(included, file) && i < file->size; i++)
-        PUSH(program->arena, program->text, (char)file->bytes[i]);
-    map_put_pointer(program->arena, included, file, file);
+    if (map_add_bits(program->arena, included, file, 1))
+        for (size_t i = 0; i < file->size; i++)
+            PUSH(program->arena, program->text, (char)file->bytes[i]);
 }
 
 static void write_finishes(const Plan *plan, Source *program) {

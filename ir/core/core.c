@@ -244,7 +244,7 @@ Scalar combiner_identity(ExprKind combiner, DType dtype) {
 static Reduction matmul_reduction(const Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
     int last = rank(x) - 1;
-    Shape at = shape_indices(shape(result(op, 0)), 0), space = SHAPE(extent(x, last));
+    Shape at = shape_indices(shape(result(op, 0)), 0), space = matmul_steps(op);
     const Dim *k = dim_index(at.rank, space.dims[0]);
     Shape in_y = shape_join(shape_range(at, 0, rank(y) - 2), SHAPE(k, at.dims[last]));
     return (Reduction){EXPR_ADD, space, expr_mul(expr_load(x, shape_with(at, last, k)), expr_load(y, in_y))};

@@ -152,5 +152,6 @@ typedef struct {
     const Expr *body;
 } Reduction;
 Reduction reduction_of(const Op *op);
+static inline Shape matmul_steps(const Op *op) { return SHAPE(shape_last(shape(operand(op, 0)))); }
 // The core.reduce that computes a matmul or a conv, epilogue included.
 Value *build_as_loops(Builder *b, const Op *op);

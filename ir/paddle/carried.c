@@ -21,14 +21,13 @@ bool is_ever_read(const Value *value) {
             continue;
         map_put_pointer(&scratch, &seen, value, value);
         FOR_EACH (user, value->users) {
-            const Op *owner = (*user)->kind == OP_YIELD ? (*user)->block->owner : *user;
-            int is_loop = owner->kind == OP_WHILE;
-            is |= !has_trait(*user, IS_LOOP | IS_YIELD) || (is_loop && operand(*user, 0) == value);
+            const Op *owner = is_yield(*user) ? (*user)->block->owner : *user;
+            is |= !has_trait(*user, IS_LOOP | IS_YIELD) || (is_loop(owner) && operand(*user, 0) == value);
             for (int i = 0; !is && i < owner->results.count; i++) {
-                if (operand(*user, i + is_loop) != value)
+                if (operand(*user, i + is_loop(owner)) != value)
                     continue;
                 PUSH(&scratch, pending, result(owner, i));
-                if (is_loop)
+                if (is_loop(owner))
                     PUSH(&scratch, pending, owner->blocks.items[0]->args.items[i]);
             }
         }
@@ -134,9 +133,9 @@ bool reconcile_branches(Op *branch, int index) {
 static bool require_a_turn(Op *loop, Op *sender, int index, const Value *first, const Value *after_turns) {
     Builder b = builder_before(sender);
     Op *assertion = build_op_on(&b, OP_ASSERT, operand(loop, 0));
-    const char *message = arena_printf(
-        &b.module->arena, "it makes no turn, so value %d stays %s, but is compiled as %s; start it with that type",
-        index, open_type_text(b.module, &first->type), open_type_text(b.module, &after_turns->type));
+    const char *message =
+        module_text(b.module, "it makes no turn, so value %d stays %s, but is compiled as %s; start it with that type",
+                    index, open_type_text(b.module, &first->type), open_type_text(b.module, &after_turns->type));
     set_string(assertion, "message", message);
     return infer_new_op(assertion);
 }
@@ -158,8 +157,10 @@ bool reconcile_no_turn(Op *loop, int index, Value *after_turns) {
                   : send_stand_in(sender, index + is_whole, after_turns);
 }
 
+static bool count_one(Op *op, void *count) { return ++*(int *)count <= MAX_OPS / 16; }
+
 // Each level of loops that are peeled doubles the program.
-bool can_peel(Op *loop) { return list_ops(&loop->module->scratch, loop->blocks.items[0], 0).count <= MAX_OPS / 16; }
+bool can_peel(Op *loop) { return walk_ops(loop->blocks.items[0], count_one, &(int){0}); }
 
 static void note_copy(Arena *arena, Map *copies, const Value *value, Value *copy) {
     copy->name = value->name;

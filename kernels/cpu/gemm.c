@@ -2,7 +2,6 @@
 // compile time where they are constant and at run time where they are not.
 #include "passes/cpu/tiles.h"
 
-static Shape matmul_steps(const Op *op) { return SHAPE(shape_last(shape(operand(op, 0)))); }
 static Shape conv_steps(const Op *op) { return shape_range(shape(operand(op, 1)), 2, 5); }
 
 OP(CPU_MATMUL, "cpu.matmul", "x panels ...", "tile:ints epilogue:expr", "out", verify_expressions, .traits = TILED_TRAITS, .steps = matmul_steps)

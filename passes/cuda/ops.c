@@ -38,7 +38,6 @@ static bool verify_attention(Op *op) {
     return fits ? verify_expressions(op) : op_error(op, "its attributes do not describe attention in f32");
 }
 
-static Shape matmul_steps(const Op *op) { return SHAPE(shape_last(shape(operand(op, 0)))); }
 static Shape conv_steps(const Op *op) { return shape_range(shape(operand(op, 1)), 1, 4); }
 static Shape rnn_steps(const Op *op) { return SHAPE(dim_div(element_count(operand(op, 1)), extent(result(op, 0), 2))); }
 static Shape attention_steps(const Op *op) { return SHAPE(dim_times(attr_shape(op, "value_space").dims[0], 2)); }

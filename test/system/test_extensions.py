@@ -22,9 +22,6 @@ FILTER = {"w": RANDOM.normal(size=(32, 32, 3, 3)).astype(np.float32)}
 
 
 class Author(Workspace):
-    def irc(self, *words, **options):
-        return call(self.programs / "irc", *words, cwd=self.folder, **options)
-
     def take(self, *paths):
         for path in paths:
             shutil.copy(path, self.folder)
@@ -49,9 +46,7 @@ class Author(Workspace):
 
 @pytest.fixture
 def author(installed, tmp_path):
-    author = Author(tmp_path)
-    author.programs = installed
-    return author
+    return Author(tmp_path, installed)
 
 
 def test_winograd_builds_outside_the_tree_and_gives_the_same_bytes(author):

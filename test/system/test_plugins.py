@@ -18,9 +18,6 @@ GAIN = np.array([1, -2, 0.5, 3], np.float32)
 class Author(Workspace):
     """Someone who has the installed programs and a C compiler."""
 
-    def irc(self, *words, **options):
-        return call(self.programs / "irc", *words, cwd=self.folder, **options)
-
     def build(self, source, *flags):
         (self / "plugin.c").write_text(source.read_text() if isinstance(source, Path) else source)
         cflags = succeeded(self.irc("--cflags")).stdout.split()
@@ -32,9 +29,7 @@ class Author(Workspace):
 
 @pytest.fixture
 def author(installed, tmp_path):
-    author = Author(tmp_path)
-    author.programs = installed
-    return author
+    return Author(tmp_path, installed)
 
 
 def sigmoid(x):
