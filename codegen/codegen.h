@@ -57,8 +57,13 @@ typedef struct {
     size_t size;
 } GpuImage;
 
+// The generated code as text, which --emit asks for in place of a binary.
+typedef enum { LISTING_NONE, LISTING_LLVM, LISTING_ASM, LISTING_CUDA, LISTING_PTX } Listing;
+
 // It lives as long as the plan's module.
 typedef struct {
+    Listing listing; // the caller's to set
+    Strings listed;
     KernelInfo *kernels; // one for each instruction of the plan; those of launches are filled in
     const CpuTarget *cpu;
     const uint8_t *image;

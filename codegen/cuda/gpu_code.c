@@ -187,7 +187,7 @@ bool compile_gpu_code(const Plan *plan, Architectures architectures, Progress *p
     FOR_EACH (architecture, architectures)
         oldest = *architecture < oldest ? *architecture : oldest;
     bool ok = source != NULL;
-    for (int i = 0; ok && i < architectures.count; i++) {
+    for (int i = 0; ok && code->listing != LISTING_CUDA && i < architectures.count; i++) {
         if (progress)
             progress("GPU architecture", i, architectures.count);
         // The PTX of the oldest serves every newer GPU that has no cubin.
@@ -195,5 +195,10 @@ bool compile_gpu_code(const Plan *plan, Architectures architectures, Progress *p
     }
     if (progress)
         progress("", 0, 0);
+    if (ok && code->listing == LISTING_CUDA)
+        PUSH(&plan->module->arena, code->listed, source);
+    FOR_EACH (image, code->gpu_images)
+        if (image->is_ptx && code->listing == LISTING_PTX)
+            PUSH(&plan->module->arena, code->listed, image->bytes);
     return ok;
 }

@@ -45,15 +45,24 @@ static bool parse_precision(void *context, const char *text) {
 
 static bool parse_stage(void *context, const char *text) {
     Command *command = context;
-    static const char *const stages[] = {
-        [STAGE_IR] = "ir", [STAGE_CORE] = "core", [STAGE_KERNELS] = "kernels", [STAGE_PLAN] = "plan"};
+    static const struct {
+        const char *name;
+        Stage stage;
+        Listing listing;
+    } forms[] = {{"ir", STAGE_IR, LISTING_NONE},     {"core", STAGE_CORE, LISTING_NONE},
+                 {"dot", STAGE_CORE, LISTING_NONE},  {"kernels", STAGE_KERNELS, LISTING_NONE},
+                 {"plan", STAGE_PLAN, LISTING_NONE}, {"llvm", STAGE_PLAN, LISTING_LLVM},
+                 {"asm", STAGE_PLAN, LISTING_ASM},   {"cuda", STAGE_PLAN, LISTING_CUDA},
+                 {"ptx", STAGE_PLAN, LISTING_PTX}};
     command->emits_dot = text_equal(text, "dot");
-    for (int i = 0; i < COUNT(stages); i++)
-        if (text_equal(command->emits_dot ? "core" : text, stages[i])) {
-            command->stage = (Stage)i;
+    for (int i = 0; i < COUNT(forms); i++)
+        if (text_equal(text, forms[i].name)) {
+            command->stage = forms[i].stage;
+            command->listing = forms[i].listing;
             return command->emits = true;
         }
-    return complain(command->program, "--emit takes ir, core, kernels, plan or dot, not '%s'", text);
+    return complain(command->program, "--emit takes ir, core, kernels, plan, dot, llvm, asm, cuda or ptx, not '%s'",
+                    text);
 }
 
 static bool parse_target_list(void *context, const char *text) {

@@ -25,6 +25,7 @@ typedef struct {
     Targets targets;
     bool retype, emits, emits_dot;
     Stage stage;
+    Listing listing;
     Strings passes; // what iropt runs
     Strings words, plugins;
     Strings print_after;
@@ -37,6 +38,7 @@ typedef struct {
 } Command;
 
 static inline bool is_iropt(const Command *command) { return command->caller == IROPT; }
+static inline bool lists_gpu_code(const Command *command) { return command->listing >= LISTING_CUDA; }
 // The first four fields are the caller's to set.
 MUST_CHECK bool parse_command(Command *command, int argc, char **argv);
 // Does what it asks, but for the three things to show, and returns an exit status.

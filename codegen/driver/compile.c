@@ -67,8 +67,9 @@ static bool compile_for_device(Product *product, ProgramId id) {
         return run_passes(module, &options, command->passes);
     if (command->stage != STAGE_PLAN)
         return run_pipeline(module, &options, command->stage);
+    compiled->code.listing = command->listing;
     return plan_module(module, &options, &compiled->plan) &&
-           (!makes_binary(command) || generate_code(command, &options, compiled));
+           ((!makes_binary(command) && !command->listing) || generate_code(command, &options, compiled));
 }
 
 static bool write_product(FILE *file, void *context) {
@@ -82,7 +83,10 @@ static bool write_product(FILE *file, void *context) {
             continue;
         if (product->count > 1)
             fprintf(file, "%s// %s\n", id ? "\n" : "", program_name(command, id));
-        if (command->stage == STAGE_PLAN)
+        if (command->listing)
+            FOR_EACH (text, product->compiled[id].code.listed)
+                fputs(*text, file);
+        else if (command->stage == STAGE_PLAN)
             print_plan(plan, file);
         else if (command->emits_dot)
             print_dot(plan->module, file);
@@ -109,6 +113,8 @@ static bool is_wanted(const Command *command, ProgramId id) {
     const Targets *targets = &command->targets;
     if (command->stage < STAGE_KERNELS)
         return id == PROGRAM_CPU;
+    if (lists_gpu_code(command))
+        return id == PROGRAM_CUDA;
     return id == PROGRAM_CUDA ? targets->gpus.count > 0 : targets->cpu && targets->levels[id];
 }
 
@@ -164,6 +170,10 @@ int run_command(Command *command) {
         return EXIT_BAD_INPUT;
     if (command->action == COMPILE && !check_precision(&command->targets, command->options.precision))
         return EXIT_BAD_USAGE;
+    if (lists_gpu_code(command) && !command->targets.gpus.count) {
+        complain(command->program, "this --emit needs a GPU to compile for, as in --target cuda:sm_90");
+        return EXIT_BAD_USAGE;
+    }
     if (command->action == COMPILE)
         return compile(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
     if (command->action == LIST_OPTIONS)

@@ -24,14 +24,15 @@ static const char pipeline[] = "always-inline,globaldce,function(" TIDY ",loop-m
 enum { MAX_COMPILER_THREADS = 16, BATCH_UNITS = 512 };
 
 typedef struct {
-    const Op *op; // the first that needs it
-    LLVMMemoryBufferRef bitcode, object;
+    const Op *op;                        // the first that needs it
+    LLVMMemoryBufferRef bitcode, object; // the second is text, in a listing
     char *error;
     uint32_t entry;
 } Unit;
 
 typedef struct {
     const CpuTarget *cpu;
+    Listing listing;
     VEC(Unit *) units;
     Progress *progress;
     pthread_mutex_t lock;
@@ -107,12 +108,19 @@ static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *
     return bitcode;
 }
 
-static void compile_unit(Unit *unit, LLVMTargetMachineRef machine, const CpuTarget *cpu) {
+static LLVMMemoryBufferRef module_as_text(LLVMModuleRef module) {
+    char *text = LLVMPrintModuleToString(module);
+    LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "kernel");
+    LLVMDisposeMessage(text);
+    return buffer;
+}
+
+static void compile_unit(Unit *unit, LLVMTargetMachineRef machine, const Batch *batch) {
     LLVMContextRef context = LLVMContextCreate();
     LLVMModuleRef module = parse_bitcode(context, LLVMGetBufferStart(unit->bitcode), LLVMGetBufferSize(unit->bitcode));
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMSetTarget(module, triple_of(cpu));
+    LLVMSetTarget(module, triple_of(batch->cpu));
     LLVMSetModuleDataLayout(module, layout);
     if (!LLVMVerifyModule(module, LLVMReturnStatusAction, &unit->error)) {
         LLVMDisposeMessage(unit->error);
@@ -120,7 +128,11 @@ static void compile_unit(Unit *unit, LLVMTargetMachineRef machine, const CpuTarg
         LLVMErrorRef failure = LLVMRunPasses(module, pipeline, machine, options);
         assert(!failure && "the pipeline's text is wrong");
         LLVMConsumeError(failure);
-        LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &unit->error, &unit->object);
+        LLVMCodeGenFileType form = batch->listing == LISTING_ASM ? LLVMAssemblyFile : LLVMObjectFile;
+        if (batch->listing == LISTING_LLVM)
+            unit->object = module_as_text(module);
+        else
+            LLVMTargetMachineEmitToMemoryBuffer(machine, module, form, &unit->error, &unit->object);
     }
     LLVMDisposePassBuilderOptions(options);
     LLVMDisposeTargetData(layout);
@@ -143,7 +155,7 @@ static void *compile_units(void *context) {
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(target, triple_of(batch->cpu), batch->cpu->llvm_cpu, "",
                                                            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     for (Unit *unit = next_unit(batch, false); unit; unit = next_unit(batch, true))
-        compile_unit(unit, machine, batch->cpu);
+        compile_unit(unit, machine, batch);
     LLVMDisposeTargetMachine(machine);
     return NULL;
 }
@@ -174,15 +186,26 @@ static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef
     return unit;
 }
 
-// Compiles the units that have been added since the last call, and moves their code into the image.
-static bool finish_batch(Batch *batch, int threads, Module *module, Image *image) {
+static void list_unit(const Unit *unit, Code *code) {
+    Module *module = unit->op->module;
+    const char *comment = code->listing == LISTING_LLVM ? ";" : code->cpu->architecture == ARCH_X86_64 ? "#" : "//";
+    PUSH(&module->arena, code->listed,
+         module_text(module, "%s %s <- %s\n%.*s\n", comment, unit->op->name, sources_text(unit->op),
+                     (int)LLVMGetBufferSize(unit->object), LLVMGetBufferStart(unit->object)));
+}
+
+// Compiles the units that have been added since the last call, and moves their code into the image or the listing.
+static bool finish_batch(Batch *batch, int threads, Module *module, Image *image, Code *code) {
     compile_batch(batch, threads);
     bool ok = !module->dims.overflowed || program_error(module, "its sizes are too large: they overflow 64 bits");
     for (; batch->linked < batch->units.count; batch->linked++) {
         Unit *unit = batch->units.items[batch->linked];
         if (ok && !unit->object)
             ok = op_error(unit->op, "this is a fault in irc: LLVM rejects the kernel: %s", unit->error);
-        ok = ok && image_add(image, LLVMGetBufferStart(unit->object), &unit->entry);
+        if (ok && (code->listing == LISTING_LLVM || code->listing == LISTING_ASM))
+            list_unit(unit, code);
+        else
+            ok = ok && image_add(image, LLVMGetBufferStart(unit->object), &unit->entry);
         LLVMDisposeMemoryBuffer(unit->bitcode);
         LLVMDisposeMemoryBuffer(unit->object);
         LLVMDisposeMessage(unit->error);
@@ -192,8 +215,9 @@ static bool finish_batch(Batch *batch, int threads, Module *module, Image *image
 
 bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Progress *progress, Code *code) {
     Module *module = plan->module;
-    Batch batch = {.cpu = cpu, .progress = progress, .lock = PTHREAD_MUTEX_INITIALIZER};
-    KernelInfo *kernels = NEW(&module->arena, KernelInfo, plan->instrs.count);
+    Batch batch = {cpu, code->listing, .progress = progress, .lock = PTHREAD_MUTEX_INITIALIZER};
+    KernelInfo *kernels = code->kernels = NEW(&module->arena, KernelInfo, plan->instrs.count);
+    code->cpu = cpu;
     Unit **units = NEW(&module->arena, Unit *, plan->instrs.count);
     Map seen = {0};
     Image image = image_create(module, cpu);
@@ -205,10 +229,11 @@ bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Prog
             units[i] = unit_for(&batch, &seen, instr->op,
                                 build_bitcode(instr, kernel_of(plan->kernels, instr->op), cpu, &kernels[i]));
         if (batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
-            ok = finish_batch(&batch, threads, module, &image);
+            ok = finish_batch(&batch, threads, module, &image, code);
     }
     for (int i = 0; i < plan->instrs.count; i++)
         kernels[i].entry = units[i] ? units[i]->entry : 0;
-    *code = (Code){kernels, cpu, image.bytes.items, .image_size = (size_t)image.bytes.count};
+    code->image = image.bytes.items;
+    code->image_size = (size_t)image.bytes.count;
     return ok;
 }

@@ -37,7 +37,7 @@ static const char irc_usage[] =
     "  --retype             take the inferred types where the program declares others\n"
     "  -O0, -O2             each op alone with no buffer reuse, or optimised (the default)\n"
     "  --emit STAGE         print the program after a stage in place of a binary: ir, core, kernels or plan;\n"
-    "                       or dot, the fused graph for Graphviz\n"
+    "                       the generated code: llvm, asm, cuda or ptx; or dot, the fused graph for Graphviz\n"
     "  --view FILE.html     write a page that shows the graph, the schedule and the memory\n"
     "  --disable-pass NAME  skip this pass; may be repeated\n"
     "  --check FEED         run the program after each pass, and name the first that changes its numbers\n"
