@@ -17,14 +17,10 @@ codegen_sources = files(
   'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c',
   'host/host_code.c', 'host/link.c',
   'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
-  'driver/check_passes.c', 'driver/command.c', 'driver/compile.c', 'driver/graph.c', 'driver/library.c',
-  'driver/load_model.c', 'driver/read_program.c', 'driver/reduce.c', 'driver/targets.c', 'driver/view.c',
-  'driver/watch_passes.c',
 )
 codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []
 codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')
-codegen_sources += custom_target(input: 'driver/view.html', output: 'view_page.c', capture: true,
-  command: [embed, 'view_page', '@INPUT@'])
+subdir('driver')
 
 # It is linked whole: ops and kernels register themselves, and only plugins call some functions.
 compiler_needs = [base, io, llvm, dependency('jansson'), cuda_headers]

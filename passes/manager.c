@@ -53,7 +53,7 @@ static bool blame(Module *module, const Step *step, bool has_run) {
 
 static bool run_step(Module *module, const Options *options, const Step *step, int *count) {
     int own = step->conditions & (ON_CPU | ON_GPU);
-    *current_pass(module) = (CurrentPass){step->name, options, own ? own : device_of(options),
+    *current_pass(module) = (CurrentPass){step->name, options, step->context, own ? own : device_of(options),
                                           .explains = is_named(options->explained, step->name)};
     double start = seconds_now();
     if (!step->run(module) || module->errors)

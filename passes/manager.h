@@ -14,6 +14,7 @@ irc_pass verify_with_digits;
 irc_registry built_in_registry(Arena *arena);
 // The plugin stays loaded until the process ends.
 MUST_CHECK bool load_plugin(irc_registry *registry, const char *path);
+MUST_CHECK bool load_rules(irc_registry *registry, const char *path);
 
 void list_passes(Steps steps, FILE *out);
 // Whether the step runs under these options.

@@ -12,3 +12,4 @@ passes_sources = files(
   'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c', 'plan/reuse_in_place.c',
   'plan/schedule_streams.c',
 )
+subdir('rules')

@@ -21,6 +21,7 @@ typedef struct {
     const char *description;
     irc_pass *verify; // in place of verify_module, where the program itself may still be at fault
     const char *plugin;
+    void *context; // for `run`, which finds it in current_pass
 } Step;
 typedef VEC(Step) Steps;
 const Step *find_step(Steps steps, const char *name);
@@ -91,6 +92,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const Options *options;
+    void *context;
     int device;         // ON_CPU or ON_GPU: its own, if it is for one
     bool explains;      // the reasons of irc_decline are kept
     bool is_expanding;  // an op of a plugin, which may be replaced by ops of any dialect

@@ -23,6 +23,9 @@ static bool has_this_version(const char *plugin, const char *path) {
 }
 
 bool load_plugin(irc_registry *registry, const char *plugin) {
+    registry->plugin = plugin;
+    if (text_ends_with(plugin, ".rules"))
+        return load_rules(registry, plugin);
     // dlopen would look for a bare name among the system's libraries.
     const char *path = arena_printf(registry->arena, "%s%s", strchr(plugin, '/') ? "" : "./", plugin);
     if (!has_this_version(plugin, path))
@@ -30,7 +33,6 @@ bool load_plugin(irc_registry *registry, const char *plugin) {
     void *library = dlopen(path, RTLD_NOW);
     if (!library)
         return complain(plugin, "cannot load it, and it may need a later irc: %s", dlerror());
-    registry->plugin = plugin;
     ((Extension *)dlsym(library, "irc_plugin_register"))(registry);
     return !registry->failed;
 }
