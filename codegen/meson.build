@@ -13,10 +13,10 @@ llvm = declare_dependency(
   link_args: llvm_link_args)
 
 codegen_sources = files(
-  'assemble.c', 'loop_nest.c', 'write_model.c',
+  'assemble.c', 'loop_nest.c', 'own_kernels.c', 'write_model.c',
   'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c',
-  'host/host_code.c', 'host/link.c',
-  'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
+  'host/host_code.c', 'host/link.c', 'host/own_code.c',
+  'cuda/own_source.c', 'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
 )
 codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []
 codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')

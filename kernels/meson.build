@@ -5,6 +5,7 @@ templates = {
   'gemm_template': 'cpu/gemm_template.c',
   'sort_template': 'cpu/sort.c',
   'winograd_template': 'cpu/winograd_template.c',
+  'own_prelude': 'cpu/own_prelude.h',
   'cuda_prelude': 'cuda/prelude.cuh',
   'tiles_template': 'cuda/tiles.cuh',
 }

@@ -107,16 +107,23 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
     Arena *arena = &plan->module->arena;
     Source program = {.arena = arena};
     Map names = {0}, variants = {0}, included = {0};
+    FOR_EACH (instr, plan->instrs) {
+        const OwnKernel *own = instr->kind == INSTR_LAUNCH && runs_on_gpu(instr) ? own_kernel_of(instr->op) : NULL;
+        if (own && map_add_bits(arena, &included, own, 1))
+            include_own_source(&program, own);
+    }
     line(&program, "#define BLOCK %d", FORMAT_GPU_BLOCK);
     include_once(&program, &included, cuda_prelude);
     write_finishes(plan, &program);
     FOR_EACH (instr, plan->instrs) {
         KernelInfo *kernel = &kernels[instr - plan->instrs.items];
-        if (instr->kind == INSTR_CALL)
-            kernel->integers = binding_of(kernel_of(plan->kernels, instr->op), instr->op).own;
-        if (instr->kind != INSTR_LAUNCH || !runs_on_gpu(instr))
+        if ((instr->kind != INSTR_LAUNCH && instr->kind != INSTR_CALL) || !runs_on_gpu(instr))
             continue;
         const KernelKind *kind = kernel_of(plan->kernels, instr->op);
+        if (kind && kind->describe)
+            kernel->integers = binding_of(kind, instr->op).own;
+        if (instr->kind == INSTR_CALL)
+            continue;
         if (kind && kind->template)
             include_once(&program, &included, kind->template);
         Arena scratch = {0};
@@ -131,7 +138,8 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
                  text);
         }
         arena_free(&scratch);
-        if (2 * (instr->reads.count + 3) + instr->symbols.count + kernel->scalars.count > MAX_PARAMETERS) {
+        if (2 * (instr->reads.count + 3) + kernel->integers.count + instr->symbols.count + kernel->scalars.count >
+            MAX_PARAMETERS) {
             op_error(instr->op, "it has %d operands, which is more than a GPU kernel can take", instr->reads.count);
             return NULL;
         }

@@ -1,12 +1,13 @@
 // Writing one GPU kernel as CUDA C++, over kernels/cuda/prelude.cuh.
 //
 // Its parameters are the tensors p0, p1, ..., each followed by its size in bytes; the error word and its size; the
-// launch's number and phase; the symbols s0, s1, ...; and the bits of the scalars c0, c1, ... The index along loop k
-// is the variable xk.
+// launch's number and phase; an own kernel's integers n0, n1, ...; the symbols s0, s1, ...; and the bits of the scalars
+// c0, c1, ... The index along loop k is the variable xk.
 #pragma once
 
 #include "codegen/codegen.h"
 #include "codegen/loop_nest.h"
+#include "codegen/own_kernels.h"
 #include "passes/cuda/ops.h"
 
 enum {
@@ -62,6 +63,9 @@ WarpTile choose_warp_tile(const Nest *nest, const Expr *value, const Expr *place
 
 // Sets the index of each loop from the number of a step through them all.
 void set_indices(Source *s, const Nest *nest, const char *step);
+
+void include_own_source(Source *program, const OwnKernel *own);
+void call_own_kernel(Source *s, const OwnKernel *own);
 
 // The whole kernel but for its name: the text starts at its parameters. Constants other than `kernel->scalars`
 // are literals.

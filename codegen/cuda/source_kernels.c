@@ -407,6 +407,8 @@ static void begin_kernel(Source *s) {
                                   (int)(value - s->op->operands.items));
     parameters = arena_printf(s->arena, "%s%s *p%d, i64, u64 *error, i64, i64 launch, i64 phase", parameters,
                               stored_type(dtype(result(s->op, 0))), s->op->operands.count);
+    for (int i = 0; i < s->kernel->integers.count; i++)
+        parameters = arena_printf(s->arena, "%s, i64 n%d", parameters, i);
     for (int i = 0; i < s->launch->symbols.count; i++)
         parameters = arena_printf(s->arena, "%s, i64 s%d", parameters, i);
     for (int i = 0; i < s->kernel->scalars.count; i++)
@@ -422,7 +424,9 @@ const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind
     kernel->phases = 1;
     begin_kernel(&s);
     const OpKind *op = s.op->kind;
-    if (kind)
+    if (own_kernel_of(s.op))
+        call_own_kernel(&s, own_kernel_of(s.op));
+    else if (kind)
         kind->emit(&s);
     else if (op == OP_CORE_MAP)
         emit_elements(&s, body_of(s.op), NULL);
@@ -434,6 +438,6 @@ const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind
          : op == OP_CORE_SIEVE ? emit_sieve
                                : emit_scatter)(&s);
     line(&s, "}");
-    kernel->blocks = dim_min(kernel->blocks, element_count(result(s.op, 0))); // none for an empty result
+    kernel->blocks = dim_if_negative(dim_plus(element_count(result(s.op, 0)), -1), constant(s.op, 0), kernel->blocks);
     return arena_copy_text(s.arena, s.text.items, (size_t)s.text.count);
 }

@@ -2,6 +2,7 @@
 // are compiled once, and the distinct ones side by side.
 #include "codegen/host/emitter.h"
 #include "codegen/host/link.h"
+#include "codegen/own_kernels.h"
 #include "kernels/abi.h"
 
 #include <assert.h>
@@ -194,6 +195,11 @@ static void list_unit(const Unit *unit, Code *code) {
                      (int)LLVMGetBufferSize(unit->object), LLVMGetBufferStart(unit->object)));
 }
 
+static bool link_unit(Unit *unit, Image *image) {
+    const char *problem = image_add(image, LLVMGetBufferStart(unit->object), "kernel", &unit->entry);
+    return !problem || op_error(unit->op, "%s", problem);
+}
+
 // Compiles the units that have been added since the last call, and moves their code into the image or the listing.
 static bool finish_batch(Batch *batch, int threads, Module *module, Image *image, Code *code) {
     compile_batch(batch, threads);
@@ -204,8 +210,8 @@ static bool finish_batch(Batch *batch, int threads, Module *module, Image *image
             ok = op_error(unit->op, "this is a fault in irc: LLVM rejects the kernel: %s", unit->error);
         if (ok && (code->listing == LISTING_LLVM || code->listing == LISTING_ASM))
             list_unit(unit, code);
-        else
-            ok = ok && image_add(image, LLVMGetBufferStart(unit->object), &unit->entry);
+        else if (ok)
+            ok = link_unit(unit, image);
         LLVMDisposeMemoryBuffer(unit->bitcode);
         LLVMDisposeMemoryBuffer(unit->object);
         LLVMDisposeMessage(unit->error);
@@ -225,14 +231,18 @@ bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Prog
     initialize_llvm();
     for (int i = 0; ok && i < plan->instrs.count; i++) {
         const Instr *instr = &plan->instrs.items[i];
-        if (instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr))
+        bool is_wanted = instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr);
+        if (is_wanted && own_kernel_of(instr->op))
+            ok = add_own_code(&image, instr->op, &kernels[i]);
+        else if (is_wanted)
             units[i] = unit_for(&batch, &seen, instr->op,
                                 build_bitcode(instr, kernel_of(plan->kernels, instr->op), cpu, &kernels[i]));
-        if (batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
-            ok = finish_batch(&batch, threads, module, &image, code);
+        if (!ok || batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
+            ok = finish_batch(&batch, threads, module, &image, code) && ok;
     }
     for (int i = 0; i < plan->instrs.count; i++)
-        kernels[i].entry = units[i] ? units[i]->entry : 0;
+        if (units[i])
+            kernels[i].entry = units[i]->entry;
     code->image = image.bytes.items;
     code->image_size = (size_t)image.bytes.count;
     return ok;

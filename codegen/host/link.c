@@ -39,7 +39,7 @@ static void patch(Image *image, int64_t place, uint32_t mask, int64_t bits) {
 }
 
 // The image is loaded at a page boundary, so offsets within it stand for addresses.
-static bool relocate(Image *image, uint32_t type, int64_t place, int64_t target) {
+static const char *relocate(Image *image, uint32_t type, int64_t place, int64_t target) {
     int64_t pages = (target >> 12) - (place >> 12), in_page = target & 0xfff;
     switch (type) {
     case R_X86_64_PC32:
@@ -56,9 +56,9 @@ static bool relocate(Image *image, uint32_t type, int64_t place, int64_t target)
     case R_AARCH64_LDST32_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 2 << 10); break;
     case R_AARCH64_LDST64_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 3 << 10); break;
     case R_AARCH64_LDST128_ABS_LO12_NC: patch(image, place, 0x3ffc00, in_page >> 4 << 10); break;
-    default: return program_error(image->module, "this is a fault in irc: relocation type %u is unknown", type);
+    default: return module_text(image->module, "it needs an absolute address, by a relocation of type %u", type);
     }
-    return true;
+    return NULL;
 }
 
 typedef struct {
@@ -68,41 +68,50 @@ typedef struct {
     size_t symbol_count, *starts; // where each section lies in the image; 0 if it is left out
 } Object;
 
-static bool find_symbol(Image *image, const Object *object, const Elf64_Sym *symbol, size_t *offset) {
+static const char *find_symbol(Image *image, const Object *object, const Elf64_Sym *symbol, size_t *offset) {
     const char *name = object->names + symbol->st_name;
     if (symbol->st_shndx != SHN_UNDEF) {
         *offset = object->starts[symbol->st_shndx] + symbol->st_value;
-        return true;
+        return NULL;
     }
     for (int i = 0; i < COUNT(imports); i++)
         if (text_equal(name, imports[i])) {
             *offset = image->first_stub + (size_t)i * STUB_BYTES;
-            return true;
+            return NULL;
         }
     if (strstr(name, "hf"))
-        return program_error(image->module, "f16 needs conversions that %s lacks; use --cpu x86-64-v3",
-                             image->cpu->name);
-    return program_error(image->module, "this is a fault in irc: the code calls %s, which is not imported", name);
+        return module_text(image->module, "f16 needs conversions that %s lacks; use --cpu x86-64-v3", image->cpu->name);
+    return module_text(image->module, "it uses %s, which irrun does not supply", name);
 }
 
-static bool apply_relocations(Image *image, const Object *object, const Elf64_Shdr *section) {
+static const char *apply_relocations(Image *image, const Object *object, const Elf64_Shdr *section) {
     const Elf64_Rela *relocations = (const Elf64_Rela *)(object->bytes + section->sh_offset);
-    for (const Elf64_Rela *r = relocations; r < relocations + section->sh_size / sizeof *r; r++) {
+    const char *problem = NULL;
+    for (const Elf64_Rela *r = relocations; !problem && r < relocations + section->sh_size / sizeof *r; r++) {
         size_t target = 0;
-        if (!find_symbol(image, object, &object->symbols[ELF64_R_SYM(r->r_info)], &target) ||
-            !relocate(image, ELF64_R_TYPE(r->r_info), (int64_t)(object->starts[section->sh_info] + r->r_offset),
-                      (int64_t)target + r->r_addend))
-            return false;
+        problem = find_symbol(image, object, &object->symbols[ELF64_R_SYM(r->r_info)], &target);
+        if (!problem)
+            problem =
+                relocate(image, ELF64_R_TYPE(r->r_info), (int64_t)(object->starts[section->sh_info] + r->r_offset),
+                         (int64_t)target + r->r_addend);
     }
-    return true;
+    return problem;
 }
 
-bool image_add(Image *image, const void *bytes, uint32_t *entry) {
+bool is_object_for(const CpuTarget *cpu, const void *object, size_t size) {
+    const Elf64_Ehdr *header = object;
+    return size > sizeof *header && !memcmp(object, ELFMAG, SELFMAG) && header->e_type == ET_REL &&
+           header->e_machine == (cpu->architecture == ARCH_X86_64 ? EM_X86_64 : EM_AARCH64);
+}
+
+const char *image_add(Image *image, const void *bytes, const char *function, uint32_t *entry) {
     const Elf64_Ehdr *header = bytes;
     Object object = {.bytes = bytes, .starts = NEW(&image->module->arena, size_t, header->e_shnum)};
     object.sections = (const Elf64_Shdr *)(object.bytes + header->e_shoff);
     for (int i = 0; i < header->e_shnum; i++) {
         const Elf64_Shdr *section = &object.sections[i];
+        if (section->sh_flags & SHF_WRITE && section->sh_size)
+            return "it has static data that is not constant, or that holds an address";
         if (section->sh_type == SHT_PROGBITS && section->sh_flags & SHF_ALLOC)
             object.starts[i] =
                 append(image, object.bytes + section->sh_offset, section->sh_size, section->sh_addralign);
@@ -114,11 +123,12 @@ bool image_add(Image *image, const void *bytes, uint32_t *entry) {
     }
     for (size_t i = 0; i < object.symbol_count; i++)
         if (ELF64_ST_TYPE(object.symbols[i].st_info) == STT_FUNC &&
-            text_equal(object.names + object.symbols[i].st_name, "kernel"))
+            text_equal(object.names + object.symbols[i].st_name, function))
             *entry = (uint32_t)(object.starts[object.symbols[i].st_shndx] + object.symbols[i].st_value);
-    for (const Elf64_Shdr *section = object.sections; section < object.sections + header->e_shnum; section++)
-        if (object.symbols && section->sh_type == SHT_RELA && object.starts[section->sh_info] &&
-            !apply_relocations(image, &object, section))
-            return false;
-    return true;
+    const char *problem = NULL;
+    for (const Elf64_Shdr *section = object.sections; !problem && section < object.sections + header->e_shnum;
+         section++)
+        if (object.symbols && section->sh_type == SHT_RELA && object.starts[section->sh_info])
+            problem = apply_relocations(image, &object, section);
+    return problem;
 }

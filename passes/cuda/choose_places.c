@@ -3,6 +3,7 @@
 // Everything goes to the GPU but the scalar work that steers the run: small integer tensors that lead to a condition or
 // an extent, and that can be computed without the GPU. Loop counters are the usual case.
 #include "passes/cuda/ops.h"
+#include "passes/kernel.h"
 
 enum { MAX_HOST_ELEMENTS = 64 };
 
@@ -41,6 +42,15 @@ static Values sources_of(Arena *arena, const Value *value) {
 
 static bool starts_on_host(const Value *value) { return is_constant(value) || defined_by(value, OP_CORE_INPUT); }
 
+// A kernel that has been chosen may have code for one device only.
+static bool is_only_for(const Value *value, int device) {
+    int devices = 0;
+    if (has_trait(value->op, IS_CHOSEN))
+        FOR_EACH (kernel, options_of(module_of(value))->registry.kernels)
+            devices |= (*kernel)->op == value->op->kind ? (*kernel)->devices : 0;
+    return devices == device;
+}
+
 // A loop's values depend on each other, so this goes round until nothing changes.
 static void find_gpu_work(Placer *p) {
     for (bool changed = true; changed;) {
@@ -49,7 +59,8 @@ static void find_gpu_work(Placer *p) {
             if (map_find_pointer(&p->needs_gpu, *value))
                 continue;
             bool needs = defined_by(*value, OP_CUDA_ROWS) || defined_by(*value, OP_CORE_STATE) ||
-                         dtype_is_float(dtype(*value)) || element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
+                         is_only_for(*value, ON_GPU) || dtype_is_float(dtype(*value)) ||
+                         element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
             FOR_ALL (source, sources_of(&p->module->scratch, *value))
                 needs |= map_find_pointer(&p->needs_gpu, *source) != NULL;
             if (needs)
@@ -141,7 +152,7 @@ bool choose_places(Module *module) {
     }
     find_gpu_work(&p);
     FOR_EACH (value, p.values)
-        set_place(*value, starts_on_host(*value) ? PLACE_HOST : PLACE_GPU);
+        set_place(*value, starts_on_host(*value) || is_only_for(*value, ON_CPU) ? PLACE_HOST : PLACE_GPU);
     FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
         if (steers_the_run(*op, 0))
             keep_on_host(&p, operand(*op, 0));

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-// Kernels stride over the grid, so this only has to be plenty.
-enum { MAX_BLOCKS = 1 << 20 };
+// The most that CUDA takes. Generated kernels stride over the grid.
+enum { MAX_BLOCKS = INT32_MAX };
 
 // The parameters are in gpu->values.
 static bool launch_kernel(Gpu *gpu, CUfunction function, int64_t blocks, CUstream stream, irc_error *error) {
