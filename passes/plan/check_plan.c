@@ -28,9 +28,17 @@ typedef struct {
     Map rooms; // each Access that a slot's sizes or reservations name exactly, which needs no proof
 } Checker;
 
+bool object_to(const Plan *plan, int index, const char *format, ...) {
+    Module *module = plan->module;
+    WITH_ARGUMENTS(format, const char *complaint = arena_vprintf(&module->arena, format, arguments));
+    if (!plan->editor)
+        return program_error(module, "this is a fault in irc: instruction %d of the plan %s", index, complaint);
+    return error_in_file(module, plan->editor, "instruction %d of the plan %s: %s", index, complaint,
+                         index < plan->instrs.count ? instr_text(module, &plan->instrs.items[index]) : "sync");
+}
+
 static bool object(const Checker *c, const char *complaint) {
-    return program_error(c->plan->module, "this is a fault in irc: instruction %d of the plan %s", c->number - 1,
-                         complaint);
+    return object_to(c->plan, c->number - 1, "%s", complaint);
 }
 
 static bool is_ordered_after(const Checker *c, const Instr *instr, int earlier, const Slot *slot) {

@@ -63,54 +63,53 @@ static const char *dims_text(Arena *arena, Dims dims) {
     return text;
 }
 
-static const char *copy_name(const Instr *copy) {
-    Place from = copy->reads.items[0].slot->place, to = copy->writes.items[0].slot->place;
-    return from == to ? "copy" : to == PLACE_GPU ? "upload" : "download";
+const char *instr_name(const Instr *instr) {
+    static const char *const names[] = {
+        [INSTR_CHECK] = "check",     [INSTR_ARENA] = "arena",   [INSTR_RESERVE] = "reserve",
+        [INSTR_LAUNCH] = "launch",   [INSTR_CALL] = "call",     [INSTR_COPY] = "copy",
+        [INSTR_SWAP] = "swap",       [INSTR_READ] = "read",     [INSTR_DRAW] = "draw",
+        [INSTR_SET] = "set",         [INSTR_JUMP] = "jump",     [INSTR_JUMP_IF_ZERO] = "jump",
+        [INSTR_SEGMENT] = "segment", [INSTR_RECORD] = "record", [INSTR_WAIT] = "wait",
+        [INSTR_SYNC] = "sync"};
+    if (instr->kind != INSTR_COPY || instr->reads.items[0].slot->place == instr->writes.items[0].slot->place)
+        return names[instr->kind];
+    return instr->writes.items[0].slot->place == PLACE_GPU ? "upload" : "download";
 }
 
-static void print_instr(Module *module, const Instr *instr, FILE *out) {
-    Arena *arena = &module->arena;
+static const char *details_of(Arena *arena, const Instr *instr) {
     const char *reads = slots_text(arena, instr->reads), *writes = slots_text(arena, instr->writes), *symbols = "";
     FOR_EACH (symbol, instr->symbols)
         symbols = text_append(arena, symbols, ", ", (*symbol)->name);
+    const Op *op = instr->op;
     switch (instr->kind) {
-    case INSTR_CHECK: {
-        Check check = check_of(instr->op);
-        fprintf(out, "check    %s(%s, %s)", attr_text(instr->op, "relation"), dim_text(check.a), dim_text(check.b));
-        break;
-    }
-    case INSTR_ARENA: fputs("arena", out); break;
-    case INSTR_RESERVE: fprintf(out, "reserve  %s, %s bytes", writes, dim_text(instr->writes.items[0].bytes)); break;
+    case INSTR_CHECK:
+        return arena_printf(arena, "%s(%s, %s)", attr_text(op, "relation"), dim_text(check_of(op).a),
+                            dim_text(check_of(op).b));
+    case INSTR_RESERVE: return arena_printf(arena, "%s, %s bytes", writes, dim_text(instr->writes.items[0].bytes));
     case INSTR_LAUNCH:
     case INSTR_CALL:
-        fprintf(out, "%-8s %s <- %s(%s)  // %%%s: %s", instr->kind == INSTR_CALL ? "call" : "launch", writes,
-                instr->op->name, reads, value_name(result(instr->op, 0)), type_of(result(instr->op, 0)));
-        break;
+        return arena_printf(arena, "%s <- %s(%s)  // %%%s: %s", writes, op->name, reads, value_name(result(op, 0)),
+                            type_of(result(op, 0)));
     case INSTR_COPY:
-        fprintf(out, "%-8s %s <- %s, %s bytes", copy_name(instr), writes, reads, dim_text(instr->reads.items[0].bytes));
-        break;
-    case INSTR_SWAP: fprintf(out, "swap     %s", writes); break;
-    case INSTR_READ: fprintf(out, "read     %s <- %s", symbols, reads); break;
-    case INSTR_DRAW: fprintf(out, "draw     %s", symbols); break;
-    case INSTR_SET: fprintf(out, "set      %s <- %s", symbols, dims_text(arena, instr->dims)); break;
-    case INSTR_JUMP: fprintf(out, "jump     %d", instr->target); break;
-    case INSTR_JUMP_IF_ZERO: fprintf(out, "jump     %d unless %s", instr->target, symbols); break;
-    case INSTR_SEGMENT: fputs("segment", out); break;
-    case INSTR_RECORD: fprintf(out, "record   e%d", instr->event); break;
-    case INSTR_WAIT: fprintf(out, "wait     e%d", instr->event); break;
-    case INSTR_SYNC: fputs("sync", out); break;
+        return arena_printf(arena, "%s <- %s, %s bytes", writes, reads, dim_text(instr->reads.items[0].bytes));
+    case INSTR_SWAP: return writes;
+    case INSTR_READ: return arena_printf(arena, "%s <- %s", symbols, reads);
+    case INSTR_DRAW: return symbols;
+    case INSTR_SET: return arena_printf(arena, "%s <- %s", symbols, dims_text(arena, instr->dims));
+    case INSTR_JUMP: return arena_printf(arena, "%d", instr->target);
+    case INSTR_JUMP_IF_ZERO: return arena_printf(arena, "%d unless %s", instr->target, symbols);
+    case INSTR_RECORD:
+    case INSTR_WAIT: return arena_printf(arena, "e%d", instr->event);
+    default: return NULL;
     }
 }
 
 const char *instr_text(Module *module, const Instr *instr) {
-    enum { LONGEST = 1000 };
-    char text[LONGEST + 1] = "";
-    FILE *out = fmemopen(text, LONGEST, "w");
-    if (out) {
-        print_instr(module, instr, out);
-        fclose(out);
-    }
-    return module_text(module, "%s", text);
+    Arena scratch = {0};
+    const char *details = details_of(&scratch, instr);
+    const char *text = details ? module_text(module, "%-8s %s", instr_name(instr), details) : instr_name(instr);
+    arena_free(&scratch);
+    return text;
 }
 
 static void print_slot(Module *module, const Slot *slot, FILE *out) {
@@ -133,9 +132,7 @@ void print_plan(const Plan *plan, FILE *out) {
     fputc('\n', out);
     FOR_EACH (instr, plan->instrs) {
         const char *where = runs_on_gpu(instr) ? arena_printf(arena, "stream %d", instr->stream) : "host";
-        fprintf(out, "%4d  %-9s ", (int)(instr - plan->instrs.items), where);
-        print_instr(plan->module, instr, out);
-        fputc('\n', out);
+        fprintf(out, "%4d  %-9s %s\n", (int)(instr - plan->instrs.items), where, instr_text(plan->module, instr));
     }
     fputc('\n', out);
     FOR_EACH (output, plan->outputs)

@@ -62,6 +62,7 @@ typedef struct {
     Atoms symbols;
     Dims dims;
     int target, stream, event;
+    int origin; // its index when edits began
 } Instr;
 typedef VEC(Instr) Instrs;
 
@@ -73,19 +74,28 @@ typedef struct {
     const Op *replaces;
 } Boundary;
 
-typedef struct {
+typedef struct irc_plan {
     Module *module;
     VEC(Slot *) slots;
     Instrs instrs;
     VEC(Boundary) inputs, outputs;
     Map needs;
     KernelKinds kernels;
+    const char *editor; // the file that is to blame for a fault, if not irc
 } Plan;
 
 // For a module that has been through the whole pipeline.
 Plan make_plan(Module *module, const Options *options);
 // Shares no code with what makes a plan. It reports an access that is out of order, or larger than its memory.
 MUST_CHECK bool check_plan(const Plan *plan);
+bool object_to(const Plan *plan, int index, const char *format, ...) PRINTF_LIKE(3, 4);
+
+// Edits go between these two. The first gives the instructions as they stand, which the second holds the plan to.
+Instrs begin_edits(Plan *plan, const char *editor);
+MUST_CHECK bool check_edits(Plan *plan, Instrs before);
+Slot *add_arena_slot(Plan *plan, Place place);
+// Makes the plan what a text of print_plan says, as such an edit.
+MUST_CHECK bool read_plan(Plan *plan, const char *path, const char *text);
 
 bool runs_on_gpu(const Instr *instr);
 // Whether a launch writes over one of its operands. A scatter does so only where that is its base.
@@ -97,5 +107,6 @@ static inline bool is_jump(const Instr *instr) {
 bool *find_jump_targets(const Plan *plan);
 
 const char *slot_name(Arena *arena, const Slot *slot);
+const char *instr_name(const Instr *instr);
 const char *instr_text(Module *module, const Instr *instr);
 void print_plan(const Plan *plan, FILE *out);
