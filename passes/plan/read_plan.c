@@ -59,6 +59,19 @@ static bool take_slots(Reader *r, Instr *instr, Strings names) {
     return true;
 }
 
+// Copies of one size differ only in their slots, so one that has the same is preferred.
+static const Instr *take_namesake(Reader *r, Namesakes *namesakes, Strings slots) {
+    const Instr **items = namesakes->items;
+    const Slot *written = slots.count ? map_find_text(&r->slots, slots.items[0]) : NULL;
+    int last = --namesakes->count, at = last;
+    while (at >= 0 && items[at]->writes.count && items[at]->writes.items[0].slot != written)
+        at--;
+    const Instr *taken = items[at = at < 0 ? last : at];
+    for (; at < last; at++)
+        items[at] = items[at + 1];
+    return taken;
+}
+
 static bool read_instr(Reader *r, const char *text, int stream) {
     Instr instr = {.stream = stream < 0 ? 0 : stream};
     char word[8], extra;
@@ -72,7 +85,7 @@ static bool read_instr(Reader *r, const char *text, int stream) {
         if (!namesakes || !namesakes->count)
             return REFUSE(r, "this model's plan, under these options, has no %s '%.200s'",
                           namesakes ? "further" : "instruction", text);
-        instr = *namesakes->items[--namesakes->count];
+        instr = *take_namesake(r, namesakes, slots);
         instr.stream = stream < 0 ? 0 : stream;
         if (!take_slots(r, &instr, slots))
             return false;
