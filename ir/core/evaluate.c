@@ -155,8 +155,6 @@ static const Column *evaluate_side(Evaluator *e, const Expr *expr, const Column 
 static void evaluate_load(Evaluator *e, const Expr *load, const Column *const *position, const Column *active,
                           Column *out) {
     *out = (Column){0};
-    if (e->failed)
-        return;
     for (int axis = 0; axis < load->count; axis++) {
         uint64_t size = (uint64_t)dim_value(extent(load->tensor, axis));
         FOR_POINTS (i)
@@ -164,8 +162,12 @@ static void evaluate_load(Evaluator *e, const Expr *load, const Column *const *p
                 (int64_t)((uint64_t)out->at[i].integer * size + (uint64_t)position[axis]->at[i].integer);
     }
     const void *data = constant_data(load->tensor);
-    FOR_POINTS (i)
-        out->at[i] = active->at[i].integer ? scalar_load(data, out->at[i].integer, load->dtype) : (Scalar){0};
+    uint64_t count = (uint64_t)dim_value(element_count(load->tensor));
+    FOR_POINTS (i) {
+        e->failed |= active->at[i].integer && (uint64_t)out->at[i].integer >= count; // a plugin's position may be wrong
+        out->at[i] =
+            active->at[i].integer && !e->failed ? scalar_load(data, out->at[i].integer, load->dtype) : (Scalar){0};
+    }
 }
 
 static const Column *evaluate_node(Evaluator *e, const Expr *expr, const Column *active) {
@@ -279,11 +281,13 @@ static void scan(Evaluator *e, const Op *op, void *data) {
 static void scatter(Evaluator *e, const Op *op, void *data) {
     const Value *out = result(op, 0);
     const Expr *body = body_of(op);
+    int64_t count = dim_value(element_count(out));
     fill(e, out, base_of(op), NULL, data);
     for (start_loops(e, shape(out), 0, space_of(op)); next_batch(e, body->uses_result ? 1 : BATCH);) {
         const Column *targets = evaluate_batch(e, target_of(op));
         Column *stored = new_column(e);
         FOR_POINTS (i) {
+            e->failed |= targets->at[i].integer >= count;
             stored->at[i].integer = !e->failed && targets->at[i].integer >= 0;
             if (stored->at[i].integer)
                 e->results.at[i] = scalar_load(data, targets->at[i].integer, dtype(out));
