@@ -29,7 +29,7 @@ static bool apply_option(const Option *option, void *command, Arena *arena, cons
         return option->parse(command, text);
     if (option->form == SWITCH)
         *(bool *)field = true;
-    else if (option->form < VALUE)
+    else if (option->form <= LAST_ACTION)
         *(int *)field = option->action;
     else if (option->form < VALUES)
         *(const char **)field = text;
@@ -49,16 +49,20 @@ bool parse_options(const char *program, const Option *table, int count, int take
         if (taker && !(table[i].takers & taker))
             continue;
         by_code[!*name ? WORD : name[1] ? FIRST_LONG + i : *name] = &table[i];
+        int takes = table[i].form == FILE_OR_NONE ? optional_argument : table[i].form >= VALUE;
         if (*name && name[1])
-            *next++ = (struct option){name, table[i].form >= VALUE, NULL, FIRST_LONG + i};
+            *next++ = (struct option){name, takes, NULL, FIRST_LONG + i};
         else if (*name)
-            letters = text_append(arena, letters, name, table[i].form >= VALUE ? ":" : "");
+            letters = text_append(arena, letters, name, takes ? ":" : "");
     }
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         if (!by_code[code])
             return complain_of_option(program, code, argv, options);
-        bool ok = apply_option(by_code[code], command, arena, optarg);
+        const char *text = optarg;
+        if (by_code[code]->form == FILE_OR_NONE && !text)
+            text = optind < argc && argv[optind][0] != '-' ? argv[optind++] : "";
+        bool ok = apply_option(by_code[code], command, arena, text);
         if (!ok || by_code[code]->form == LAST_ACTION)
             return ok;
     }

@@ -15,7 +15,8 @@ void set_up_process(void);
 void print_visibly(const char *text, FILE *out);
 
 // An option sets the field of a command at `place`, by its form: a bool, an int to `action`, a string, or Strings.
-typedef enum { SWITCH, ACTION, LAST_ACTION, VALUE, ONE_FILE, VALUES, FILES } Form;
+// Where no word or another option follows a FILE_OR_NONE, its string is empty.
+typedef enum { SWITCH, ACTION, LAST_ACTION, FILE_OR_NONE, VALUE, ONE_FILE, VALUES, FILES } Form;
 typedef struct {
     const char *name; // one letter for a short option, and empty for the words that are no option
     Form form;
@@ -32,6 +33,14 @@ bool parse_count(const char *program, const char *option, const char *text, int6
 // directly.
 typedef bool FileWriter(FILE *file, void *context);
 bool write_whole_file(const char *path, FileWriter *write, void *context);
+// The same for files that belong together: none is renamed until all are written.
+enum { MOST_FILES_TOGETHER = 3 };
+typedef struct {
+    const char *path;
+    FileWriter *write;
+    void *context;
+} OutputFile;
+bool write_whole_files(const OutputFile *files, int count);
 // Whether the two paths name one existing regular file.
 bool is_same_file(const char *a, const char *b);
 bool flush_output(const char *program, FILE *out);

@@ -34,7 +34,7 @@ const char *path_of_feed(const char *feed) {
     return equals ? equals + 1 : feed;
 }
 
-static bool read_feed(const irc_model *model, const char *feed, Arrays *arrays, irc_tensor *inputs) {
+bool read_feed(const char *feed, Arrays *arrays) {
     const char *path = path_of_feed(feed);
     int first = arrays->count;
     if (!read_arrays(path, arrays))
@@ -47,17 +47,19 @@ static bool read_feed(const irc_model *model, const char *feed, Arrays *arrays, 
         if (!arrays->items[first].name)
             return complain(path, "out of memory");
     }
-    for (int i = first; i < arrays->count; i++)
-        if (arrays->items[i].name && !place_named(model, path, &arrays->items[i], inputs))
-            return false;
     return true;
 }
 
 bool gather_feeds(const irc_model *model, const irc_context *context, Strings feeds, Arrays *arrays,
                   irc_tensor *inputs) {
-    FOR_EACH (feed, feeds)
-        if (!read_feed(model, *feed, arrays, inputs))
+    FOR_EACH (feed, feeds) {
+        int first = arrays->count;
+        if (!read_feed(*feed, arrays))
             return false;
+        for (int i = first; i < arrays->count; i++)
+            if (arrays->items[i].name && !place_named(model, path_of_feed(*feed), &arrays->items[i], inputs))
+                return false;
+    }
     int next = 0;
     for (int i = 0; i <= arrays->count; i++) {
         while (next < irc_input_count(model) && (inputs[next].dtype || !irc_needs_input(context, next)))

@@ -8,5 +8,7 @@
 // remaining inputs in order. Reports its own errors.
 bool gather_feeds(const irc_model *model, const irc_context *context, Strings feeds, Arrays *arrays,
                   irc_tensor *inputs);
+// Appends the arrays of one feed. That of a bare .npy has no name.
+bool read_feed(const char *feed, Arrays *arrays);
 // The FILE of a feed, which may be NAME=FILE.
 const char *path_of_feed(const char *feed);

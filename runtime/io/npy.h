@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     Array *items;
     int count;
+    const char *comment; // for write_npz to give the archive, or null
 } Arrays;
 
 // Appends the arrays of a file of either kind, in native byte order and row-major. Reports its own errors.
@@ -22,6 +23,9 @@ void free_arrays(Arrays *arrays);
 // Both take an `Arrays *`, to serve as FileWriters. A .npy holds the first array.
 bool write_npy(FILE *file, void *arrays);
 bool write_npz(FILE *file, void *arrays);
+// Whether write_npz keeps this name as it is.
+bool is_safe_array_name(const char *name);
+bool npz_has_comment(const char *path, const char *comment);
 
 // What npz.c needs of npy.c.
 

@@ -54,15 +54,36 @@ bool read_npz(const char *path, Arrays *arrays) {
     return ok;
 }
 
-// Slashes are common in the names of outputs, and stay. What could lead out of the folder that the archive is unpacked
-// in becomes an underscore, and more are added until the name is no other array's.
+bool npz_has_comment(const char *path, const char *comment) {
+    char found[LONGEST_NAME] = "";
+    unzFile archive = unzOpen64(path);
+    if (archive) {
+        unzGetGlobalComment(archive, found, sizeof found - 1);
+        unzClose(archive);
+    }
+    return text_equal(found, comment);
+}
+
+// Whether this character could lead out of the folder that the archive is unpacked in. Other slashes are common in the
+// names of outputs, and stay.
+static bool leads_out(const char *name, const char *c) {
+    bool starts_part = c == name || c[-1] == '/', is_drive = c == name + 1 && *c == ':';
+    return *c == '\\' || is_drive || (starts_part && (*c == '/' || text_starts_with(c, "../")));
+}
+
+bool is_safe_array_name(const char *name) {
+    const char *c = name;
+    while (*c && !leads_out(name, c))
+        c++;
+    return !*c;
+}
+
+// Each such character becomes an underscore, and more are added until the name is no other array's.
 static const char *member_name(Arena *arena, Map *taken, const char *given) {
     char *name = arena_printf(arena, "%.*s", LONGEST_NAME / 2, given);
-    for (char *c = name; *c; c++) {
-        bool starts_part = c == name || c[-1] == '/', is_drive = c == name + 1 && *c == ':';
-        if (*c == '\\' || is_drive || (starts_part && (*c == '/' || text_starts_with(c, "../"))))
+    for (char *c = name; *c; c++)
+        if (leads_out(name, c))
             *c = '_';
-    }
     if (text_equal(name, given))
         return given;
     while (map_find_text(taken, name))
@@ -106,5 +127,5 @@ bool write_npz(FILE *file, void *context) {
         ok = ok &&
              write_member(archive, arena_printf(&arena, "%s.npy", member_name(&arena, &taken, array->name)), array);
     arena_free(&arena);
-    return archive && zipClose(archive, NULL) == ZIP_OK && ok;
+    return archive && zipClose(archive, arrays->comment) == ZIP_OK && ok;
 }
