@@ -5,9 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-// The data of a larger constant is printed only on request.
-enum { MOST_ELEMENTS_SHOWN = 16 };
-
 typedef struct {
     Module *module;
     FILE *out;
@@ -230,8 +227,7 @@ static void name_apart(Map *taken, Values values) {
     }
 }
 
-// Gives every value a name that no other has.
-static void name_values(Module *module) {
+void name_values(Module *module) {
     Map taken = {0};
     FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
         name_apart(&taken, (*op)->results);

@@ -5,8 +5,11 @@
 
 #include <stdio.h>
 
-// Without `shows_all_data`, a large constant prints as `<data>`.
+// Without `shows_all_data`, a constant of more elements than this prints as `<data>`.
+enum { MOST_ELEMENTS_SHOWN = 16 };
 void print_module(Module *module, bool shows_all_data, FILE *out);
+// Gives every value the name that it would be printed with, which no other has.
+void name_values(Module *module);
 // With symbolic extents spelt out.
 const char *type_text(Module *module, const Type *type);
 static inline const char *type_of(const Value *value) { return type_text(module_of(value), &value->type); }

@@ -51,7 +51,11 @@ static bool blame(Module *module, const Step *step, bool has_run) {
     return false;
 }
 
-static bool run_step(Module *module, const Options *options, const Step *step, int *count) {
+static Activity activity;
+
+Activity current_activity(void) { return activity; }
+
+static bool run_and_verify(Module *module, const Options *options, const Step *step, PassRun *run) {
     int own = step->conditions & (ON_CPU | ON_GPU);
     *current_pass(module) = (CurrentPass){step->name, options, step->context, own ? own : device_of(options),
                                           .explains = is_named(options->explained, step->name)};
@@ -60,23 +64,45 @@ static bool run_step(Module *module, const Options *options, const Step *step, i
         return blame(module, step, false);
     arena_free(&module->scratch);
     module->pass_tables = (Map){0};
-    PassRun run = {step->name, ++*count, seconds_now() - start};
+    run->seconds = seconds_now() - start;
+    activity.is_verifying = true;
     // The user's program is first verified whole, dead code included, and that stays until --fetch has had its choice.
     if (step->stage > STAGE_IR)
         remove_dead_code(module);
-    if (!(step->verify ? step->verify : verify_module)(module))
-        return !step->verify && blame(module, step, true);
+    return step->verify ? step->verify(module) : verify_module(module) || blame(module, step, true);
+}
+
+static bool run_step(Module *module, const Options *options, const Step *step, int *count) {
+    PassRun run = {step->name, .number = ++*count};
+    activity = (Activity){module, .step = step};
+    bool ok = run_and_verify(module, options, step, &run);
+    activity = (Activity){0};
     FOR_EACH (hook, options->hooks)
-        if (!hook->after_pass(module, &run, hook->context))
-            return false;
-    return true;
+        ok = ok && hook->after_pass(module, &run, hook->context);
+    return ok;
+}
+
+// The step that applies --fetch, if that is given.
+static const Step *fetching_step(const Options *options) {
+    return options->fetches.count ? find_step(options->registry.pipeline, "choose_outputs") : NULL;
 }
 
 bool run_pipeline(Module *module, const Options *options, Stage last) {
     int count = 0;
     FOR_EACH (step, options->registry.pipeline)
-        if (step->stage <= last && is_enabled(step, options) && !run_step(module, options, step, &count))
+        if ((step->stage <= last || step == fetching_step(options)) && is_enabled(step, options) &&
+            !run_step(module, options, step, &count))
             return false;
+    return true;
+}
+
+// Runs those of the steps from `*pending` to `last` that bring the module into the form that `last` works on.
+static bool catch_up(Module *module, const Options *options, const Step **pending, const Step *last, int *count) {
+    for (; last && *pending <= last; ++*pending) {
+        bool is_due = module->is_lowered ? *pending == fetching_step(options) : (*pending)->conditions == NEEDED;
+        if (is_due && !run_step(module, options, *pending, count))
+            return false;
+    }
     return true;
 }
 
@@ -87,11 +113,10 @@ bool run_passes(Module *module, const Options *options, Strings names) {
         return false;
     FOR_EACH (name, names) {
         const Step *step = find_step(options->registry.pipeline, *name);
-        for (; pending <= step && !module->is_lowered; pending++)
-            if (pending->conditions == NEEDED && !run_step(module, options, pending, &count))
-                return false;
-        if (step->conditions != NEEDED && !run_step(module, options, step, &count))
+        bool is_caught_up_with = step->conditions == NEEDED && step->stage < STAGE_KERNELS;
+        if (!catch_up(module, options, &pending, step, &count) ||
+            (!is_caught_up_with && !run_step(module, options, step, &count)))
             return false;
     }
-    return true;
+    return catch_up(module, options, &pending, fetching_step(options), &count);
 }

@@ -20,7 +20,16 @@ void list_passes(Steps steps, FILE *out);
 // Whether the step runs under these options.
 bool is_enabled(const Step *step, const Options *options);
 
-// Takes a module that was read and has its weights through the passes up to `last`, verifying it after each.
+// The pass that this process is in, if any, so that a crash can be laid to it.
+typedef struct {
+    Module *module;
+    const Step *step;
+    bool is_verifying; // what the pass has left
+} Activity;
+Activity current_activity(void);
+
+// Takes a module that was read and has its weights through the passes up to `last`, verifying it after each. Both
+// functions apply --fetch, however early they stop.
 MUST_CHECK bool run_pipeline(Module *module, const Options *options, Stage last);
 // Runs only the named passes, each after those that bring the module into the form that it works on.
 MUST_CHECK bool run_passes(Module *module, const Options *options, Strings names);

@@ -1,272 +1,270 @@
-// irc --check. The program as each pass leaves it is finished in the plainest way, compiled and run, so this needs to
-// know no op and no kernel.
-#include "codegen/driver/command.h"
-#include "runtime/io/feeds.h"
+// Runs the program after each pass, and holds each run to the one before it, or to the outputs that are expected.
+#include "codegen/driver/check.h"
 
-#include <math.h>
 #include <stdlib.h>
+
+// A point in the pipeline at which the program is run.
+typedef struct {
+    const char *name; // null for one that is there only to be compared with
+    Recipe recipe;
+    Effect effect;
+} Stop;
 
 typedef struct {
     Command *command;
     ProgramId id;
-    Steps steps;   // those that the command line asks for
-    bool *changes; // for each, whether it edits the program
-    int selection; // the step that selects kernels
-    int64_t edits;
+    bool seeks_one_fault;
+    Arrays feeds, expected;
+    Strings all_outputs; // under --fetch: those that positions refer to
+    VEC(Stop) stops;
+    Strings left_out;
+    Run runs[2], *before;                // null until one has run
+    enum { UNMET, MET, OUTDATED } truth; // whether a run has given the expected outputs, and the next should too
 } Checker;
 
-// The program after one step, and what it gave. The step after the last is the making of an optimised plan.
-typedef struct {
-    Module *module;
-    irc_model *model;
-    irc_context *context;
-    Arrays feeds;
-    bool is_rounded; // --precision has been applied
-} Run;
-
-static void end_run(Run *run) {
-    irc_context_destroy(run->context);
-    irc_model_close(run->model);
-    free_arrays(&run->feeds);
-    if (run->module)
-        module_destroy(run->module);
-    *run = (Run){0};
+PRINTF_LIKE(3, 4)
+static void say(const Checker *c, const Stop *stop, const char *format, ...) {
+    if (!stop->name)
+        return;
+    printf("%-4s %-24s ", program_name(c->command, c->id), stop->name);
+    WITH_ARGUMENTS(format, vprintf(format, arguments));
+    putchar('\n');
+    fflush(stdout);
 }
 
-// Until kernel selection has had its turn, products run as the loops that define them.
-static bool products_as_loops(Module *module) {
-    return irc_apply_once(module, "core.matmul core.conv", replace_by_loops, "--check");
+static const char *culprit(const Checker *c, const Stop *stop) {
+    const char *plugin = stop->recipe.plugin;
+    return arena_printf(&c->command->arena, plugin ? "the pass %s of %s" : "the pass %s",
+                        stop->name ? stop->name : "before this one", plugin);
 }
 
-// A rewrite hands a value's name to its replacement, so names tell which values should agree.
-static bool output_named_values(Module *module) {
-    FOR_OPS (op, module->body)
-        FOR_EACH (value, op->results) {
-            if (!(*value)->name || !(*value)->users.count || (*value)->type.kind != TYPE_TENSOR || is_input(op) ||
-                op->weights)
-                continue;
-            Op *output = build_op_on(&(Builder){module, module->body, NULL, op->location}, OP_CORE_OUTPUT, *value);
-            set_string(output, "name", module_text(module, "%%%s", (*value)->name));
+// Whether a plugin's pass is yet to come; or one that changes inputs, outputs or parameters.
+static bool awaits_plugin(const Checker *c, const Stop *stop, bool with_changes) {
+    while (++stop < c->stops.items + c->stops.count)
+        if (with_changes ? stop->effect.changes : stop->recipe.plugin)
+            return true;
+    return false;
+}
+
+// The output that an expected array stands for, by its name or else its position.
+static const char *expected_name(const Checker *c, const Run *run, const Array *array) {
+    if (array->name && output_named(run, array->name) >= 0)
+        return array->name;
+    char *end = "";
+    long position = array->name ? strtol(array->name, &end, 10) : array - c->expected.items;
+    int count = c->all_outputs.count ? c->all_outputs.count : irc_output_count(run->model);
+    if (*end || position < 0 || position >= count)
+        return array->name ? array->name : "";
+    return c->all_outputs.count ? c->all_outputs.items[position] : irc_output_name(run->model, (int)position);
+}
+
+// How the run misses the expected outputs, or null. `outputs` gets the one that does.
+static const char *miss(const Checker *c, const Run *run, uint64_t *outputs) {
+    int compared = 0;
+    FOR_EACH (array, c->expected) {
+        const char *name = expected_name(c, run, array);
+        int index = output_named(run, name);
+        if (index < 0 && is_named(c->all_outputs, name))
+            continue;
+        if (index < 0)
+            return module_text(run->module, "there is no output for the expected array '%s'", name);
+        irc_tensor is = irc_output(run->context, index);
+        const char *how = difference(run, &array->tensor, &is, "should be");
+        *outputs = how ? output_bit(index) : 0;
+        if (how)
+            return module_text(run->module, "the output '%s' is not as expected: %s", name, how);
+        compared++;
+    }
+    return compared ? NULL : "none of the outputs has an expected array";
+}
+
+// The expected outputs are those of the program as it was read, or as a pass has changed it on purpose.
+static bool meets_expected(Checker *c, const Stop *stop, const Run *run) {
+    uint64_t outputs = 0;
+    const char *how = miss(c, run, &outputs);
+    if (!how || (c->truth == UNMET && awaits_plugin(c, stop, true))) {
+        say(c, stop, how ? "%s; a later pass may make it so" : "agrees with the expected outputs", how);
+        c->truth = how ? UNMET : MET;
+        return true;
+    }
+    say(c, stop, "differs");
+    program_error(run->module, "after %s, %s", culprit(c, stop), how);
+    if (c->truth == MET)
+        note_at(run->module, (Location){0}, "each pass stays within the tolerance, and together they do not");
+    else if (outputs && !note_suspects(run, NULL, outputs) && !stop->recipe.plugin)
+        note_at(run->module, (Location){0},
+                "no plugin has a part in it; if the feeds and the weights are those that "
+                "gave the expected outputs, this is a fault in irc");
+    return false;
+}
+
+static bool agrees_with_before(Checker *c, const Stop *stop, const Run *run) {
+    const char *excused = "", *how = NULL;
+    int agreeing = 0;
+    for (int i = 0; i < irc_output_count(run->model); i++) {
+        const char *name = irc_output_name(run->model, i);
+        int index = output_named(c->before, name);
+        irc_tensor is = irc_output(run->context, i), was = irc_output(c->before->context, index);
+        how = index < 0 ? "it is new" : difference(run, &was, &is, "was");
+        agreeing += !how;
+        if (how && !(stop->effect.excused & output_bit(i))) {
+            say(c, stop, "differs");
+            program_error(run->module, "the pass %s changes the output '%s': %s", stop->name, name, how);
+            if (stop->recipe.plugin)
+                note_at(run->module, (Location){0}, "%s is at fault", culprit(c, stop));
+            if (!c->seeks_one_fault)
+                note_first_value(c->before, run, &c->feeds);
+            return false;
         }
+        if (how)
+            excused = text_append(&run->module->arena, excused, ", ", module_text(run->module, "'%s'", name));
+    }
+    if (*excused)
+        say(c, stop, "changes %s, so %s cannot be compared%s", stop->effect.changes, excused,
+            agreeing ? "; the rest agrees" : "");
+    else if (stop->effect.changes)
+        say(c, stop, "agrees, and changes %s", stop->effect.changes);
+    else
+        say(c, stop, "agrees");
+    if (c->truth == MET && (*excused || irc_output_count(run->model) != irc_output_count(c->before->model)))
+        c->truth = OUTDATED;
     return true;
 }
 
-static Options options_through(const Checker *c, Arena *arena, int last, bool shows_inner_values) {
-    Options options = options_for(c->command, c->id);
-    options.optimize &= last == c->steps.count;
-    options.registry.pipeline = (Steps){0};
-    options.explained = (Strings){0};
-    const Step showing = {"output_named_values", output_named_values, .stage = STAGE_CORE};
-    for (int i = 0; i < c->steps.count; i++) {
-        Step step = c->steps.items[i];
-        bool is_needed = step.conditions & NEEDED;
-        if (shows_inner_values && (i == last + 1 || step.run == choose_places)) {
-            PUSH(arena, options.registry.pipeline, showing);
-            shows_inner_values = false;
-        }
-        if (i == c->selection && i > last)
-            PUSH(arena, options.registry.pipeline, (Step){"products_as_loops", products_as_loops, .stage = step.stage});
-        step.conditions = ALWAYS;
-        if (i <= last || is_needed)
-            PUSH(arena, options.registry.pipeline, step);
+static bool compare(Checker *c, const Stop *stop, const Run *run) {
+    bool is_last = stop == &c->stops.items[c->stops.count - 1];
+    if (c->before && !agrees_with_before(c, stop, run))
+        return false;
+    if (c->expected.count &&
+        (c->truth == UNMET ? !c->before || stop->effect.changes : c->truth == MET && is_last && c->before))
+        return meets_expected(c, stop, run);
+    if (!c->before)
+        say(c, stop, "stays within bounds; --expect would check its numbers");
+    return true;
+}
+
+static void report_failure(const Checker *c, const Stop *stop, const Run *run, Outcome outcome) {
+    if (outcome == OUT_OF_BOUNDS) {
+        say(c, stop, "goes out of bounds");
+        error_at(run->module, run->place, "%s makes it go out of bounds: %s", culprit(c, stop), run->problem);
+        note_suspects(run, &run->place, 0);
+    } else if (outcome != NOT_COMPILED) {
+        program_error(run->module, "the run fails %s%s: %s", stop->recipe.last ? "after " : "before any pass",
+                      stop->recipe.last ? culprit(c, stop) : "", run->problem);
     }
-    if (shows_inner_values)
-        PUSH(arena, options.registry.pipeline, showing);
-    return options;
 }
 
-static irc_model *open_compiled(const Compiled *compiled, bool for_gpu, irc_error *error) {
-    Compiled programs[PROGRAM_COUNT] = {0};
-    programs[for_gpu ? PROGRAM_CUDA : PROGRAM_CPU] = *compiled;
-    char *bytes = NULL;
-    size_t size;
-    FILE *file = open_memstream(&bytes, &size);
-    if (file)
-        write_model(programs, file);
-    if (!file || ferror(file) || fclose(file))
-        out_of_memory();
-    irc_model *model = irc_model_load(bytes, size, error);
-    free(bytes);
-    return model;
+// Whether the check can go on without this run. It starts with the first program that it can compile and feed.
+static bool passes_over(Checker *c, const Stop *stop, const Run *run, Outcome outcome) {
+    if (stop->recipe.may_not_compile || (outcome == NOT_COMPILED && run->module->is_quiet)) {
+        say(c, stop, "is not checked: the program does not compile without a later pass");
+    } else if (outcome == NOT_FED && !c->before && awaits_plugin(c, stop, true)) {
+        say(c, stop, "is not checked: %s", run->problem);
+    } else if (outcome == NOT_FED && c->before && stop->effect.changes) {
+        say(c, stop, "is left out of the check: %s", run->problem);
+        PUSH(&c->command->arena, c->left_out, stop->name);
+    } else {
+        return false;
+    }
+    return true;
 }
 
-static const char *name_of(const Checker *c, int step) {
-    return step < c->steps.count ? c->steps.items[step].name : "make_plan";
+static Outcome visit(Checker *c, const Stop *stop) {
+    Run *run = &c->runs[c->before == c->runs];
+    Recipe recipe = stop->recipe;
+    recipe.options.disabled = c->left_out;
+    recipe.may_not_compile |= !c->before && awaits_plugin(c, stop, false);
+    end_run(run);
+    Outcome outcome = start_run(run, c->command, recipe, &c->feeds);
+    if (outcome == RAN && !compare(c, stop, run))
+        return DIFFERS;
+    if (outcome == RAN && c->before)
+        end_run(c->before);
+    if (outcome == RAN)
+        c->before = run;
+    else if (!passes_over(c, stop, run, outcome))
+        return report_failure(c, stop, run, outcome), outcome;
+    return RAN;
 }
 
-static bool run_after(const Checker *c, int last, bool shows_inner_values, Run *run) {
+static void add_stop(Checker *c, Stop stop) { PUSH(&c->command->arena, c->stops, stop); }
+
+// Whether a plugin has taken the place of a needed pass, or of an op that the program has.
+static bool overrules_irc(Command *command, const irc_registry *built_in) {
+    bool does = false;
+    FOR_EACH (step, command->options.registry.pipeline)
+        does |= step->plugin && step->conditions & NEEDED;
+    Module *module = new_module(command, false);
+    if (read_program(module, command->source.program))
+        FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
+            does |= plugin_of(command, *op) && map_find_text(&built_in->ops, (*op)->kind->name);
+    module_destroy(module);
+    return does;
+}
+
+// The passes that no program does without are part of every run. Their own truth is the expected outputs, or irc's
+// own ops and passes where a plugin has taken their place; and on a GPU it is the CPU.
+static void add_first_stops(Checker *c, const Options *options) {
     Command *command = c->command;
-    Module *module = run->module = new_module(command, false);
-    Options options = options_through(c, &module->arena, last, shows_inner_values);
-    run->is_rounded = options.precision != PRECISION_F32 && find_step(options.registry.pipeline, "lower_precision");
-    Compiled compiled = {0};
-    if (!load_model(module, command) || !plan_module(module, &options, &compiled.plan) ||
-        !generate_code(command, &options, &compiled))
+    Options host = options_for(command, options->for_gpu ? PROGRAM_CPU : c->id);
+    host.cpu = options->for_gpu ? cpu_target_of_host() : host.cpu;
+    host.precision = PRECISION_F32;
+    if (command->plugins.count && !c->expected.count) {
+        Options own = host;
+        own.registry = built_in_registry(&command->arena);
+        if (overrules_irc(command, &own.registry))
+            add_stop(c, (Stop){.recipe = {enabled_only(&command->arena, own), .may_not_compile = true}});
+    }
+    add_stop(c, (Stop){"lower_to_core", .recipe = {enabled_only(&command->arena, host), .checks_bounds = true}});
+    if (options->for_gpu)
+        add_stop(c, (Stop){"choose_places", .recipe = {.options = *options}});
+}
+
+static bool plan_stops(Checker *c, const Fault *sought) {
+    Command *command = c->command;
+    Options options = enabled_only(&command->arena, options_for(command, c->id));
+    Steps steps = options.registry.pipeline;
+    int first = c->seeks_one_fault ? sought->step : 0, last = c->seeks_one_fault ? sought->step : steps.count;
+    Effect *effects = NEW(&command->arena, Effect, steps.count + 1);
+    if (last && !survey_steps(command, options, last, effects))
         return false;
-    irc_error error;
-    irc_options settings = {.device = options.for_gpu ? IRC_DEVICE_CUDA : IRC_DEVICE_CPU};
-    if (!(run->model = open_compiled(&compiled, options.for_gpu, &error)) ||
-        !(run->context = irc_context_create(run->model, &settings, &error)))
-        return complain(command->source.name, "--check cannot run it: %s", error.message);
-    irc_tensor *inputs = NEW(&module->arena, irc_tensor, irc_input_count(run->model) + 1);
-    if (!gather_feeds(run->model, run->context, command->check_feeds, &run->feeds, inputs))
-        return false;
-    return irc_run(run->context, inputs, &error) ||
-           complain(command->source.name, "the run fails %s%s: %s", last ? "after the pass " : "before any pass",
-                    last ? name_of(c, last) : "", error.message);
-}
-
-// An inner value that --precision has narrowed still counts.
-static bool have_one_type(const irc_tensor *a, const irc_tensor *b) {
-    bool is_narrowed = a->dtype == IRC_F32 && dtype_is_half((DType)b->dtype);
-    return (a->dtype == b->dtype || is_narrowed) && a->rank == b->rank &&
-           !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape);
-}
-
-static double root_mean_square(const void *data, int64_t count, DType dtype) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double element = scalar_load(data, i, dtype).real;
-        sum += isfinite(element) ? element * element : 0;
-    }
-    return sqrt(sum / (double)(count ? count : 1));
-}
-
-static const char *element_text(Arena *arena, Scalar element, DType dtype) {
-    return dtype_is_float(dtype) ? arena_printf(arena, "%.7g", element.real)
-                                 : arena_printf(arena, "%ld", element.integer);
-}
-
-// How two tensors differ, or null if they agree.
-static const char *difference(Command *command, const irc_tensor *was, const irc_tensor *is, bool is_rounded) {
-    Arena *arena = &command->arena;
-    char types[2][256];
-    if (!have_one_type(was, is))
-        return arena_printf(arena, "it was %s, and is %s", irc_tensor_type(was, types[0], sizeof types[0]),
-                            irc_tensor_type(is, types[1], sizeof types[1]));
-    DType dtype = (DType)was->dtype;
-    int64_t count = (int64_t)irc_tensor_bytes(was) / dtype_size(dtype), wrong = 0, first = 0;
-    double tolerance = command->tolerance >= 0 ? command->tolerance
-                       : is_rounded            ? 5e-2
-                       : dtype_is_half(dtype)  ? 2e-2
-                                               : 1e-3;
-    double usual = dtype_is_float(dtype) ? root_mean_square(was->data, count, dtype) : 0;
-    for (int64_t i = 0; i < count; i++) {
-        Scalar a = scalar_load(was->data, i, dtype), b = scalar_load(is->data, i, (DType)is->dtype);
-        bool is_close =
-            dtype_is_float(dtype) &&
-            (isnan(a.real) ? isnan(b.real)
-                           : isfinite(a.real) && fabs(a.real - b.real) <= tolerance * (fabs(a.real) + usual));
-        if (a.integer != b.integer && !is_close && !wrong++)
-            first = i;
-    }
-    return wrong ? arena_printf(arena, "%ld of %ld elements differ; element %ld was %s, and is %s", wrong, count, first,
-                                element_text(arena, scalar_load(was->data, first, dtype), dtype),
-                                element_text(arena, scalar_load(is->data, first, (DType)is->dtype), dtype))
-                 : NULL;
-}
-
-static int output_named(const irc_model *model, const char *name) {
-    int index = irc_output_count(model) - 1;
-    while (index >= 0 && !text_equal(irc_output_name(model, index), name))
-        index--;
-    return index;
-}
-
-typedef struct {
-    const char *name, *how;
-} Finding;
-
-// The first of the outputs from `first` on that differs. An inner value may rightly vanish or change its layout.
-static Finding compare(Command *command, const Run *before, const Run *after, int first) {
-    for (int i = first; i < irc_output_count(after->model); i++) {
-        const char *name = irc_output_name(after->model, i);
-        int index = first ? output_named(before->model, name) : i;
-        irc_tensor is = irc_output(after->context, i),
-                   was = index < 0 ? (irc_tensor){0} : irc_output(before->context, index);
-        const char *how = first && !have_one_type(&was, &is) ? NULL : difference(command, &was, &is, after->is_rounded);
-        if (how)
-            return (Finding){arena_printf(&command->arena, "%s", name), how};
-    }
-    return (Finding){0};
-}
-
-// The output that shows a value has the place of the op that computes it.
-static void suggest_keeping(const Op *output) {
-    const char *sources = sources_text(output);
-    note_at(output->module, (Location){0}, "its kernel does %s; try --keep-f32 %.*s", sources,
-            (int)strcspn(sources, " "), sources);
-}
-
-static void report_first_op(const Checker *c, int earlier, int guilty, int outputs) {
-    Run before = {0}, after = {0};
-    if (run_after(c, earlier, true, &before) && run_after(c, guilty, true, &after)) {
-        Finding found = compare(c->command, &before, &after, outputs);
-        for (Op *op = after.module->body->last; found.name && op; op = op->previous)
-            if (is_output(op) && attr_is(op, "name", found.name)) {
-                note_at(after.module, op->location, "the first value to differ is %s: %s", found.name, found.how);
-                if (c->steps.count > guilty && c->steps.items[guilty].run == lower_precision)
-                    suggest_keeping(op);
-                break;
-            }
-    }
-    end_run(&before);
-    end_run(&after);
-}
-
-// The needed steps but kernel selection have been part of every run from the first.
-static bool is_worth_a_run(const Checker *c, int step) {
-    if (step == c->steps.count)
-        return c->command->options.optimize;
-    return c->changes[step] && (step == c->selection || !(c->steps.items[step].conditions & NEEDED));
-}
-
-static bool compare_runs(const Checker *c) {
-    Run before = {0}, after = {0};
-    bool ok = run_after(c, 0, false, &before);
-    for (int step = 1, earlier = 0; ok && step <= c->steps.count; step++) {
-        if (!is_worth_a_run(c, step) || !(ok = run_after(c, step, false, &after)))
+    effects[steps.count].edits = options.optimize;
+    if (!first)
+        add_first_stops(c, &options);
+    for (int i = first ? first : 1; i <= last; i++) {
+        const Step *step = i < steps.count ? &steps.items[i] : &(Step){.name = "make_plan"};
+        if (!effects[i].edits || (step->conditions & NEEDED && step->run != select_kernels))
             continue;
-        Finding found = compare(c->command, &before, &after, 0);
-        printf("%-4s %-24s %s\n", program_name(c->command, c->id), name_of(c, step), found.name ? "differs" : "agrees");
-        fflush(stdout);
-        end_run(&before);
-        before = after;
-        after = (Run){0};
-        if (found.name) {
-            ok = program_error(before.module, "the pass %s changes the output '%s': %s", name_of(c, step), found.name,
-                               found.how);
-            report_first_op(c, earlier, step, irc_output_count(before.model));
-        }
-        earlier = step;
+        if (i == first)
+            add_stop(c, (Stop){.recipe = {options, .last = i - 1}});
+        add_stop(c, (Stop){step->name, {options, i, step->plugin, .checks_bounds = step->plugin}, effects[i]});
     }
-    end_run(&before);
-    end_run(&after);
+    return true;
+}
+
+static bool list_all_outputs(Checker *c) {
+    Options options = c->command->options;
+    options.fetches = options.explained = (Strings){0};
+    Module *module = new_module(c->command, false);
+    bool ok = load_model(module, c->command) &&
+              run_passes(module, &options, (Strings){(const char *[]){"choose_outputs"}, 1, 1});
+    FOR_OPS (op, module->body)
+        if (op->kind == OP_CORE_OUTPUT)
+            PUSH(&c->command->arena, c->all_outputs, arena_printf(&c->command->arena, "%s", attr_text(op, "name")));
+    module_destroy(module);
     return ok;
 }
 
-static bool note_changes(Module *module, const PassRun *run, void *context) {
-    Checker *c = context;
-    c->changes[run->number - 1] = module->edits > c->edits;
-    c->edits = module->edits;
-    return true;
-}
-
-bool check_passes(Command *command, ProgramId id) {
-    Checker c = {command, id, .selection = -1};
-    Options options = options_for(command, id);
-    FOR_EACH (step, options.registry.pipeline) {
-        if (!is_enabled(step, &options))
-            continue;
-        if (step->run == select_kernels)
-            c.selection = c.steps.count;
-        PUSH(&command->arena, c.steps, *step);
-    }
-    c.changes = NEW(&command->arena, bool, c.steps.count);
-    PUSH(&command->arena, options.hooks, (PassHook){note_changes, &c});
-    options.explained = (Strings){0};
-    Module *module = new_module(command, false);
-    bool ok = load_model(module, command) && run_pipeline(module, &options, STAGE_PLAN);
-    module_destroy(module);
-    return ok && compare_runs(&c);
+bool check_passes(Command *command, ProgramId id, Fault *fault) {
+    Checker c = {command, id, .seeks_one_fault = fault->outcome != RAN};
+    bool ok = read_feeds(command->check_feeds, &c.feeds) && read_feeds(command->expected, &c.expected) &&
+              (!c.expected.count || !command->options.fetches.count || list_all_outputs(&c)) && plan_stops(&c, fault);
+    *fault = (Fault){.outcome = ok ? RAN : NOT_COMPILED};
+    for (int i = 0; i < c.stops.count && fault->outcome == RAN; i++)
+        *fault = (Fault){visit(&c, &c.stops.items[i]), id, c.stops.items[i].recipe.last};
+    end_run(&c.runs[0]);
+    end_run(&c.runs[1]);
+    free_arrays(&c.feeds);
+    free_arrays(&c.expected);
+    return fault->outcome == RAN;
 }

@@ -99,7 +99,7 @@ static const Option options[] = {
     {"O", VALUE, .takers = COMPILERS, .parse = parse_level},
     {"h", LAST_ACTION, AT(action), PROGRAMS, SHOW_HELP},
     {"params", ONE_FILE, AT(params), ALL | SHAPES},
-    {"target", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_target_list},
+    {"target", VALUE, .takers = ALL | SHAPES, .parse = parse_target_list},
     {"streams", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_streams},
     {"precision", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_precision},
     {"keep-f32", VALUES, AT(options.kept_in_f32), COMPILERS | SHAPES},
@@ -118,9 +118,12 @@ static const Option options[] = {
     {"plugin", FILES, AT(plugins), ALL | SHAPES},
     {"cflags", ACTION, AT(action), PROGRAMS, SHOW_CFLAGS},
     {"why-not", VALUES, AT(options.explained), ALL},
-    {"check", FILES, AT(check_feeds), IRC},
-    {"tolerance", VALUE, .takers = IRC, .parse = parse_tolerance},
-    {"reduce", ONE_FILE, AT(script), IROPT},
+    {"check", FILES, AT(check_feeds), PROGRAMS},
+    {"expect", FILES, AT(expected), IRC},
+    {"tolerance", VALUE, .takers = PROGRAMS, .parse = parse_tolerance},
+    {"strict", SWITCH, AT(is_strict), PROGRAMS},
+    {"reduce", FILE_OR_NONE, AT(script), IROPT},
+    {"feed", FILES, AT(script_feeds), IROPT},
     {"view", ONE_FILE, AT(view), IRC},
     {"time-passes", SWITCH, AT(times_passes), PROGRAMS},
     {"disable-pass", VALUES, AT(options.disabled), COMPILERS | SHAPES},
@@ -135,20 +138,45 @@ void list_shaping_options(FILE *out) {
             fprintf(out, "%s %s\n", options[i].name, forms[options[i].form]);
 }
 
+// What is wrong with the options of --check and --reduce together, or null.
+static const char *why_no_test(const Command *command) {
+    bool checks = command->check_feeds.count, has_script = command->script && *command->script;
+    if (!checks && (command->expected.count || command->is_strict))
+        return "--expect and --strict are for --check";
+    if (!is_iropt(command))
+        return NULL;
+    if (command->script && checks == has_script)
+        return "--reduce needs one test: a script, or --check FEED";
+    if (command->script ? !checks && command->targets.is_given : checks || command->targets.is_given)
+        return "iropt takes --check and --target only for --reduce --check FEED";
+    if (command->script_feeds.count && !has_script)
+        return "--feed is for the script of --reduce";
+    return command->script && command->passes.count ? "--reduce runs no pass; its test does that" : NULL;
+}
+
+// Text under one of these names would be taken for what it is not.
+static bool names_other_format(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && text_is_one_of(dot, ".json .pdmodel .pdiparams .npz .onnx");
+}
+
 static bool take_model(Command *command, int count, const char **words) {
     if (command->caller == LIBIRC && count)
         return complain(command->program, "'%s' is not an option", words[0]);
     if (command->caller != LIBIRC && count != 1)
         return complain(command->program, "%s; see --help", count ? "give only one model" : "no model is given");
     command->source.name = count ? words[0] : command->source.name;
-    if (command->stage != STAGE_PLAN && (command->view || command->check_feeds.count))
+    if (!is_iropt(command) && command->stage != STAGE_PLAN && (command->view || command->check_feeds.count))
         return complain(command->program, "--view and --check need the plan, and this --emit stops before it");
     if (command->options.kept_in_f32.count && command->options.precision == PRECISION_F32)
         return complain(command->program, "--keep-f32 needs a --precision other than f32");
-    if (command->script && command->passes.count)
-        return complain(command->program, "--reduce runs no pass; let the script do that");
-    return command->output || command->caller == LIBIRC || (command->emits && !command->script) || command->view ||
-           command->check_feeds.count ||
+    if (why_no_test(command))
+        return complain(command->program, "%s", why_no_test(command));
+    if (command->emits && command->output && names_other_format(command->output))
+        return complain(command->program, "it writes text and not %s files; choose another name, as in -o %s",
+                        strrchr(command->output, '.'), beside(&command->arena, command->output, ".ir"));
+    bool needs_no_file = command->caller == LIBIRC || command->emits || command->view || command->check_feeds.count;
+    return command->output || (needs_no_file && !command->script) ||
            complain(command->program, "say where the result goes, as in -o %s",
                     command->script ? "small.ir" : "model.bin");
 }

@@ -1,7 +1,6 @@
 // Carrying out a command: from the model to the product, for each device.
-#include "codegen/driver/command.h"
+#include "codegen/driver/check.h"
 #include "codegen/driver/picture.h"
-#include "ir/print.h"
 #include "runtime/pool.h"
 
 #include <stdlib.h>
@@ -91,7 +90,7 @@ static bool write_product(FILE *file, void *context) {
         else if (command->emits_dot)
             print_dot(plan->module, file);
         else
-            print_module(plan->module, command->prints_data, file);
+            print_program(plan->module, printed_form(command), file);
     }
     return true;
 }
@@ -100,6 +99,8 @@ static bool deliver(Product *product) {
     Command *command = product->command;
     if (command->script)
         return reduce_module(command, product->compiled[PROGRAM_CPU].plan.module);
+    if (is_iropt(command) && command->output)
+        return write_program(command, product->compiled[PROGRAM_CPU].plan.module, NULL);
     if (command->view && !write_whole_file(command->view, write_view, &product->view))
         return false;
     if (command->output)
@@ -126,7 +127,8 @@ static bool compile(Command *command) {
         if (!is_wanted(command, id))
             continue;
         product.compiled[id].plan.module = new_module(command, !product.count++);
-        ok = compile_for_device(&product, id) && (!command->check_feeds.count || check_passes(command, id));
+        ok = compile_for_device(&product, id) &&
+             (!command->check_feeds.count || is_iropt(command) || check_passes(command, id, &(Fault){0}));
     }
     ok = ok && deliver(&product);
     for (int i = 0; i < PROGRAM_COUNT; i++)
@@ -159,10 +161,19 @@ static bool check_pass_names(const Command *command) {
     return true;
 }
 
-int run_command(Command *command) {
-    FOR_EACH (plugin, command->plugins)
-        if (!load_plugin(&command->options.registry, *plugin))
-            return EXIT_BAD_INPUT;
+bool load_plugins(Command *command) {
+    bool ok = true;
+    FOR_EACH (plugin, command->plugins) {
+        hold_responsible(*plugin, "as it was loaded");
+        ok = ok && load_plugin(&command->options.registry, *plugin);
+    }
+    hold_responsible(NULL, NULL);
+    return ok;
+}
+
+static int carry_out(Command *command) {
+    if (!load_plugins(command))
+        return EXIT_BAD_INPUT;
     if (!check_pass_names(command))
         return EXIT_BAD_USAGE;
     bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
@@ -183,4 +194,11 @@ int run_command(Command *command) {
     else
         print_targets(&command->targets);
     return flush_output(command->program, command->out) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+}
+
+int run_command(Command *command) {
+    watch_for_crashes(command);
+    int status = carry_out(command);
+    watch_for_crashes(NULL);
+    return status;
 }

@@ -1,6 +1,5 @@
 // What is shown after each pass: --print-after, --dump-dir and --time-passes.
 #include "codegen/driver/command.h"
-#include "ir/print.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -13,7 +12,7 @@ typedef struct {
 
 static bool write_module(FILE *file, void *context) {
     const Watch *watch = context;
-    print_module(watch->module, watch->command->prints_data, file);
+    print_program(watch->module, printed_form(watch->command), file);
     return true;
 }
 

@@ -27,4 +27,14 @@ Ops module_parameters(Module *module);
 static inline const char *parameter_name(const Op *op) { return attr_text(op, "parameter_name"); }
 // Gives a parameter a copy of `data`, after comparing `stored` with its declared type. `path` is for messages.
 MUST_CHECK bool bind_parameter(Op *parameter, const char *path, const Type *stored, const void *data);
+// False for one that no file holds, such as the dropout state of an rnn.
+bool is_stored(const Op *parameter);
+// Of the value's type and its elements.
+uint64_t data_digest(const Value *value, const void *data);
+
+// A .pdiparams has no names, so printed text gives each parameter its place there, in the attribute `record`. This
+// takes those off a module that was just read. If it has none, the places follow from the names, and this is false.
+bool take_records(Module *module);
+// What a stored parameter is to be printed with.
+const char *record_of(const Op *parameter);
 MUST_CHECK bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size);

@@ -4,6 +4,17 @@
 #include "ir/print.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
+
+// A record is "3/120:9f3a61c2" for the third of 120 tensors and a digest of its name, or else this.
+static const char no_record[] = "none";
+
+typedef struct {
+    Map by_name, digests; // the second has those of the weights as they were bound
+    bool are_taken;
+} Records;
+
+static Records *records_of(Module *module) { return MODULE_TABLE(module, Records); }
 
 static int compare_parameters(const void *a, const void *b) {
     return strcmp(parameter_name(*(Op *const *)a), parameter_name(*(Op *const *)b));
@@ -14,6 +25,62 @@ Ops module_parameters(Module *module) {
     if (parameters.count)
         qsort(parameters.items, (size_t)parameters.count, sizeof(Op *), compare_parameters);
     return parameters;
+}
+
+bool is_stored(const Op *parameter) {
+    const Attr *flags = attr_find(parameter, "persistable");
+    return !flags || flags->kind != ATTR_LIST || !flags->list.count || flags->list.items[0].integer;
+}
+
+uint64_t data_digest(const Value *value, const void *data) {
+    const char *type = type_of(value);
+    return XXH3_64bits_withSeed(data, (size_t)dim_value(byte_count(value)), XXH3_64bits(type, strlen(type)));
+}
+
+static const char *name_digest(const Op *parameter) {
+    const char *name = parameter_name(parameter);
+    return module_text(parameter->module, ":%08x", XXH32(name, strlen(name), 0));
+}
+
+static void number_records(Module *module) {
+    Ops distinct = {0};
+    FOR_ALL (op, module_parameters(module))
+        if (is_stored(*op) && (!distinct.count || compare_parameters(op, &distinct.items[distinct.count - 1])))
+            PUSH(&module->scratch, distinct, *op);
+    for (int i = 0; i < distinct.count; i++)
+        map_put_text(&module->arena, &records_of(module)->by_name, parameter_name(distinct.items[i]),
+                     module_text(module, "%d/%d%s", i + 1, distinct.count, name_digest(distinct.items[i])));
+}
+
+static bool is_text(const Attr *attr) { return attr && (attr->kind == ATTR_STRING || attr->kind == ATTR_WORD); }
+
+bool take_records(Module *module) {
+    Records *records = records_of(module);
+    records->are_taken = true;
+    FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PARAMETER)) {
+        const Attr *record = attr_find(*op, "record");
+        if (!is_text(attr_find(*op, "parameter_name")))
+            return false; // the verifier has yet to refuse it
+        if (!is_text(record))
+            continue;
+        // Where two ops have one name, a record that was made for another name must not hide behind a sound one.
+        if (!map_find_text(&records->by_name, parameter_name(*op)) || !text_ends_with(record->text, name_digest(*op)))
+            map_put_text(&module->arena, &records->by_name, parameter_name(*op), record->text);
+        attr_remove(*op, "record");
+    }
+    bool are_printed = records->by_name.count;
+    if (!are_printed)
+        number_records(module);
+    return are_printed;
+}
+
+const char *record_of(const Op *parameter) {
+    const Records *records = records_of(parameter->module);
+    const char *record = map_find_text(&records->by_name, parameter_name(parameter));
+    const uint64_t *digest = map_find_text(&records->digests, parameter_name(parameter));
+    bool is_changed =
+        parameter->weights && (!digest || *digest != data_digest(result(parameter, 0), parameter->weights));
+    return record && !is_changed ? record : no_record;
 }
 
 // Paddle opens the extents of a parameter that starts a loop's growing value.
@@ -36,6 +103,9 @@ bool bind_parameter(Op *parameter, const char *path, const Type *stored, const v
     if (!copy)
         return error_in_file(module, path, "out of memory for parameter '%s'", parameter_name(parameter));
     parameter->weights = memcpy(copy, data, size);
+    uint64_t *digest = NEW(&module->arena, uint64_t, 1);
+    *digest = data_digest(value, copy);
+    map_put_text(&module->arena, &records_of(module)->digests, parameter_name(parameter), digest);
     return true;
 }
 
@@ -120,31 +190,47 @@ static const char *take_tensor(Module *module, Cursor *cursor, Type *type, const
     return cursor->short_of_bytes ? "the file is cut short at" : NULL;
 }
 
-static bool is_stored(const Op *parameter) {
-    const Attr *flags = attr_find(parameter, "persistable");
-    return !flags || flags->kind != ATTR_LIST || !flags->list.count || flags->list.items[0].integer;
+// Gives the parameter's place among the file's tensors, from 1, and their number; or why it has none.
+static const char *place_in_file(const Op *parameter, long *place, long *count) {
+    char *end = map_find_text(&records_of(parameter->module)->by_name, parameter_name(parameter));
+    if (!end || text_equal(end, no_record))
+        return "was added or changed since the export";
+    *place = strtol(end, &end, 10);
+    *count = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    if (*place < 1 || *place > *count)
+        return "has a damaged 'record'";
+    return text_equal(end, name_digest(parameter)) ? NULL : "was renamed since the text was printed";
 }
 
 bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size) {
     Cursor cursor = {bytes, size, false};
     if (cursor.left && cursor.next[0] == 0x80)
         return error_in_file(module, path, "it is a Python pickle (.pdparams); irc needs the .pdiparams of an export");
-    const char *previous = NULL;
+    if (!records_of(module)->are_taken)
+        take_records(module);
+    const char *fault = NULL;
     const void *data = NULL;
     Type type;
+    long taken = 0, place = 0, count = 0;
     FOR_ALL (parameter, module_parameters(module)) {
-        const char *name = parameter_name(*parameter), *fault = NULL;
+        const char *name = parameter_name(*parameter);
         if (!is_stored(*parameter))
             continue;
-        if (!previous || !text_equal(name, previous))
+        long previous = place;
+        if ((fault = place_in_file(*parameter, &place, &count)) || place < previous)
+            return op_error(*parameter, "parameter '%s' %s, and %s has no names; give the weights by name, in an .npz",
+                            name, fault ? fault : "has the 'record' of another export", path);
+        for (; taken < place && !fault; taken++)
             fault = take_tensor(module, &cursor, &type, &data);
         if (fault)
             return error_in_file(module, path, "%s parameter '%s'", fault, name);
         if (!bind_parameter(*parameter, path, &type, data))
             return false;
-        previous = name;
     }
-    return !cursor.left ||
+    for (; taken < count; taken++) // those of parameters that have been cut from the program
+        if ((fault = take_tensor(module, &cursor, &type, &data)))
+            return error_in_file(module, path, "%s tensor %ld of %ld", fault, taken + 1, count);
+    return !cursor.left || !count ||
            error_in_file(module, path,
                          "%zu bytes are left after the last parameter; are these another model's weights?",
                          cursor.left);

@@ -40,7 +40,7 @@ def test_help_and_version(program):
         ("irc a.ir -o m --traget=cpu", "unknown option --traget; did you mean '--target'?"),
         ("irc a.ir -o m --retype=1", "--retype takes no value"),
         ("irc a.ir -o m -O3", "not -O3"),
-        ("irc a.ir --emit asm", "not 'asm'"),
+        ("irc a.ir --emit wasm", "not 'wasm'"),
         ("irc a.ir -o m --target tpu", "tpu"),
         ("irc a.ir -o m --cpu z80", "not 'z80'"),
         ("irc a.ir -o m --shape 1x3", "not '1x3'"),
@@ -178,7 +178,7 @@ def test_shape_pins_an_open_extent(work):
 def test_fetch_keeps_only_what_is_named(work):
     outputs = work.compile(PROGRAM, "--fetch", "%12", "--fetch", "sums").run({"x": X})
     assert [(name, array.tolist()) for name, array in outputs.items()] == [("%12", (X * X).tolist()), ("sums", [5, 50])]
-    assert "--fetch %13 is neither an output (sums, positive)" in work.compile_error(PROGRAM, "--fetch", "%13")
+    assert "--fetch %99 is neither an output (sums, positive)" in work.compile_error(PROGRAM, "--fetch", "%99")
 
 
 def test_retype_takes_the_inferred_types(work):

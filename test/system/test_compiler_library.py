@@ -113,8 +113,10 @@ def test_a_note_leaves_the_result(compile_by_library, work):
     assert same_as_irc(work, "--target=cpu")
 
 
-ENDINGS = {"*(volatile int *)8 = 1": "Segmentation fault", "abort()": "Aborted", "exit(0)": "its process ended"}
-ENDINGS |= {f"exit({status})": "its process ended" for status in (-1, -2, -3)}
+ENDINGS = {"*(volatile int *)8 = 1": "crashes: Segmentation fault", "abort()": "crashes: Aborted"}
+ENDINGS |= {f"exit({status})": "calls exit" for status in (0, -1, -2, -3)}
+ENDINGS = {ending: f"0|given.ir|0|0|the pass my.pass of my.so {how}" for ending, how in ENDINGS.items()}
+ENDINGS["_Exit(0)"] = "could not finish: its process ended"
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -124,7 +126,7 @@ def test_a_plugin_cannot_end_the_caller(compile_by_library, installed, work, end
         'IRC_PLUGIN(r) { irc_add_pass(r, "my.pass", IRC_AFTER, "fuse", "", run); }\n'
     )
     succeeded(call("cc", "-shared", "-fPIC", f"-I{installed.parent}/include", "my.c", "-o", "my.so", cwd=work.folder))
-    assert f"could not finish: {ENDINGS[ending]}" in compile_by_library("--target=cpu", "--plugin=my.so")
+    assert ENDINGS[ending] in compile_by_library("--target=cpu", "--plugin=my.so")
 
 
 def test_running_out_of_memory_is_an_error(compile_by_library, work):

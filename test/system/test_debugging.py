@@ -1,4 +1,4 @@
-"""--check, --reduce, --emit dot and --view. test_plugins.py sets the first two on passes that are wrong."""
+"""--check, --reduce, --emit dot and --view. test_check.py sets the first on plugins that are wrong."""
 
 import html
 import re
@@ -6,7 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import IRC, ROOT, call, failed, succeeded
+from flawed import BY, SHIFTED, run, set_up
+from harness import IRC, IRRUN, ROOT, call, failed, load_arrays, succeeded
 from modes import needs_cuda
 
 IROPT, DIGITS = IRC.with_name("iropt"), ROOT / "docs/examples/digits"
@@ -30,7 +31,8 @@ BRANCHES = f"""(%x) = pd_op.data () {{name:"{ODD_NAME} "}} -> tensor<64x64xf32>
 def test_check_finds_the_built_in_passes_right(work):
     done = succeeded(work.irc(DIGITS, "--target", "cpu", "--check", DIGITS / "sample.npy", "-o", "digits.bin"))
     checked = re.findall(r"cpu +(\w+) +agrees", done.stdout)
-    assert {"fuse", "select_cpu_kernels", "make_plan"} <= set(checked) and len(checked) == done.stdout.count("\n")
+    assert {"fuse", "select_cpu_kernels", "make_plan"} <= set(checked) and len(checked) == done.stdout.count("\n") - 1
+    assert re.match("cpu +lower_to_core +stays within bounds", done.stdout)
     succeeded(work.irrun("digits.bin", "--feed", DIGITS / "sample.npy"))
 
 
@@ -66,13 +68,81 @@ def test_reduce_removes_what_stands_between_two_ops(work):
 
 def test_reduce_reaches_into_blocks(work):
     succeeded(reduce(work, work.write_program(BRANCHES), '! grep -q pd_op.sin "$1"', "-o", "small.ir"))
+    assert ops_in(work / "small.ir") == ["data", "sin", "fetch"]
+    both = '! (grep -q pd_op.sin "$1" && grep -q pd_op.if "$1")'
+    succeeded(reduce(work, "model.ir", both, "-o", "small.ir"))
     assert set(ops_in(work / "small.ir")) == {"data", "if", "sin", "yield", "fetch"}
+
+
+LOOP = """(%x) = pd_op.data () {name:"x"} -> tensor<-1x4xf32>
+(%by) = builtin.parameter () {parameter_name:"by"} -> tensor<4xf32>
+(%limit) = pd_op.full () {shape:[], value:50}
+(%go) = pd_op.full () {shape:[], value:1, dtype:bool}
+(%first) = pd_op.exp (%x)
+(%last) = pd_op.while (cond=%go, inputs=%first) {
+^%now
+    (%sine) = pd_op.sin (%now)
+    (%size) = pd_op.abs (%sine)
+    (%twice) = my.twice (%now)
+    (%next) = pd_op.add (%twice, %size)
+    (%top) = pd_op.max (%next) {axis:[]}
+    (%again) = pd_op.less_than (%top, %limit)
+    () = cf.yield (%again, %next)
+}
+(%y) = my.shift (%last, %by)
+() = pd_op.fetch (%y) {name:"y"}"""
+
+
+def reduce_by_check(work, flaw, model, feed="feed.npz"):
+    """Gives the ops that are left, and what --check then says of them."""
+    done = succeeded(run(work, "iropt", flaw, model, "--reduce", "--check", feed, "-o", "small.ir"))
+    assert 1 <= len(re.findall(r"^iropt: \d+ ops of \d+, after \d+ tests$", done.stderr, re.MULTILINE)) < 10
+    again = run(work, "irc", flaw, "small.ir", "--target", "cpu", "--check", "small.feed.npz")
+    return ops_in(work / "small.ir"), failed(again)
+
+
+def test_reduce_follows_check_through_a_real_model(work):
+    set_up(work)
+    ops, message = reduce_by_check(work, "drops_addend", DIGITS, DIGITS / "sample.npy")
+    assert "add" in ops and len(ops) == 4 and "the pass my.early changes" in message
+
+
+def test_reduce_keeps_the_op_of_a_plugin_with_its_weights_and_real_feeds(work):
+    ops, message = reduce_by_check(work, "off_by_one", set_up(work, SHIFTED))
+    assert sorted(ops) == ["data", "fetch", "parameter", "shift"] and "go out of bounds" in message
+    np.testing.assert_equal(load_arrays(work / "small.npz"), {"by": BY})
+    x = load_arrays(work / "feed.npz")["x"]
+    np.testing.assert_allclose(load_arrays(work / "small.feed.npz")["in_sine"], np.sin(x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("lowering", [[], ["--pass", "lower_to_core"]], ids=["pd_ops", "core-ops"])
+def test_reduce_takes_a_loop_apart(work, lowering):
+    succeeded(run(work, "iropt", "", set_up(work, LOOP), *lowering, "-o", "whole.ir"))
+    ops, message = reduce_by_check(work, "late_cos", "whole.ir")
+    assert "while" not in ops and len(ops) <= 5 and "the pass my.late changes" in message
+
+
+def test_reduce_gives_a_script_the_feeds_of_each_candidate(work):
+    runs = f'{IRC} "$1" --target cpu -O0 -o it.bin && {IRRUN} it.bin --feed "$2"'
+    script, sample = f'! (grep -q pd_op.softmax "$1" && {runs})', DIGITS / "sample.npy"
+    succeeded(reduce(work, DIGITS, script, "--feed", sample, "-o", "small.ir"))
+    assert ops_in(work / "small.ir") == ["data", "softmax", "fetch"]
+    assert [feed.shape for feed in load_arrays(work / "small.feed.npz").values()] == [(8, 10)]
+
+
+def test_reduce_refuses_before_it_starts_what_it_could_not_write(work):
+    np.savez(work / "small.npz", mine=BY)
+    assert "would overwrite it" in failed(reduce(work, DIGITS, "touch started; false", "-o", "small.ir"))
+    assert not (work / "started").exists()
 
 
 def test_reduce_needs_a_script_that_fails(work):
     assert "it succeeds on the whole program" in failed(reduce(work, DIGITS, "true", "-o", "small.ir"))
     assert "as in -o small.ir" in failed(reduce(work, DIGITS, "false"), 2)
     assert "cannot run it" in failed(call(IROPT, DIGITS, "--reduce", "none", "-o", "small.ir", cwd=work.folder))
+    alone = IROPT, DIGITS, "-o", "small.ir", "--reduce"
+    assert "a script, or --check" in failed(call(*alone, cwd=work.folder), 2)
+    assert "finds no fault" in failed(call(*alone, "--check", DIGITS / "sample.npy", cwd=work.folder))
     assert not (work / "small.ir").exists()
 
 

@@ -40,7 +40,10 @@ static const char irc_usage[] =
     "                       the generated code: llvm, asm, cuda or ptx; or dot, the fused graph for Graphviz\n"
     "  --view FILE.html     write a page that shows the graph, the schedule and the memory\n"
     "  --disable-pass NAME  skip this pass; may be repeated\n"
-    "  --check FEED         run the program after each pass, and name the first that changes its numbers\n"
+    "  --check FEED         run the program after each pass, and name the first that changes its numbers or makes\n"
+    "                       it go out of bounds; may be repeated\n"
+    "  --expect FILE        the outputs that --check must get from the lowering, by name or as 0, 1, ...\n"
+    "  --strict             under --check, a pass that changes parameters must keep the outputs too\n"
     "  --tolerance T        the relative error that --check allows; by default 1e-3, 2e-2 for 16-bit floats,\n"
     "                       and 5e-2 under --precision\n";
 
@@ -50,9 +53,12 @@ static const char iropt_usage[] =
     "Runs the named passes in the given order, and prints the program. With none it reads, verifies and prints.\n"
     "\n"
     "  --pass NAME          run this pass; a pass on core ops has the program lowered first\n"
-    "  --reduce SCRIPT      shrink the program while `SCRIPT FILE` keeps failing with one status; needs -o\n"
-    "  -o FILE              print to this file\n"
-    "  --params, --cpu, --shape, --fetch, --retype    as for irc\n";
+    "  -o FILE              write the program to this file, and its weights to the .npz of the same stem\n"
+    "  --reduce [SCRIPT]    shrink the program while `SCRIPT FILE` keeps failing with one status; needs -o\n"
+    "  --check FEED         in place of a script: shrink it while irc --check blames the same pass\n"
+    "  --feed FEED          the whole program's inputs; the script then gets the candidate's after FILE\n"
+    "  --params, --cpu, --shape, --fetch, --retype    as for irc\n"
+    "  --target, --tolerance, --strict                as for irc, with --check; the default target is cpu\n";
 
 static const char irc_examples[] =
     "\n"
@@ -64,8 +70,9 @@ static const char irc_examples[] =
 static const char iropt_examples[] =
     "\n"
     "examples:\n"
-    "  iropt rec/ -o rec.ir                                  a Paddle export as text\n"
-    "  iropt rec.ir --pass fuse --why-not fuse               one pass, and why it leaves what it leaves\n";
+    "  iropt rec/ -o rec.ir                                  a Paddle export as text, with rec.npz\n"
+    "  iropt rec.ir --pass fuse --why-not fuse               one pass, and why it leaves what it leaves\n"
+    "  iropt rec/ --plugin my.so --reduce --check feed.npz -o small.ir    the few ops that my.so gets wrong\n";
 
 static void print_usage(const Command *command) {
     printf("%s%s%s", is_iropt(command) ? iropt_usage : irc_usage, common_usage,
