@@ -91,7 +91,9 @@ void print_program(Module *module, DataForm form, FILE *out);
 MUST_CHECK bool gather_weights(Module *module, DataForm form, Arrays *arrays);
 // Writes it to -o, with its weights beside it, and its feeds if there are any.
 MUST_CHECK bool write_program(const Command *command, Module *module, const Arrays *feeds);
-// The same, but for the writing, so that long work need not fail at its end.
+// For text that goes to -o without its weights.
+MUST_CHECK bool meets_no_stale_weights(const Command *command, Module *module);
+// As write_program, but for the writing, so that long work need not fail at its end.
 MUST_CHECK bool could_write_program(const Command *command, Module *module, const Arrays *feeds);
 
 // While a command with plugins is watched, a crash or an exit in one is an error that names it. Null ends that.

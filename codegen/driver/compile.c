@@ -101,6 +101,9 @@ static bool deliver(Product *product) {
         return reduce_module(command, product->compiled[PROGRAM_CPU].plan.module);
     if (is_iropt(command) && command->output)
         return write_program(command, product->compiled[PROGRAM_CPU].plan.module, NULL);
+    if (command->output && command->stage == STAGE_IR &&
+        !meets_no_stale_weights(command, product->compiled[PROGRAM_CPU].plan.module))
+        return false;
     if (command->view && !write_whole_file(command->view, write_view, &product->view))
         return false;
     if (command->output)

@@ -46,7 +46,7 @@ typedef bool Job(const Test *test, const void *context, Answer *answer);
 
 static void silence(void) {
     int null = open("/dev/null", O_RDWR);
-    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
+    for (int descriptor = 0; null >= 0 && descriptor <= STDERR_FILENO; descriptor++)
         dup2(null, descriptor);
 }
 

@@ -70,12 +70,26 @@ static bool write_text(FILE *file, void *context) {
     return true;
 }
 
+static const char *comment_for(Module *module, const char *what, const char *program) {
+    return module_text(module, "the %s of %s, by iropt", what, basename(program));
+}
+
+bool meets_no_stale_weights(const Command *command, Module *module) {
+    const char *program = command->output, *path = beside(&module->arena, program, ".npz");
+    return !module_parameters(module).count || (command->params && is_same_file(path, command->params)) ||
+           !npz_has_comment(path, comment_for(module, "weights", program)) ||
+           complain(
+               path,
+               "it has the weights of an earlier %s, which the new one would take; remove it, or choose another -o",
+               program);
+}
+
 // Nobody has named this file, so it replaces only one that was written for the same program, as its comment shows.
 static bool add_archive(Bundle *b, const char *suffix, const char *what, Arrays *arrays) {
     const char *program = b->command->output, *path = beside(&b->module->arena, program, suffix);
     if (!arrays->count)
         return true;
-    arrays->comment = module_text(b->module, "the %s of %s, by iropt", what, basename(program));
+    arrays->comment = comment_for(b->module, what, program);
     b->files[b->count++] = (OutputFile){path, write_npz, arrays};
     struct stat status;
     return spares_inputs(b->module, b->command, path, "-o") &&
@@ -99,7 +113,7 @@ static bool gather_files(Bundle *b, const Arrays *feeds) {
         is_alone || (gather_weights(b->module, b->form, &b->weights) &&
                      add_archive(b, ".npz", "weights", &b->weights) && add_archive(b, ".feed.npz", "feeds", &b->feeds));
     b->files[b->count++] = (OutputFile){b->command->output, write_text, b};
-    return ok;
+    return ok && (b->weights.count || meets_no_stale_weights(b->command, b->module));
 }
 
 bool could_write_program(const Command *command, Module *module, const Arrays *feeds) {

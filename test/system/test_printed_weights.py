@@ -147,7 +147,8 @@ def test_no_file_is_lost(work):
     assert "x.npz: error: the weights of x.txt would overwrite it" in failed(iropt(work, "net", "-o", "x.txt"))
     assert "x.npz: error: it is an input" in failed(iropt(work, "x.ir", "-o", "x.txt"))
     assert "x.ir: error: cannot write it" in failed(iropt(work, "net", "-o", "x.ir", preexec_fn=small_disk))
-    assert "x.npz" not in succeeded(iropt(work, "net", "-o", "/dev/stdout")).stderr
+    assert "the weights of an earlier x.ir" in failed(work.irc("net", "--emit", "ir", "-o", "x.ir"))
+    assert "builtin.parameter" in succeeded(iropt(work, "net", "-o", "/dev/stdout")).stdout
     assert contents(work) == before
     succeeded(iropt(work, "net", "-o", "x.ir"))
     assert is_right(compiled(work, "x.ir"))
