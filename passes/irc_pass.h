@@ -26,7 +26,8 @@ typedef struct irc_op irc_op;             // one op of it
 typedef struct irc_value irc_value;       // a result of an op, or an argument of a loop's block
 typedef struct irc_dim irc_dim;           // an extent or an index; equal pointers prove equal integers
 typedef struct irc_expr irc_expr;         // what a core op computes at one point; equal ones have equal pointers
-typedef struct irc_rewriter irc_rewriter; // the means to edit, which a pattern is lent for one op
+typedef struct irc_rewriter irc_rewriter; // the means to edit, and the place where new ops go
+typedef struct irc_mapping irc_mapping;   // from values to those that copies use in their place
 typedef struct irc_registry irc_registry;
 
 // ---- Plugins
@@ -65,7 +66,14 @@ void irc_add_op(irc_registry *registry, const char *name, const char *operands, 
 
 // Calls `visit` on every op in program order, an op before those inside it, until it returns false.
 bool irc_walk_ops(irc_module *module, bool (*visit)(irc_op *op, void *context), void *context);
-const char *irc_op_name(const irc_op *op); // as "pd_op.relu"
+// In the same order, the next op that has one of the blank-separated names, or any if those are null. A null `after`
+// gives the first, here and in each other irc_next function, and null follows the last.
+irc_op *irc_next_op(irc_module *module, const irc_op *after, const char *op_names);
+bool irc_is_lowered(const irc_module *module);
+irc_module *irc_module_of(const irc_op *op);
+bool irc_is_erased(const irc_op *op);
+const char *irc_op_name(const irc_op *op);    // as "pd_op.relu"
+const char *irc_op_sources(const irc_op *op); // the ops of the model that it came from, as "conv2d:12 relu:14"
 int irc_operand_count(const irc_op *op);
 int irc_result_count(const irc_op *op);
 irc_value *irc_operand(const irc_op *op, int index); // null where it is absent
@@ -81,6 +89,7 @@ irc_dtype irc_dtype_of(const irc_value *value); // zero where the value is a lis
 int irc_rank(const irc_value *value);
 const irc_dim *irc_extent(const irc_value *value, int axis); // a negative axis counts from the end
 bool irc_type_equal(const irc_value *a, const irc_value *b);
+const char *irc_type_text(const irc_value *value); // as "tensor<(x.0)x3xf32>"
 
 // An op has every attribute of its signature. Booleans read as integers, and integers as reals too.
 bool irc_has_attr(const irc_op *op, const char *name);
@@ -91,12 +100,21 @@ const irc_expr *irc_attr_expr(const irc_op *op, const char *name);
 int irc_attr_count(const irc_op *op, const char *name); // of a list
 int64_t irc_attr_int_item(const irc_op *op, const char *name, int index);
 double irc_attr_real_item(const irc_op *op, const char *name, int index);
+const char *irc_attr_text_item(const irc_op *op, const char *name, int index);
+const irc_dim *irc_attr_dim(const irc_op *op, const char *name);
+const irc_dim *irc_attr_dim_item(const irc_op *op, const char *name, int index);
+const char *irc_attr_name(const irc_op *op, int index); // null past the last
+// "bool", "int", "real", "text", "dim", "expr", "data" or "list"; empty where there is no such attribute or item.
+const char *irc_attr_kind(const irc_op *op, const char *name);
+const char *irc_attr_kind_item(const irc_op *op, const char *name, int index);
 
 // The dense, row-major elements of a weight or a core.constant; null for any other value. They last until the end of
 // the pass, or until the value is no longer used.
 const void *irc_constant_data(const irc_value *value);
 // Whether the element at this offset is known now, as those of a weight, a fill and a constant shape are.
 bool irc_constant_element(const irc_value *value, int64_t offset, double *element);
+// All the elements of any such value, or null. They last until the end of the pass, or the next irc_apply.
+const void *irc_known_data(const irc_value *value);
 
 // Reports an error at the op's place in the program, and returns false.
 bool irc_op_error(const irc_op *op, const char *format, ...) IRC_PRINTF(2, 3);
@@ -132,6 +150,66 @@ bool irc_replace_op(irc_rewriter *rewriter, irc_op *op, irc_value *replacement);
 // The op's results must be unused.
 bool irc_erase_op(irc_rewriter *rewriter, irc_op *op);
 
+// ---- Editing
+
+// Rewriters for a pass that has no pattern. They last as long as the module, and stay in place if the op is erased.
+irc_rewriter *irc_rewriter_at(irc_module *module, irc_side side, irc_op *op);
+irc_rewriter *irc_rewriter_at_end(irc_module *module);
+
+// Copies the tensor. Before the lowering the result is a parameter with a name of its own, and then a core.constant.
+irc_value *irc_build_constant(irc_rewriter *rewriter, const irc_tensor *tensor);
+
+// Before the lowering, the next three may change types. A program need not make sense between such edits, so the types
+// that follow from them are inferred only by irc_infer or at the end of the pass, and overrule those that the model
+// declares. After the lowering, and within that of an op, every type must stay.
+bool irc_set_operand(irc_rewriter *rewriter, irc_op *op, int index, irc_value *value);
+// `attributes` is as for irc_build_op. Those that it does not name stay.
+bool irc_set_attrs(irc_rewriter *rewriter, irc_op *op, const char *attributes, ...) IRC_PRINTF(3, 4);
+// Gives a parameter or a core.constant a copy of the tensor, for all its users.
+bool irc_set_data(irc_rewriter *rewriter, irc_value *weight, const irc_tensor *tensor);
+bool irc_infer(irc_module *module);
+
+irc_mapping *irc_new_mapping(irc_module *module);
+// After the lowering the two must have one type, but for extents that change from turn to turn of a loop.
+bool irc_map_value(irc_mapping *mapping, irc_value *from, irc_value *to);
+irc_value *irc_mapped(const irc_mapping *mapping, irc_value *value); // the value itself where it has no entry
+// Copies the op and its blocks. The copy uses mapped values, and its results are entered for those of the op.
+// `mapping` may be null.
+irc_op *irc_clone_op(irc_rewriter *rewriter, irc_op *op, irc_mapping *mapping);
+
+// ---- Inputs, outputs and parameters
+
+// The value of an output is its operand, and that of the others their result. Parameters are gone after the lowering.
+irc_op *irc_next_input(irc_module *module, const irc_op *after);
+irc_op *irc_next_output(irc_module *module, const irc_op *after);
+irc_op *irc_next_parameter(irc_module *module, const irc_op *after);
+const char *irc_name_in_model(const irc_op *op); // of one of those; empty for any other op
+
+// A new input or output is the last, and any op may use a new input or parameter. An extent of -1 is open.
+irc_value *irc_add_input(irc_rewriter *rewriter, const char *name, irc_dtype dtype, int rank, const int64_t *extents);
+irc_op *irc_add_output(irc_rewriter *rewriter, const char *name, irc_value *value);
+irc_value *irc_add_parameter(irc_rewriter *rewriter, const char *name, const irc_tensor *tensor);
+// An input or a parameter must be unused, and one output must remain. An unused parameter also goes as dead code.
+bool irc_remove_from_model(irc_rewriter *rewriter, irc_op *op);
+
+// ---- Branches and loops
+
+// An `if` takes a condition and has two blocks, which yield its results. A `while` takes a condition and the first
+// values of its arguments, and its one block yields the next of each, the condition first. Its results are the last.
+int irc_block_count(const irc_op *op);
+irc_op *irc_next_in_block(const irc_op *op, int block, const irc_op *after); // the yield is left out
+irc_op *irc_yield_of(const irc_op *op, int block);
+irc_value *irc_loop_argument(const irc_op *loop, int index);
+irc_op *irc_parent_op(const irc_op *op); // null in the outermost block
+
+// Fills a block of `op` through `inside`, and calls irc_yield. Returns false after an error.
+typedef bool irc_body(irc_rewriter *inside, irc_op *op, void *context);
+irc_op *irc_build_if(irc_rewriter *rewriter, irc_value *condition, irc_body *then, irc_body *otherwise, void *context);
+// The extents of what it carries may change from turn to turn only in a pass before the lowering.
+irc_op *irc_build_while(irc_rewriter *rewriter, irc_value *condition, int count, irc_value *const *initial,
+                        irc_body *body, void *context);
+bool irc_yield(irc_rewriter *inside, int count, irc_value *const *values);
+
 // ---- Extents and inference
 
 const irc_dim *irc_dim_constant(const irc_op *any, int64_t value);
@@ -141,7 +219,10 @@ const irc_dim *irc_dim_add(const irc_dim *a, const irc_dim *b);
 const irc_dim *irc_dim_sub(const irc_dim *a, const irc_dim *b);
 const irc_dim *irc_dim_mul(const irc_dim *a, const irc_dim *b);
 const irc_dim *irc_dim_div(const irc_dim *a, const irc_dim *b); // rounds down
-bool irc_dim_is_constant(const irc_dim *dim, int64_t *value);   // `value` may be null
+const irc_dim *irc_dim_min(const irc_dim *a, const irc_dim *b);
+const irc_dim *irc_dim_max(const irc_dim *a, const irc_dim *b);
+bool irc_dim_is_constant(const irc_dim *dim, int64_t *value); // `value` may be null
+const char *irc_dim_text(const irc_dim *dim);                 // as "2*x.0"
 
 // Copies the value's extents, and returns their number.
 int irc_shape(const irc_value *value, const irc_dim *extents[IRC_MAX_RANK]);
@@ -159,14 +240,55 @@ irc_value *irc_build_map(irc_rewriter *rewriter, int rank, const irc_dim *const 
 // `body` combined by "add", "mul", "min" or "max" over the loops of `space`, which are numbered on from `rank`.
 irc_value *irc_build_reduce(irc_rewriter *rewriter, const char *combiner, int rank, const irc_dim *const *extents,
                             int space_rank, const irc_dim *const *space, const irc_expr *body);
+
+// An attribute that is an expression, or else a list of dims: {"body", e} or {"space", NULL, IRC_DIMS(n)}.
+typedef struct {
+    const char *name;
+    const irc_expr *expr;
+    int count;
+    const irc_dim *const *dims;
+} irc_formula;
+#define IRC_FORMULAS(...) IRC_ARRAY(irc_formula, __VA_ARGS__)
+
+// Builds any of these, where `dtype` and `extents` are those of its first result, if it has one. What its expressions
+// load need not be among the operands. Extents that must agree, and cannot be proved to, are checked at run time.
+//
+//   name          operands           formulas                  attributes
+//   core.map                         body
+//   core.reduce                      space body [epilogue]     combiner
+//   core.scan                        body                      combiner
+//   core.scatter                     base space target body    ordered
+//   core.sieve                       base space body
+//   core.sort     keys
+//   core.matmul   x y                [epilogue]
+//   core.conv     x filter           pads [epilogue]           strides dilations groups
+//   core.rnn      x state 4 weights                            mode
+//   core.view     x
+//   core.check                       operands                  relation message
+//   core.read     x
+//   core.draw
+//
+// The last two bind new symbols, which their attribute "symbols" lists. ir/core/core.h defines each op.
+irc_op *irc_build_core(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
+                       irc_dtype dtype, int rank, const irc_dim *const *extents, int formula_count,
+                       const irc_formula *formulas, const char *attributes, ...) IRC_PRINTF(10, 11);
+// Has kernel selection give a core.matmul, core.conv or core.rnn the kernel of this name, on the devices that the
+// kernel is for. Where it does not apply, a warning says why and the cheapest is taken.
+bool irc_choose_kernel(irc_rewriter *rewriter, irc_op *op, const char *kernel);
+
 // Replaces an expression attribute, such as a "body" or an "epilogue".
 bool irc_op_set_expr(irc_rewriter *rewriter, irc_op *op, const char *name, const irc_expr *expr);
 
 // The element at a position, which must lie within the tensor: nothing checks that.
 const irc_expr *irc_expr_load(irc_value *tensor, int rank, const irc_dim *const *position);
+// The same, where the position is computed: an i64 for each axis.
+const irc_expr *irc_expr_gather(irc_value *tensor, int rank, const irc_expr *const *position);
 // The element at the point being computed, where the result has the tensor's extents.
 const irc_expr *irc_load_element(irc_value *tensor);
 const irc_expr *irc_expr_dim(irc_rewriter *rewriter, const irc_dim *dim); // an i64
+const irc_expr *irc_expr_constant(irc_rewriter *rewriter, irc_dtype dtype, double value);
+// In an epilogue the total, in a scatter's body the element that it replaces, and in a sieve's the number kept so far.
+const irc_expr *irc_expr_result(irc_rewriter *rewriter, irc_dtype dtype);
 // A number of the dtype that arithmetic on `other` is done in: its own, or f32 for a 16-bit float.
 const irc_expr *irc_expr_like(const irc_expr *other, double value);
 const irc_expr *irc_expr_cast(const irc_expr *a, irc_dtype dtype);
@@ -179,6 +301,7 @@ const irc_expr *irc_expr_replace(const irc_expr *expr, const irc_expr *part, con
 
 const char *
 irc_expr_kind(const irc_expr *expr); // the kinds above, "load", "constant", "dim", "cast", "result" and more
+irc_dtype irc_expr_dtype(const irc_expr *expr);
 const irc_expr *irc_expr_arg(const irc_expr *expr, int index);  // null past the last
 irc_value *irc_expr_tensor(const irc_expr *load);               // null for any other kind
 bool irc_expr_is_constant(const irc_expr *expr, double *value); // `value` may be null

@@ -46,6 +46,8 @@ struct KernelKind {
 irc_pass select_kernels;
 // The same, but it leaves the op unless the cheapest is one that names this pass.
 irc_pass select_own_kernels;
+// Whether selection is over for ops of this name, so that a new one would get no kernel.
+bool is_past_selection(Module *module, const char *op_name);
 // The `build` of a kernel that is the loops that define a product. The context, if any, is the reason to give.
 irc_pattern replace_by_loops;
 // The kernel that an op in its place stands for; null where its loops are generated.

@@ -1,6 +1,8 @@
 passes_sources = files(
-  'api_edit.c', 'api_expr.c', 'api_read.c', 'exactness.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c',
-  'pipeline.c', 'plugins.c', 'registry.c', 'remove_dead_code.c', 'select.c', 'target.c',
+  'exactness.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c', 'pipeline.c', 'plugins.c', 'registry.c',
+  'remove_dead_code.c', 'select.c', 'target.c',
+  'api/boundary.c', 'api/build_core.c', 'api/clone.c', 'api/control.c', 'api/edit.c', 'api/expr.c', 'api/python.c',
+  'api/read.c', 'api/weights.c',
   'lower/choose_outputs.c', 'lower/lost_digits.c', 'lower/lower_to_core.c', 'lower/recurrences.c',
   'lower/remove_mutation.c',
   'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c',

@@ -36,6 +36,7 @@ struct irc_registry {
     Steps pipeline;
     KernelKinds kernels;
     const char *plugin; // the one that is adding to it
+    void *context;      // of that plugin: the passes and ops that it adds through irc_pass.h keep it
     bool failed;
 };
 // What a plugin adds takes the place of the built-in op, pass or kernel of the same name.
@@ -43,6 +44,11 @@ void add_ops(irc_registry *registry, const OpKind *const *first, const OpKind *c
 // Next to the first run of `other`, whose stage and device it takes.
 void add_pass(irc_registry *registry, Step step, irc_side side, const char *other);
 void add_kernel(irc_registry *registry, const KernelKind *kernel);
+// Of an op that irc_add_op has added.
+void *context_of_op(const Op *op);
+// Starts Python on a file of passes, or takes those of a process that listens at the other end of a socket.
+MUST_CHECK bool load_python_file(irc_registry *registry, const char *path);
+MUST_CHECK bool load_python_at(irc_registry *registry, int socket);
 
 // Starts the function in which a file adds its passes and kernels, whether it is part of irc or of a plugin.
 extern const OpKind *const __start_irc_ops[] LINKER_MADE, *const __stop_irc_ops[] LINKER_MADE; // NOLINT(bugprone-*)

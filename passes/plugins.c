@@ -2,6 +2,7 @@
 #include "passes/manager.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 
 // Functions are not resolved yet, since a plugin of another version may need some that are not here.
 static bool has_this_version(const char *plugin, const char *path) {
@@ -24,8 +25,13 @@ static bool has_this_version(const char *plugin, const char *path) {
 
 bool load_plugin(irc_registry *registry, const char *plugin) {
     registry->plugin = plugin;
+    registry->context = NULL;
     if (text_ends_with(plugin, ".rules"))
         return load_rules(registry, plugin);
+    if (text_ends_with(plugin, ".py"))
+        return load_python_file(registry, plugin);
+    if (text_starts_with(plugin, "python:")) // irrun.compile, with the number of a socket that irc has inherited
+        return load_python_at(registry, (int)strtol(strchr(plugin, ':') + 1, NULL, 10));
     // dlopen would look for a bare name among the system's libraries.
     const char *path = arena_printf(registry->arena, "%s%s", strchr(plugin, '/') ? "" : "./", plugin);
     if (!has_this_version(plugin, path))

@@ -51,7 +51,8 @@ void add_pass(irc_registry *registry, Step step, irc_side side, const char *othe
 
 void irc_add_pass(irc_registry *registry, const char *name, irc_side side, const char *other, const char *description,
                   irc_pass *pass) {
-    Step step = {copy_of(registry, name), pass, .description = copy_of(registry, description)};
+    Step step = {copy_of(registry, name), pass, .description = copy_of(registry, description),
+                 .context = registry->context};
     if (find_step(registry->pipeline, step.name))
         refuse(registry, "pass", step.name, "a pass of that name exists");
     else
@@ -117,9 +118,18 @@ static const char *why_no_op(Arena *arena, const OpKind *kind) {
                : "its attributes must be name:kind or name:kind=default, of known kinds";
 }
 
+typedef struct {
+    OpKind kind;
+    void *context;
+} AddedOp;
+
+void *context_of_op(const Op *op) { return ((const AddedOp *)op->kind)->context; }
+
 void irc_add_op(irc_registry *registry, const char *name, const char *operands, const char *attributes,
                 const char *results, irc_inference *infer, irc_pattern *lower) {
-    OpKind *kind = NEW(registry->arena, OpKind, 1);
+    AddedOp *added = NEW(registry->arena, AddedOp, 1);
+    added->context = registry->context;
+    OpKind *kind = &added->kind;
     *kind = (OpKind){copy_of(registry, name),
                      copy_of(registry, operands),
                      copy_of(registry, attributes),

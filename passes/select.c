@@ -1,5 +1,54 @@
 #include "passes/kernel.h"
 
+// The attribute in which an op waits with the names of the kernels that passes have chosen for it, the latest first.
+static const char CHOICES[] = "kernel";
+
+typedef struct {
+    Strings over; // for each kernel that always applies and has had its turn, the ops that it takes
+} Selection;
+
+bool is_past_selection(Module *module, const char *op_name) {
+    FOR_EACH (names, MODULE_TABLE(module, Selection)->over)
+        if (text_is_one_of(op_name, *names))
+            return true;
+    return false;
+}
+
+bool irc_choose_kernel(irc_rewriter *rewriter, irc_op *op, const char *name) {
+    Module *module = rewriter->module;
+    if (module->errors || !op || !op->block || !name)
+        return misuse(module, "the op to choose a kernel for is erased, or it or the kernel is null");
+    const char *known = "";
+    const KernelKind *chosen = NULL;
+    FOR_EACH (kernel, options_of(module)->registry.kernels)
+        if ((*kernel)->takes && text_is_one_of(op->name, (*kernel)->takes)) {
+            known = text_append(&module->scratch, known, ", ", (*kernel)->name);
+            chosen = text_equal((*kernel)->name, name) ? *kernel : chosen;
+        }
+    if (!*known || is_past_selection(module, op->name))
+        return op_error(
+            op, "no kernel can be chosen for %s; choose for a product or an rnn, between lower_to_core and selection",
+            op->name);
+    if (!chosen)
+        return op_error(op, "%s has no kernel '%s'; it has %s", op->name, name, known);
+    const char *earlier = attr_find(op, CHOICES) ? irc_attr_text(op, CHOICES) : NULL;
+    set_string(op, CHOICES, earlier ? module_text(module, "%s %s", name, earlier) : chosen->name);
+    return true;
+}
+
+// The latest choice for the device of the pass, or null.
+static const KernelKind *choice_for(const Op *op, const CurrentPass *pass) {
+    if (!attr_find(op, CHOICES))
+        return NULL;
+    char *rest = arena_printf(&op->module->scratch, "%s", irc_attr_text(op, CHOICES));
+    for (const char *name; (name = strtok_r(rest, " ", &rest));)
+        FOR_EACH (kernel, pass->options->registry.kernels)
+            if (text_equal((*kernel)->name, name) && (*kernel)->devices & pass->device && (*kernel)->takes &&
+                text_is_one_of(op->name, (*kernel)->takes))
+                return *kernel;
+    return NULL;
+}
+
 static bool is_candidate(const KernelKind *kernel, const CurrentPass *pass) {
     return kernel->takes && kernel->devices & pass->device && (!kernel->pass || text_equal(kernel->pass, pass->name));
 }
@@ -41,8 +90,33 @@ static void explain_choice(const Op *op, KernelKinds kernels, const double *cost
             kernels.items[best]->name, losers);
 }
 
+// Where the kernel does not apply, the choice is dropped. That counts as no edit, so the pattern may still decline.
+static bool build_choice(Builder *b, Op *op, const KernelKind *kernel) {
+    CurrentPass *pass = current_pass(b->module);
+    attr_remove(op, CHOICES);
+    pass->reason = NULL;
+    if (!is_candidate(kernel, pass)) {
+        irc_decline(b, "its pass %s has not run since the choice", kernel->pass);
+    } else if (!kernel->cost || kernel->cost(b, op) > 0) {
+        pass->reason = "a pass has chosen them";
+        if (kernel->build(b, op, NULL)) {
+            if (is_named(pass->options->explained, pass->name))
+                note_at(b->module, op->location, "%s takes %s, which a pass has chosen", pass->name, kernel->name);
+            return true;
+        }
+    }
+    op_warning(op, "a pass has chosen the kernel %s, which does not apply: %s", kernel->name,
+               pass->reason ? pass->reason : "it gives no reason");
+    return false;
+}
+
 static bool select_for(Builder *b, Op *op, void *only_own) {
     CurrentPass *pass = current_pass(b->module);
+    const KernelKind *choice = choice_for(op, pass);
+    if (choice && only_own && !(choice->pass && is_candidate(choice, pass)))
+        return irc_decline(b, "a pass has chosen %s", choice->name);
+    if (choice && build_choice(b, op, choice))
+        return true;
     KernelKinds kernels = pass->options->registry.kernels;
     double *costs = NEW(&b->module->scratch, double, kernels.count);
     const char *losers = ask_costs(b, op, kernels, costs);
@@ -64,9 +138,13 @@ static bool select_for(Builder *b, Op *op, void *only_own) {
 static bool select_among(Module *module, bool only_own) {
     CurrentPass *pass = current_pass(module);
     const char *names = "";
-    FOR_EACH (kernel, pass->options->registry.kernels)
-        if (is_candidate(*kernel, pass) && only_own == ((*kernel)->pass != NULL))
-            names = text_append(&module->scratch, names, " ", (*kernel)->takes);
+    FOR_EACH (kernel, pass->options->registry.kernels) {
+        if (!is_candidate(*kernel, pass) || only_own != ((*kernel)->pass != NULL))
+            continue;
+        names = text_append(&module->scratch, names, " ", (*kernel)->takes);
+        if (!(*kernel)->cost)
+            PUSH(&module->arena, MODULE_TABLE(module, Selection)->over, (*kernel)->takes);
+    }
     pass->explains = true;
     return irc_apply_once(module, names, select_for, only_own ? module : NULL);
 }

@@ -12,9 +12,14 @@ from typing import NoReturn
 FOLDER = Path(__file__).parent / "bin"
 
 
+def environment() -> dict[str, str]:
+    """irc starts this Python for a .py plugin, unless the user has named another."""
+    return {"IRC_PYTHON": sys.executable, **os.environ}
+
+
 def _become(file: str, name: str) -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on
-    os.execv(FOLDER / file, [name, *sys.argv[1:]])
+    os.execve(FOLDER / file, [name, *sys.argv[1:]], environment())
 
 
 irc = partial(_become, "irc", "irc")

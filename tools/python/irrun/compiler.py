@@ -4,27 +4,64 @@ from __future__ import annotations
 
 import functools
 import os
+import socket
 import subprocess
+import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _cache, _programs
 from .errors import CompileError
 from .model import Model, Options, _settings
 
+if TYPE_CHECKING:
+    from .passes._plugin import Definition
+
 _IRC = _programs.FOLDER / "irc"
 _PROGRAMS, _WEIGHTS = (".json", ".ir"), (".pdiparams", ".npz")
+_OWN_OPTIONS = "optimize", "passes", "cache", "share"
+
+
+def _check(status: int, printed: bytes) -> None:
+    text = printed.decode(errors="replace").rstrip()
+    if status:
+        raise CompileError(text or f"irc ended with status {status}")
+    if text:
+        warnings.warn(text, RuntimeWarning, stacklevel=3)
 
 
 def _irc(*words: str | os.PathLike[str]) -> str:
-    done = subprocess.run([_IRC, *words], capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if done.returncode:
-        raise CompileError(done.stderr.rstrip() or f"irc ended with status {done.returncode}")
-    if done.stderr:
-        warnings.warn(done.stderr.rstrip(), RuntimeWarning, stacklevel=2)
-    return done.stdout
+    done = subprocess.run([_IRC, *words], capture_output=True, env=_programs.environment(), check=False)
+    _check(done.returncode, done.stderr)
+    return done.stdout.decode(errors="replace")
+
+
+def _irc_with_passes(passes: list[Definition], before: list[str], after: list[str | Path]) -> None:
+    """This thread runs the passes whenever irc asks. An exception of theirs is raised again, with its traceback."""
+    from .passes._link import Link, Refusal
+    from .passes._plugin import Plugin
+
+    ours, theirs = socket.socketpair()
+    with ours, theirs, tempfile.TemporaryFile() as log:
+        link = Link(ours, Plugin(lambda: passes).answer)
+        words = [_IRC, *before, f"--plugin=python:{theirs.fileno()}", *after]
+        irc = subprocess.Popen(words, stderr=log, pass_fds=[theirs.fileno()], env=_programs.environment())
+        try:
+            theirs.close()
+            link.serve()
+            irc.wait()
+        finally:
+            irc.kill()
+            irc.wait()
+        if link.error and not isinstance(link.error, Refusal):
+            raise link.error
+        log.seek(0)
+        try:
+            _check(irc.returncode, log.read())
+        except CompileError as error:
+            raise error.with_traceback(link.error and link.error.__traceback__ or None) from None
 
 
 @functools.cache
@@ -65,7 +102,7 @@ def _translate(options: Mapping[str, Any]) -> tuple[list[str], list[tuple[str, P
         try:
             flag, form = _shaping_options()["plugin" if keyword == "plugins" else keyword]
         except KeyError:
-            known = ", ".join(sorted([*_shaping_options(), *Options.__annotations__, "optimize", "cache", "share"]))
+            known = ", ".join(sorted([*_shaping_options(), *Options.__annotations__, *_OWN_OPTIONS]))
             raise TypeError(f"compile() has no option '{keyword}'; it takes {known}") from None
         if given is None:
             continue
@@ -101,6 +138,7 @@ def compile(
     source: str | os.PathLike[str],
     *,
     optimize: bool = True,
+    passes: Definition | Iterable[Definition] = (),
     cache: str | os.PathLike[str] | bool = True,
     share: bool = False,
     **keywords: Any,
@@ -109,6 +147,7 @@ def compile(
 
     source    a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
     optimize  False is irc's -O0
+    passes    functions of an irrun.passes.Program, or what that module's decorators make
     cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
     share     map the cache's entry, so that processes hold its weights once
     keywords  how it runs, as for `load`; and each of `irc --list-options`, such as precision="f16" or keep_f32=[...]
@@ -121,16 +160,24 @@ def compile(
     shaping, named = _translate(keywords)
     flags = [*_machines(*machines), *shaping, *([] if optimize else ["-O0"])]
     path = _download(source[3:]) if isinstance(source, str) and source.startswith("hf:") else Path(source)
+    functions = list(passes) if isinstance(passes, Iterable) else [passes]
 
     def key() -> str:
         files = [(file.name, file) for file in _files_of(path)] + named
         return _cache.key_of([_compiler_identity(), flags, *((role, _cache.digest_of(file)) for role, file in files)])
 
     def write(output: Path) -> None:
-        _irc(*flags, *(f"{flag}={file}" for flag, file in named), "-o", output, "--", path)
+        words = [*flags, *(f"{flag}={file}" for flag, file in named)]
+        if functions:
+            _irc_with_passes(functions, words, ["-o", output, "--", path])
+        else:
+            _irc(*words, "-o", output, "--", path)
 
+    # No key can cover all that Python may read.
+    runs_python = functions or any(flag == "--plugin" and file.suffix == ".py" for flag, file in named)
     # irc says what is wrong with a path that is missing, and a pipe can be read only once.
-    if cache is False or not (path.is_dir() or path.is_file()) or not all(file.is_file() for _, file in named):
+    has_files = (path.is_dir() or path.is_file()) and all(file.is_file() for _, file in named)
+    if cache is False or runs_python or not has_files:
         return Model(_cache.uncached(write), options)
     folder = _cache.default_folder() if cache is True else Path(cache)
     return Model(_cache.cached(folder, key, write, share), options)

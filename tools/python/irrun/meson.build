@@ -9,6 +9,7 @@ foreach file : ['__init__.py', '_cache.py', '_native.pyi', '_programs.py', '_ten
     install_tag: 'wheel')
 endforeach
 subdir('paddle')
+subdir('passes')
 if not for_wheel
   custom_target(output: 'bin', command: ['ln', '-sfT', '../..', '@OUTPUT@'], build_by_default: true)
 endif

@@ -1,5 +1,6 @@
 // The part of irc_pass.h that reads the IR.
-#include "passes/pass.h"
+#include "ir/print.h"
+#include "passes/api/api.h"
 
 _Static_assert((int)IRC_BOOL == DT_BOOL && (int)IRC_F64 == DT_F64 && (int)IRC_MAX_RANK == MAX_RANK,
                "the two must agree");
@@ -8,7 +9,57 @@ bool irc_walk_ops(irc_module *module, bool (*visit)(irc_op *, void *), void *con
     return walk_ops(module->body, visit, context);
 }
 
+static Op *following(const Op *op) {
+    if (op->blocks.count)
+        return op->blocks.items[0]->first;
+    for (; !op->next && op->block->owner; op = op->block->owner)
+        if (op->block != op->block->owner->blocks.items[op->block->owner->blocks.count - 1])
+            return op->block->owner->blocks.items[1]->first;
+    return op->next;
+}
+
+static Op *next_with(Module *module, const Op *after, unsigned traits) {
+    if (after && !after->block && !REFUSE(after, "the op to go on from has been erased"))
+        return NULL;
+    Op *op = after ? following(after) : module->body->first;
+    while (op && traits && !has_trait(op, traits))
+        op = following(op);
+    return op;
+}
+
+static bool is_one_of(const Op *op, Strings names) {
+    return is_named(names, op->name) || (op->kind->source_name && is_named(names, op->kind->source_name));
+}
+
+irc_op *irc_next_op(irc_module *module, const irc_op *after, const char *op_names) {
+    Strings names = {0};
+    char *rest = arena_printf(&module->scratch, "%s", op_names ? op_names : "");
+    for (const char *name; (name = strtok_r(rest, " ", &rest));) {
+        if (op_kind_named(module, name) == OP_UNKNOWN && !misuse(module, "there is no op named '%s'", name))
+            return NULL;
+        PUSH(&module->scratch, names, name);
+    }
+    Op *op = next_with(module, after, 0);
+    while (op && op_names && !is_one_of(op, names))
+        op = following(op);
+    return op;
+}
+
+irc_op *irc_next_input(irc_module *module, const irc_op *after) { return next_with(module, after, IS_INPUT); }
+
+irc_op *irc_next_output(irc_module *module, const irc_op *after) { return next_with(module, after, IS_OUTPUT); }
+
+irc_op *irc_next_parameter(irc_module *module, const irc_op *after) { return next_with(module, after, IS_PARAMETER); }
+
+bool irc_is_lowered(const irc_module *module) { return module->is_lowered; }
+
+irc_module *irc_module_of(const irc_op *op) { return op ? op->module : NULL; }
+
+bool irc_is_erased(const irc_op *op) { return op && !op->block; }
+
 const char *irc_op_name(const irc_op *op) { return op ? op->name : ""; }
+
+const char *irc_op_sources(const irc_op *op) { return op ? sources_text(op) : ""; }
 
 int irc_operand_count(const irc_op *op) { return op ? op->operands.count : 0; }
 
@@ -52,6 +103,8 @@ int irc_shape(const irc_value *value, const irc_dim *extents[IRC_MAX_RANK]) {
 
 bool irc_type_equal(const irc_value *a, const irc_value *b) { return a && b && type_equal(&a->type, &b->type); }
 
+const char *irc_type_text(const irc_value *value) { return value ? type_of(value) : ""; }
+
 bool irc_has_attr(const irc_op *op, const char *name) { return op && attr_find(op, name); }
 
 typedef struct {
@@ -62,16 +115,16 @@ typedef struct {
 static const Wanted an_integer = {1 << ATTR_BOOL | 1 << ATTR_INT, "an integer"},
                     a_number = {1 << ATTR_BOOL | 1 << ATTR_INT | 1 << ATTR_REAL, "a number"},
                     a_string = {1 << ATTR_STRING | 1 << ATTR_WORD, "a string"}, a_list = {1 << ATTR_LIST, "a list"},
-                    an_expression = {1 << ATTR_EXPR, "an expression"};
+                    an_expression = {1 << ATTR_EXPR, "an expression"}, a_dim = {1 << ATTR_DIM, "a dim"};
 
 // After a mistake it gives an attribute that reads as zero or empty in every way.
 static Attr checked(const Op *op, const char *name, const Attr *attr, Wanted wanted) {
-    if (attr && attr->kind == ATTR_DIM && dim_is_constant(attr->dim))
+    if (attr && attr->kind == ATTR_DIM && dim_is_constant(attr->dim) && wanted.kinds != a_dim.kinds)
         return checked(op, name, &(Attr){.kind = ATTR_INT, .integer = dim_value(attr->dim)}, wanted);
     if (attr && wanted.kinds >> attr->kind & 1)
         return *attr;
     if (op)
-        misuse(op->module, "%s is read from the attribute '%s' of %s, which %s", wanted.description, name, op->name,
+        REFUSE(op, "%s is read from the attribute '%s' of %s, which %s", wanted.description, name, op->name,
                attr ? "holds something else" : "has none");
     return (Attr){.kind = ATTR_INT, .list = {0}};
 }
@@ -110,27 +163,33 @@ double irc_attr_real_item(const irc_op *op, const char *name, int index) {
     return attr_number(&attr);
 }
 
-const void *irc_constant_data(const irc_value *value) {
-    if (!value || !value->op || is_state(value))
-        return NULL;
-    return is_constant(value) ? constant_data(value) : value->op->weights;
+const char *irc_attr_text_item(const irc_op *op, const char *name, int index) {
+    const char *text = item(op, name, index, a_string).text;
+    return text ? text : "";
 }
 
-static double as_double(Scalar scalar, DType dtype) { return scalar_convert(scalar, dtype, DT_F64).real; }
+const irc_dim *irc_attr_dim(const irc_op *op, const char *name) { return attribute(op, name, a_dim).dim; }
 
-bool irc_constant_element(const irc_value *value, int64_t offset, double *element) {
-    if (!is_tensor(value) || !shape_is_constant(shape(value)) || offset < 0 ||
-        offset >= dim_value(element_count(value)))
-        return false;
-    if (irc_constant_data(value))
-        *element = as_double(scalar_load(irc_constant_data(value), offset, dtype(value)), dtype(value));
-    else if (has_trait(value->op, IS_FILL))
-        *element = as_double(attr_scalar(attr_find(value->op, "value"), dtype(value)), dtype(value));
-    else if (value->contents && dim_is_constant(value->contents[offset]))
-        *element = (double)dim_value(value->contents[offset]);
-    else
-        return false;
-    return true;
+const irc_dim *irc_attr_dim_item(const irc_op *op, const char *name, int index) {
+    return item(op, name, index, a_dim).dim;
+}
+
+const char *irc_attr_name(const irc_op *op, int index) {
+    return op && index >= 0 && index < op->attrs.count ? op->attrs.items[index].name : NULL;
+}
+
+static const char *kind_name(const Attr *attr) {
+    static const char *const names[] = {
+        [ATTR_BOOL] = "bool", [ATTR_INT] = "int", [ATTR_REAL] = "real", [ATTR_STRING] = "text", [ATTR_WORD] = "text",
+        [ATTR_LIST] = "list", [ATTR_DIM] = "dim", [ATTR_EXPR] = "expr", [ATTR_DATA] = "data"};
+    return attr ? names[attr->kind] : "";
+}
+
+const char *irc_attr_kind(const irc_op *op, const char *name) { return kind_name(op ? attr_find(op, name) : NULL); }
+
+const char *irc_attr_kind_item(const irc_op *op, const char *name, int index) {
+    Attr list = attribute(op, name, a_list);
+    return kind_name(index >= 0 && index < list.list.count ? &list.list.items[index] : NULL);
 }
 
 bool irc_op_error(const irc_op *op, const char *format, ...) {
@@ -144,6 +203,10 @@ bool irc_dim_is_constant(const irc_dim *dim, int64_t *value) {
     return dim && dim_is_constant(dim);
 }
 
+const char *irc_dim_text(const irc_dim *dim) { return dim ? dim_text(dim) : ""; }
+
+irc_dtype irc_expr_dtype(const irc_expr *expr) { return (irc_dtype)(expr ? expr->dtype : DT_NONE); }
+
 const char *irc_expr_kind(const irc_expr *expr) { return expr ? expr_kind_name(expr->kind) : ""; }
 
 const irc_expr *irc_expr_arg(const irc_expr *expr, int index) {
@@ -154,6 +217,6 @@ irc_value *irc_expr_tensor(const irc_expr *load) { return load && load->kind == 
 
 bool irc_expr_is_constant(const irc_expr *expr, double *value) {
     if (expr && expr->kind == EXPR_CONSTANT && value)
-        *value = as_double(expr->constant, expr->dtype);
+        *value = scalar_convert(expr->constant, expr->dtype, DT_F64).real;
     return expr && expr->kind == EXPR_CONSTANT;
 }
