@@ -90,10 +90,8 @@ static void explain_choice(const Op *op, KernelKinds kernels, const double *cost
             kernels.items[best]->name, losers);
 }
 
-// Where the kernel does not apply, the choice is dropped. That counts as no edit, so the pattern may still decline.
 static bool build_choice(Builder *b, Op *op, const KernelKind *kernel) {
     CurrentPass *pass = current_pass(b->module);
-    attr_remove(op, CHOICES);
     pass->reason = NULL;
     if (!is_candidate(kernel, pass)) {
         irc_decline(b, "its pass %s has not run since the choice", kernel->pass);
@@ -115,6 +113,8 @@ static bool select_for(Builder *b, Op *op, void *only_own) {
     const KernelKind *choice = choice_for(op, pass);
     if (choice && only_own && !(choice->pass && is_candidate(choice, pass)))
         return irc_decline(b, "a pass has chosen %s", choice->name);
+    if (attr_find(op, CHOICES)) // which counts as no edit, so the pattern may still decline
+        attr_remove(op, CHOICES);
     if (choice && build_choice(b, op, choice))
         return true;
     KernelKinds kernels = pass->options->registry.kernels;

@@ -152,7 +152,7 @@ static bool set_formula(const Builder *b, Op *op, irc_formula formula) {
     if (text_equal(kind, "dims") && !formula.expr) {
         if (take_shape(b->module, formula.count, formula.dims, &dims))
             set_dims(op, name, dims);
-    } else if (!text_equal(kind, "expr")) {
+    } else if (!text_equal(kind, "expr") || formula.count) {
         REFUSE(b, "%s has no %s '%s'", op->name, formula.expr ? "expression" : "list of dims", name);
     } else if (may_use_expr(b, formula.expr)) {
         bool is_combined = *attribute_kind(op, "combiner") && text_equal(name, "body");

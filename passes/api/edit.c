@@ -51,7 +51,8 @@ irc_rewriter *irc_rewriter_at_end(irc_module *module) { return kept((Builder){mo
 irc_rewriter *irc_rewriter_at(irc_module *module, irc_side side, irc_op *op) {
     if (!may_change(&(Builder){.module = module}, op))
         return irc_rewriter_at_end(module);
-    return kept(side == IRC_BEFORE ? builder_before(op) : builder_after(op));
+    Builder b = side == IRC_BEFORE ? builder_before(op) : builder_after(op);
+    return may_build(&b) ? kept(b) : irc_rewriter_at_end(module);
 }
 
 // A symbol that the reader meets is a new one, whatever its name.

@@ -18,6 +18,7 @@ typedef struct {
     pid_t child; // zero where irc has not started it
     irc_registry *registry;
     const char *plugin;
+    int inferences; // that are under way
     bool is_broken;
 } Link;
 
@@ -87,7 +88,13 @@ static bool run_pass(Module *module) {
     return call_back(current_pass(module)->context, module, PASS, current_pass(module)->name, NULL, NULL);
 }
 
-static bool infer(Op *op) { return call_back(context_of_op(op), op->module, INFER, op->name, NULL, op); }
+static bool infer(Op *op) {
+    Link *link = context_of_op(op);
+    link->inferences++;
+    bool ok = call_back(link, op->module, INFER, op->name, NULL, op);
+    link->inferences--;
+    return ok;
+}
 
 // Python may keep a rewriter for longer than a pattern's own lasts.
 static Builder *lasting(const Builder *b) { return memcpy(irc_rewriter_at_end(b->module), b, sizeof *b); }
@@ -110,6 +117,10 @@ static bool prepare(Link *link, Request *request) {
         case 'W': *word = lower; break;
         case 'N': *word = offer; break;
         case 'C': *word = link; break;
+        case 'r':
+            if (link->inferences)
+                return REFUSE((Builder *)*word, "an inference cannot edit the program");
+            break;
         case 'o':
             if (op && !op->block)
                 return REFUSE(op, "%s is used after it has been erased", op->name);
@@ -175,7 +186,7 @@ static bool report_end(Link *link, Module *module) {
         WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : arena_printf(arena, "status %d", WEXITSTATUS(status));
     return report_failure(link, module,
                           arena_printf(arena, "Python has ended (%s)%s", how,
-                                       module ? "" : "; it needs the package irrun, and IRC_PYTHON may name another"));
+                                       module ? "" : "; if it lacks the package irrun, name another in IRC_PYTHON"));
 }
 
 static bool call_back(Link *link, Module *module, MessageKind kind, const char *name, void *subject, Op *op) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, Workspace, call, failed, succeeded
+from harness import BUILD, ROOT, Workspace, call, failed, succeeded
 from modes import LEVELS
 
 EXAMPLES, SOURCES = ROOT / "docs/examples/passes", ROOT / "test/plugins"
@@ -52,8 +52,9 @@ def test_the_examples_pass_their_own_tests(installed, tmp_path):
     llvm = Path(succeeded(call("llvm-config-19", "--bindir")).stdout.strip())
     copy = shutil.copytree(EXAMPLES, tmp_path / "passes")
     path = os.pathsep.join([str(installed), str(llvm), os.defpath])
-    done = call(sys.executable, llvm / "../build/utils/lit/lit.py", "-v", copy, env={"PATH": path})
-    assert done.returncode == 0 and f"Passed: {len(REFERENCES)}" in done.stdout, done.stdout
+    env = {"PATH": path, "IRC_PYTHON": sys.executable, "PYTHONPATH": str(BUILD / "tools/python")}
+    done = call(sys.executable, llvm / "../build/utils/lit/lit.py", "-v", copy, env=env)
+    assert done.returncode == 0 and f"Passed: {len(list(copy.glob('*.ir')))}" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("mode", LEVELS)
@@ -111,6 +112,14 @@ def test_passes_run_where_they_ask_to(author):
     assert "abs(abs(" in author.emit(TOUR, "core", *plugin, "--disable-pass", "drop_abs", weights=WEIGHTS)
     printed = author.emit(TOUR, "ir", *plugin, weights=WEIGHTS)
     assert '"my.delay"' in printed and author.emit(printed, "ir", *plugin, weights=WEIGHTS) == printed
+
+
+@pytest.mark.parametrize("mode", LEVELS[1::2])
+def test_a_pass_without_a_pattern_adds_an_input_and_a_branch(author, mode):
+    text = '(%x) = pd_op.data () {name:"x"} -> tensor<-1xf32>\n() = pd_op.fetch (%x) {name:"y"}'
+    model = author.compile(text, *author.build(SOURCES / "shorthands.c"), *mode.compile_flags)
+    np.testing.assert_array_equal(mode.run(model, {"x": GAIN, "flag": True})["y"], GAIN.cumsum())
+    np.testing.assert_array_equal(mode.run(model, {"x": GAIN, "flag": False})["y"], [7])
 
 
 VICTIM = """(%x) = pd_op.data () {name:"x"} -> tensor<3x4xf32>

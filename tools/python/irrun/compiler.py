@@ -61,7 +61,7 @@ def _irc_with_passes(passes: list[Definition], before: list[str], after: list[st
         try:
             _check(irc.returncode, log.read())
         except CompileError as error:
-            raise error.with_traceback(link.error and link.error.__traceback__ or None) from None
+            raise error.with_traceback(link.error.__traceback__ if link.error else None) from None
 
 
 @functools.cache

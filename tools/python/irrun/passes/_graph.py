@@ -132,7 +132,9 @@ class Operands(Sequence[Value]):
     def __getitem__(self, index: slice) -> list[Value]: ...
     def __getitem__(self, index: int | slice) -> Value | list[Value]:
         chosen = range(len(self))[index]
-        return [self[i] for i in chosen] if isinstance(chosen, range) else cast(Value, self._op._call("operand", chosen))
+        if isinstance(chosen, range):
+            return [self[i] for i in chosen]
+        return cast(Value, self._op._call("operand", chosen))
 
     def __setitem__(self, index: int, operand: Operand) -> None:
         b = self._op.before()
@@ -229,11 +231,12 @@ class Op(Handle, letter="o"):
 
     @property
     def blocks(self) -> list[Block]:
-        args = [arg for i in range(len(self.results)) if self._call("block_count") and (arg := self._call("loop_argument", i))]
-        return [
-            Block(args, _chain(functools.partial(self._call, "next_in_block", i)), self._call("yield_of", i))
-            for i in range(self._call("block_count"))
-        ]
+        def block(index: int) -> Block:
+            args = (self._call("loop_argument", i) for i in range(len(self.results)))
+            ops = _chain(functools.partial(self._call, "next_in_block", index))
+            return Block([arg for arg in args if arg], ops, self._call("yield_of", index))
+
+        return [block(index) for index in range(self._call("block_count"))]
 
     def before(self) -> Builder:
         return cast(Builder, self._scope.call("rewriter_at", self._scope.program, 0, self))
@@ -302,7 +305,8 @@ class Builder(Handle, letter="r"):
         array = np.asarray(given)
         if isinstance(given, (np.ndarray, np.generic)) or (array.ndim and array.dtype.kind != "f"):
             return self.constant(array)
-        like = next((each.dtype for each in others if isinstance(each, Value) and each._call("dtype_of")), None)
+        dtypes = (each.dtype for each in others if isinstance(each, Value) and each._call("dtype_of"))
+        like = next((dtype for dtype in dtypes if dtype.kind != "b" and array.dtype.kind != "b"), None)
         if like == np.uint16:
             return self.op("pd_op.cast", self.constant(array, np.float32), dtype=like)
         fits = like is not None and (like.kind == "f" or (array.dtype.kind != "f" and array.astype(like) == array))
@@ -386,7 +390,9 @@ class Builder(Handle, letter="r"):
         """`body` at each position, which it takes as its arguments."""
         return self.core("core.map", shape=shape, body=self.expr(body(*self.indices(shape)))).result
 
-    def reduce(self, combiner: str, shape: Sequence[Extent], space: Sequence[Extent], body: Callable[..., Term]) -> Value:
+    def reduce(
+        self, combiner: str, shape: Sequence[Extent], space: Sequence[Extent], body: Callable[..., Term]
+    ) -> Value:
         """`body` combined by "add", "mul", "min" or "max" over `space`, whose indices follow those of the position."""
         expr = self.expr(body(*self.indices([*shape, *space])))
         return self.core("core.reduce", shape=shape, space=list(space), combiner=combiner, body=expr).result
@@ -400,16 +406,19 @@ class Named(Mapping[str, Value]):
 
     def _ops(self) -> dict[str, Op]:
         ops = _chain(functools.partial(self._scope.call, f"next_{self._role}", self._scope.program))
-        return {op._call("name_in_model"): op for op in ops}
+        named = self._scope.latest_lists[self._role] = {op._call("name_in_model"): op for op in ops}
+        return named
 
-    def _value(self, op: Op) -> Value:
-        return op.operands[0] if self._role == "output" else op.result
+    def _find(self, name: str) -> Op:
+        op = self._scope.latest_lists.get(self._role, {}).get(name)
+        return cast(Op, op) if op and not op.is_erased else self._ops()[name]
 
     def __getitem__(self, name: str) -> Value:
-        return self._value(self._ops()[name])
+        op = self._find(name)
+        return op.operands[0] if self._role == "output" else op.result
 
     def __delitem__(self, name: str) -> None:
-        op = self._ops()[name]
+        op = self._find(name)
         op.before()._call("remove_from_model", op)
 
     def __iter__(self) -> Iterator[str]:

@@ -124,6 +124,7 @@ class Scope:
     def __init__(self, link: Link, module: int) -> None:
         self.link, self.module = link, module
         self.thread: int | None = threading.get_ident()
+        self.latest_lists: dict[str, dict[str, Any]] = {}  # of inputs, outputs and parameters, to spare calls
         self.out = b""  # what the latest function wrote
 
     def handle(self, letter: str, address: int) -> Any:
@@ -167,7 +168,9 @@ class Scope:
             return [word for part in zip("seD", given) for word in self._words(request, *part)]
         return [self._address(letter, given)]
 
-    def call(self, function: str, *arguments: object, size: int = 0, callback: Callable[..., bool] | None = None) -> Any:
+    def call(
+        self, function: str, *arguments: object, size: int = 0, callback: Callable[..., bool] | None = None
+    ) -> Any:
         """`size` is that of the bytes to fetch, and `callback` takes a rewriter and an op."""
         if self.thread != threading.get_ident():
             raise StaleHandleError("a program can be used only during the pass that got it, and by that thread")

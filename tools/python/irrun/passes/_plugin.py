@@ -158,6 +158,7 @@ def serve_file(path: str, connection: int) -> None:
     """The main function of the process that irc starts."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it as silently as irc
     os.set_inheritable(connection, False)
-    threading.Thread(target=_outlive_briefly, args=[os.dup(connection)], daemon=True).start()
+    threading.Thread(target=_outlive_briefly, args=[connection], daemon=True).start()
     with socket.socket(fileno=connection) as end:
+        os.register_at_fork(after_in_child=end.close)  # or irc would not see this process end
         Link(end, Plugin(lambda: _definitions_in(path)).answer).serve()
