@@ -160,8 +160,8 @@ irc_rewriter *irc_rewriter_at_end(irc_module *module);
 irc_value *irc_build_constant(irc_rewriter *rewriter, const irc_tensor *tensor);
 
 // Before the lowering, the next three may change types. A program need not make sense between such edits, so the types
-// that follow from them are inferred only by irc_infer or at the end of the pass, and overrule those that the model
-// declares. After the lowering, and within that of an op, every type must stay.
+// and known elements that follow from them are inferred only by irc_infer or at the end of the pass. They overrule the
+// types that the model declares. After the lowering, and within that of an op, every type must stay.
 bool irc_set_operand(irc_rewriter *rewriter, irc_op *op, int index, irc_value *value);
 // `attributes` is as for irc_build_op. Those that it does not name stay.
 bool irc_set_attrs(irc_rewriter *rewriter, irc_op *op, const char *attributes, ...) IRC_PRINTF(3, 4);

@@ -11,7 +11,7 @@ bool misuse_at(Module *module, Location location, const char *format, ...) PRINT
 bool is_erased(const Value *value);
 // These report the mistake, and are false after any earlier one.
 MUST_CHECK bool may_use(const Builder *b, const Value *value, const char *role);
-MUST_CHECK bool may_use_expr(const Builder *b, const Expr *expr);
+MUST_CHECK bool reaches_operands(const Op *op);
 MUST_CHECK bool may_change(const Builder *b, const Op *op);
 MUST_CHECK bool may_build(Builder *b); // it also moves the rewriter to where new ops can stand
 MUST_CHECK bool may_change_model(const Builder *b);

@@ -1,4 +1,5 @@
 // The part of irc_pass.h that builds core ops. Their verifiers trust irc's own builders in much that is checked here.
+#include "ir/formula.h"
 #include "ir/infer.h"
 #include "ir/print.h"
 #include "passes/api/api.h"
@@ -10,7 +11,7 @@ static bool may_build_core(Builder *b) {
             REFUSE(b, "core ops cannot be built before lower_to_core, except in the lowering of an op"));
 }
 
-bool may_use_expr(const Builder *b, const Expr *expr) {
+static bool may_use_expr(const Builder *b, const Expr *expr) {
     if (b->module->errors || !expr)
         return REFUSE(b, "the expression is null");
     FOR_ALL (node, expr_nodes(expr))
@@ -128,11 +129,23 @@ static bool require_fit(Op *op) {
 }
 
 bool verify_core_op(Op *op) {
-    if (!op_conform(op) || !has_plain_extents(op) || !infer_op(op) || !knows_its_symbols(op))
+    if (!reaches_operands(op) || !op_conform(op) || !has_plain_extents(op) || !infer_op(op) || !knows_its_symbols(op))
         return false;
     if (has_trait(op, IS_CHOSEN))
         return true;
     return !unmet_need(op) || REFUSE(op, "%s takes %s", op->name, unmet_need(op));
+}
+
+// An index may have been made for a longer loop, and passes rely on that of a loop of one turn being 0.
+static void take_own_indices(Op *op) {
+    FOR_EACH (attr, op->attrs) {
+        Loops loops = loops_of(op, attr->name);
+        const Dim *indices[MAX_AXES] = {0};
+        for (int i = 0; i < MAX_AXES && loops.extents[i]; i++)
+            indices[i] = dim_index(i, loops.extents[i]);
+        if (attr->kind == ATTR_EXPR)
+            op_set_expr(op, attr->name, expr_substitute(attr->expr, indices));
+    }
 }
 
 static bool check_extents(Op *op) {
@@ -207,7 +220,10 @@ irc_op *irc_build_core(irc_rewriter *rewriter, const char *name, int operand_cou
         ok = set_formula(rewriter, op, formulas[i]);
     if (ok)
         fill_in_the_rest(op);
-    return ok && verify_core_op(op) && check_extents(op) ? op : NULL;
+    if (!ok || !verify_core_op(op) || !check_extents(op))
+        return NULL;
+    take_own_indices(op);
+    return op;
 }
 
 static Value *verified(Value *value) { return verify_core_op(value->op) ? value : NULL; }

@@ -146,6 +146,8 @@ static Op *copy_op(Copier *c, Builder *b, const Op *op) {
     copy->weights = op->weights;
     FOR_EACH (value, op->operands)
         op_add_operand(copy, irc_mapped(c->mapping, *value));
+    if (!reaches_operands(copy))
+        return NULL;
     FOR_ALL (symbol, is_core(op) ? symbols_of(op) : (Attrs){0})
         renew_symbol(c->mapping, symbol->dim);
     FOR_EACH (attr, op->attrs)

@@ -12,15 +12,15 @@ static const Block *block_of(const Op *op, int index) {
     return index >= 0 && index < irc_block_count(op) ? op->blocks.items[index] : NULL;
 }
 
-irc_op *irc_next_in_block(const irc_op *op, int index, const irc_op *after) {
-    const Block *block = block_of(op, index);
-    if (!block || (after && after->block != block && !REFUSE(op, "the op to go on from is not in block %d", index)))
+irc_op *irc_next_in_block(const irc_op *op, int block, const irc_op *after) {
+    const Block *held = block_of(op, block);
+    if (!held || (after && after->block != held && !REFUSE(op, "the op to go on from is not in block %d", block)))
         return NULL;
-    Op *next = after ? after->next : block->first;
+    Op *next = after ? after->next : held->first;
     return is_yield(next) ? NULL : next;
 }
 
-irc_op *irc_yield_of(const irc_op *op, int index) { return block_of(op, index) ? block_of(op, index)->last : NULL; }
+irc_op *irc_yield_of(const irc_op *op, int block) { return block_of(op, block) ? block_of(op, block)->last : NULL; }
 
 irc_value *irc_loop_argument(const irc_op *loop, int index) {
     const Block *body = block_of(loop, 0);
@@ -35,7 +35,7 @@ static bool add_operands(const Builder *b, Op *op, int count, Value *const *valu
             return false;
         op_add_operand(op, values[i]);
     }
-    return op_check_operand_kinds(op);
+    return reaches_operands(op) && op_check_operand_kinds(op);
 }
 
 bool irc_yield(irc_rewriter *inside, int count, irc_value *const *values) {

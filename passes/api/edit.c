@@ -28,6 +28,28 @@ bool may_use(const Builder *b, const Value *value, const char *role) {
     return !is_erased(value) || REFUSE(b, "%s belongs to an op that has been erased", role);
 }
 
+// The verifier would say so too, but dead code is removed first, and a block is erased only if its values stay inside.
+static bool reaches(const Op *user, const Value *value) {
+    if (!value || !value->block->owner)
+        return true;
+    const Op *op = user;
+    while (op && op->block != value->block)
+        op = op->block->owner;
+    bool is_inside = op != NULL;
+    for (op = op && value->op ? op->previous : NULL; op && op != value->op;)
+        op = op->previous;
+    return (is_inside && op == value->op) ||
+           REFUSE(user, "%%%s is out of scope: it is defined later, or inside another block",
+                  value_name((Value *)value));
+}
+
+bool reaches_operands(const Op *op) {
+    FOR_EACH (value, op->operands)
+        if (!reaches(op, *value))
+            return false;
+    return true;
+}
+
 bool may_change(const Builder *b, const Op *op) {
     return (!b->module->errors && op && op->block) || REFUSE(b, "the op is %s", op ? "erased already" : "null");
 }
@@ -89,7 +111,7 @@ static bool fill_in(const Builder *b, Op *op, int count, Value *const *operands,
     bool unpacks = op->kind == OP_UNPACK && operand(op, 0);
     for (int i = unpacks ? operand(op, 0)->type.items.count : signature_count(op->kind->results); i > 0; i--)
         op_add_result(op, (Type){0});
-    return set_attributes(op, attributes);
+    return reaches_operands(op) && set_attributes(op, attributes);
 }
 
 irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
@@ -159,6 +181,12 @@ static bool may_stand_for(const Value *value, const Value *replacement) {
     return a->items.count == b->items.count;
 }
 
+static bool is_in_plugin(Module *module) {
+    const CurrentPass *pass = current_pass(module);
+    const Step *step = pass->options ? find_step(pass->options->registry.pipeline, pass->name) : NULL;
+    return pass->is_expanding || (step && step->plugin);
+}
+
 bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *replacement) {
     Module *module = rewriter->module;
     if (!may_use(rewriter, value, "the value to replace") || !may_use(rewriter, replacement, "the replacement"))
@@ -166,6 +194,9 @@ bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *repla
     if (value == replacement || !may_stand_for(value, replacement))
         return REFUSE(rewriter, "%%%s is %s, but is replaced by %s", value_name(value), type_of(value),
                       value == replacement ? "itself" : type_of(replacement));
+    FOR_EACH (user, value->users) // the search is slow in a long block, so irc's own passes are trusted
+        if (replacement->block->owner && is_in_plugin(module) && !reaches(*user, replacement))
+            return false;
     if (!module->is_lowered)
         module->dialect->note_replacement(value, replacement);
     replace_uses(value, replacement);
@@ -237,6 +268,8 @@ bool irc_set_operand(irc_rewriter *rewriter, irc_op *op, int index, irc_value *v
         return false;
     if (index < 0 || index >= op->operands.count || op->kind == OP_CORE_STATE || (is_store(op) && index))
         return REFUSE(op, "%s has no operand %d that can be set", op->name, index);
+    if (!reaches(op, value))
+        return false;
     if (is_core(op))
         return set_core_operand(op, index, value);
     op_set_operand(op, index, value);

@@ -69,7 +69,7 @@ static Request *receive_request(Link *link) {
     int64_t size;
     if (!transfer(link, false, &size, sizeof size))
         return NULL;
-    char *bytes = malloc((size_t)size);
+    char *bytes = calloc((size_t)size, 1);
     if (!bytes)
         out_of_memory();
     Request *request = (Request *)bytes;
@@ -242,7 +242,7 @@ bool load_python_file(irc_registry *registry, const char *path) {
     if (access(path, R_OK) || socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
         return complain(path, "cannot load it: %s", strerror(errno));
     Link *link = new_link(registry, ends[0]);
-    const char *python = getenv("IRC_PYTHON") ? getenv("IRC_PYTHON") : "python3";
+    const char *named = getenv("IRC_PYTHON"), *python = named && *named ? named : "python3";
     const char *words[] = {python,
                            "-u",
                            "-c",

@@ -58,6 +58,7 @@ def late(program):
     b, out, n = program.at_end(), program.outputs, x.shape[0]
     i, j = b.indices(x.shape)
     out["scan"] = b.core("core.scan", shape=x.shape, combiner="max", body=x[i, j]).result
+    out["first_row"] = b.core("core.map", shape=[1, 4], body=x[i, j]).result
     order = b.core("core.sort", x, shape=x.shape, dtype=np.int64).result
     out["sorted"] = b.map(x.shape, lambda i, j: x[i, order[i, j]])
     epilogue = b.so_far(np.float32).apply("max", 0)

@@ -176,6 +176,7 @@ def test_all_that_can_be_built(work, mode):
         "product": x[:, 1:] @ matrix.T,
         "spread": x[:, :1] * row,
         "scan": np.maximum.accumulate(x, 1),
+        "first_row": x[:1],
         "sorted": np.sort(x),
         "matmul": np.maximum(x @ matrix, 0),
         "conv": sum(padded[None, k : k + 5, :, None] * taps[k] for k in range(3)),
@@ -281,6 +282,10 @@ FAULTS = {
         "b.branch(true, lambda b: x, lambda b: [])": "the blocks of an if yield 1 and 0",
         "b.branch(x, lambda b: x, lambda b: x)": "the condition is .* but must be boolean",
         "b.branch(true, lambda b: p.outputs.__setitem__('z', b.relu(x)), None)": "no tensor of the outermost block",
+        "(y,) = b.branch(true, lambda b: b.relu(x), lambda b: x); op.operands[0] = y.op.blocks[0].ops[0].result": (
+            "5:8: error: pd_op.matmul: %. is out of scope"
+        ),
+        "b.branch(true, lambda b: (y := b.relu(x), z := b.relu(y), y.replace_uses(z)), None)": "is out of scope",
         "b.loop(true, [x], lambda b, x: [x])": "must yield its condition and 1 values",
         "b.loop(true, [x], lambda b, x: [true, x])": "it would never end",
         "b.map([], lambda: 1)": "core ops cannot be built before",

@@ -51,6 +51,8 @@ REFERENCES = {
 def test_the_examples_pass_their_own_tests(installed, tmp_path):
     llvm = Path(succeeded(call("llvm-config-19", "--bindir")).stdout.strip())
     copy = shutil.copytree(EXAMPLES, tmp_path / "passes")
+    for script in [] if (BUILD / "tools/python/irrun").is_dir() else copy.glob("*.py"):  # Python had no headers
+        script.with_suffix(".ir").unlink(missing_ok=True)
     path = os.pathsep.join([str(installed), str(llvm), os.defpath])
     env = {"PATH": path, "IRC_PYTHON": sys.executable, "PYTHONPATH": str(BUILD / "tools/python")}
     done = call(sys.executable, llvm / "../build/utils/lit/lit.py", "-v", copy, env=env)

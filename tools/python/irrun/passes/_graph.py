@@ -303,6 +303,8 @@ class Builder(Handle, letter="r"):
         if isinstance(given, (list, tuple)) and any(isinstance(item, Value) for item in given):
             return self.op("builtin.combine", *given)
         array = np.asarray(given)
+        if array.dtype == object:
+            raise TypeError(f"an operand is a Value, a list of them or a constant, not {given!r}")
         if isinstance(given, (np.ndarray, np.generic)) or (array.ndim and array.dtype.kind != "f"):
             return self.constant(array)
         dtypes = (each.dtype for each in others if isinstance(each, Value) and each._call("dtype_of"))
