@@ -13,7 +13,6 @@ llvm = declare_dependency(
   link_args: llvm_link_args)
 
 codegen_sources = files(
-  '../passes/plan/api_plan.c', '../passes/plan/check_edits.c', '../passes/plan/read_plan.c',
   'assemble.c', 'loop_nest.c', 'own_kernels.c', 'write_model.c',
   'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c', 'host/emit_support.c',
   'host/host_code.c', 'host/link.c', 'host/own_code.c',

@@ -4,6 +4,7 @@
 #include "ir/infer.h"
 #include "ir/print.h"
 #include "ir/report.h"
+#include "passes/api/api.h"
 
 #include <regex.h>
 
@@ -92,16 +93,15 @@ irc_value *irc_build_kernel(irc_rewriter *rewriter, const char *name, int operan
     Module *module = rewriter->module;
     const OpKind *kind = op_kind_named(module, module_text(module, "kernel.%s", name ? name : ""));
     Shape shape;
-    bool ok = !module->errors && take_shape(module, rank, extents, &shape) && is_extent(module, tasks) &&
+    bool ok = may_build(rewriter) && take_shape(module, rank, extents, &shape) && is_extent(module, tasks) &&
               (kind->infer == verify_own_kernel || misuse(module, "no plugin has added a kernel named '%s'", name)) &&
               (is_dtype(dtype) || misuse(module, "the kernel's result is given a dtype that does not exist")) &&
-              (module->is_lowered || current_pass(module)->is_expanding ||
+              (has_fixed_types(module) ||
                misuse(module, "kernels cannot be built before lower_to_core, except in the lowering of an op"));
     for (int i = 0; ok && i < integer_count + rank; i++)
         ok = is_extent(module, i < rank ? extents[i] : integers[i - rank]);
     for (int i = 0; ok && i < operand_count; i++)
-        ok = (operands[i] && (!operands[i]->op || operands[i]->op->block)) ||
-             misuse(module, "operand %d of the kernel is null or erased", i);
+        ok = may_use(rewriter, operands[i], "an operand of the kernel");
     if (!ok)
         return NULL;
     Op *op = build_op(rewriter, kind);
@@ -115,5 +115,5 @@ irc_value *irc_build_kernel(irc_rewriter *rewriter, const char *name, int operan
     set_dim_list(op, "integers", integer_count, integers);
     give_reason(op, "a plugin's own kernel");
     Value *out = op_add_result(op, tensor_type((DType)dtype, shape));
-    return infer_op(op) ? out : NULL;
+    return reaches_operands(op) && infer_op(op) ? out : NULL;
 }

@@ -28,6 +28,7 @@ typedef struct irc_dim irc_dim;           // an extent or an index; equal pointe
 typedef struct irc_expr irc_expr;         // what a core op computes at one point; equal ones have equal pointers
 typedef struct irc_rewriter irc_rewriter; // the means to edit, and the place where new ops go
 typedef struct irc_mapping irc_mapping;   // from values to those that copies use in their place
+typedef struct irc_plan irc_plan;         // the instructions that a program has become
 typedef struct irc_registry irc_registry;
 
 // ---- Plugins
@@ -136,6 +137,7 @@ irc_op *irc_match(irc_rewriter *rewriter, const irc_value *value, const char *op
 #define IRC_ARRAY(type, ...)                                                                                           \
     (int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)), (type[]) { __VA_ARGS__ }
 #define IRC_VALUES(...) IRC_ARRAY(irc_value *, __VA_ARGS__)
+#define IRC_REALS(...) IRC_ARRAY(double, __VA_ARGS__)
 #define IRC_DIMS(...) IRC_ARRAY(const irc_dim *, __VA_ARGS__)
 
 // Builds a pd_op, or an op of a plugin, infers its types and returns its first result. Only before the lowering, or in
@@ -279,7 +281,7 @@ bool irc_choose_kernel(irc_rewriter *rewriter, irc_op *op, const char *kernel);
 // Replaces an expression attribute, such as a "body" or an "epilogue".
 bool irc_op_set_expr(irc_rewriter *rewriter, irc_op *op, const char *name, const irc_expr *expr);
 
-// The element at a position, which must lie within the tensor: nothing checks that.
+// The element at a position, which must lie within the tensor. Only `irc --check` tests that.
 const irc_expr *irc_expr_load(irc_value *tensor, int rank, const irc_dim *const *position);
 // The same, where the position is computed: an i64 for each axis.
 const irc_expr *irc_expr_gather(irc_value *tensor, int rank, const irc_expr *const *position);
@@ -305,6 +307,47 @@ irc_dtype irc_expr_dtype(const irc_expr *expr);
 const irc_expr *irc_expr_arg(const irc_expr *expr, int index);  // null past the last
 irc_value *irc_expr_tensor(const irc_expr *load);               // null for any other kind
 bool irc_expr_is_constant(const irc_expr *expr, double *value); // `value` may be null
+
+// ---- Passes on the plan: the instructions that `irc --emit plan` prints, by their indices there
+
+// For a pass after "make_plan". When that ends, irc checks that each instruction reads what it did before, and that no
+// two streams race.
+irc_plan *irc_plan_of(irc_module *module);
+
+int irc_plan_length(const irc_plan *plan);
+const char *irc_instr_kind(const irc_plan *plan, int index); // "launch", "call", "upload", "wait", "sync" and so on
+irc_op *irc_instr_op(const irc_plan *plan, int index);       // to be read only; null for a segment or an event
+int irc_instr_stream(const irc_plan *plan, int index);       // -1 on the host
+int irc_instr_reads(const irc_plan *plan, int index, int operand); // a slot's number, or -1 past the last
+int irc_instr_writes(const irc_plan *plan, int index);             // a slot's number, or -1
+
+// Launches, calls, copies, reservations and events may move among each other. `to` is the index afterwards.
+bool irc_plan_move(irc_plan *plan, int from, int to);
+bool irc_plan_set_stream(irc_plan *plan, int index, int stream);
+// Adds a record after one instruction and a wait before another, so two to the indices from `later` on.
+bool irc_plan_add_wait(irc_plan *plan, int earlier, int later);
+bool irc_plan_erase(irc_plan *plan, int index); // a record or a wait
+// Gives what the instruction writes another slot of the arena, or a new one for -1. Its readers follow.
+bool irc_plan_set_slot(irc_plan *plan, int index, int slot);
+
+// ---- Own kernels, which are compiled into model.bin
+
+// `name` is that of a function in each source. Without CUDA the kernel runs on the host, and without C on a GPU alone.
+// `operands` are blank-separated names. Both functions take a pointer to each operand and to the result, then the
+// integers as int64_t and the reals as double, and between them write every element of the result.
+// - The C function then takes `first` and `end`, and does the tasks between them, on one of the run's threads.
+// - The CUDA kernel is launched with a block of 256 threads for each task.
+void irc_add_kernel(irc_registry *registry, const char *name, const char *operands, const char *c_source,
+                    const char *cuda_source);
+// Defines `name` as the text of a file, which is read when the plugin is built.
+#define IRC_SOURCE_FILE(name, path)                                                                                    \
+    __asm__(".pushsection .rodata\n" #name ": .ascii \"#line 1 \\\"" path "\\\"\\n\"\n.incbin \"" path                 \
+            "\"\n.byte 0\n.popsection");                                                                               \
+    extern const char name[] __asm__(#name) __attribute__((visibility("hidden")))
+// Builds a call of it, and returns the result. Only where core ops may be built.
+irc_value *irc_build_kernel(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
+                            irc_dtype dtype, int rank, const irc_dim *const *extents, const irc_dim *tasks,
+                            int integer_count, const irc_dim *const *integers, int real_count, const double *reals);
 
 #ifdef __cplusplus
 }

@@ -19,7 +19,8 @@ const Step *find_step(Steps steps, const char *name) {
 }
 
 void list_passes(Steps steps, FILE *out) {
-    static const char *const stages[] = {[STAGE_IR] = "ir", [STAGE_CORE] = "core", [STAGE_KERNELS] = "kernels"};
+    static const char *const stages[] = {
+        [STAGE_IR] = "ir", [STAGE_CORE] = "core", [STAGE_KERNELS] = "kernels", [STAGE_PLAN] = "plan"};
     FOR_EACH (step, steps) {
         const char *device = step->conditions & ON_CPU ? "cpu" : step->conditions & ON_GPU ? "gpu" : "";
         fprintf(out, "%-20s %-7s %-3s %-3s %s\n", step->name, stages[step->stage],
@@ -67,9 +68,11 @@ static bool run_and_verify(Module *module, const Options *options, const Step *s
     run->seconds = seconds_now() - start;
     activity.is_verifying = true;
     // The user's program is first verified whole, dead code included, and that stays until --fetch has had its choice.
-    if (step->stage > STAGE_IR)
+    if (step->stage > STAGE_IR && step->stage < STAGE_PLAN)
         remove_dead_code(module);
-    return step->verify ? step->verify(module) : verify_module(module) || blame(module, step, true);
+    if ((step->verify ? step->verify : verify_module)(module))
+        return true;
+    return (step->plugin || !step->verify) && blame(module, step, true);
 }
 
 static bool run_step(Module *module, const Options *options, const Step *step, int *count) {

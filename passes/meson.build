@@ -10,8 +10,8 @@ passes_sources = files(
   'cpu/tiles.c',
   'cuda/choose_places.c', 'cuda/fuse_attention.c', 'cuda/fuse_rows.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c',
   'cuda/ops.c', 'cuda/split_sums.c',
-  'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_plan.c', 'plan/find_buffers.c', 'plan/form_segments.c',
-  'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c', 'plan/reuse_in_place.c',
-  'plan/schedule_streams.c',
+  'plan/api_plan.c', 'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_edits.c', 'plan/check_plan.c',
+  'plan/find_buffers.c', 'plan/form_segments.c', 'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c',
+  'plan/read_plan.c', 'plan/reuse_in_place.c', 'plan/schedule_streams.c',
 )
 subdir('rules')

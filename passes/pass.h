@@ -32,7 +32,7 @@ typedef VEC(const KernelKind *) KernelKinds;
 // All that the compiler knows how to do.
 struct irc_registry {
     Arena *arena;
-    Map ops, ops_of_plugins; // by name
+    Map ops, ops_of_plugins; // by name: the kind, and the path of the plugin
     Steps pipeline;
     KernelKinds kernels;
     const char *plugin; // the one that is adding to it

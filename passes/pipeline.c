@@ -31,6 +31,7 @@ static const Step pipeline[] = {
     RUN(KERNELS, lower_precision,    ON_GPU,          "applies --precision"),
     RUN(KERNELS, make_views,         AT_O2,           "turns plain copies into views"),
     RUN(KERNELS, choose_places,      NEEDED | ON_GPU, "puts each value on the host or the GPU, and adds copies"),
+    RUN(PLAN,    make_plan,          NEEDED,          "gives values their memory, and makes the list of instructions", verify_plan),
 };
 // clang-format on
 

@@ -26,7 +26,8 @@ static const char *why_no_pass(Steps pipeline, const Step *step, irc_side side, 
         return "the pass that it is to stand next to does not exist; see --list-passes";
     if (side == IRC_BEFORE && other == pipeline.items)
         return "nothing runs before the first pass, after which types are inferred";
-    return side != IRC_BEFORE && other->run == choose_places ? "nothing runs after choose_places" : NULL;
+    bool is_between = other->run == (side == IRC_BEFORE ? make_plan : choose_places);
+    return is_between ? "nothing runs after choose_places, until make_plan is done" : NULL;
 }
 
 void add_pass(irc_registry *registry, Step step, irc_side side, const char *other) {
@@ -39,6 +40,7 @@ void add_pass(irc_registry *registry, Step step, irc_side side, const char *othe
         return;
     }
     step.stage = neighbour->stage;
+    step.verify = step.stage == STAGE_PLAN ? verify_plan : step.verify;
     step.conditions |= neighbour->conditions & (ON_CPU | ON_GPU);
     step.plugin = registry->plugin;
     int index = (int)(namesake ? namesake - steps->items : neighbour - steps->items + (side != IRC_BEFORE));
@@ -79,7 +81,7 @@ void add_ops(irc_registry *registry, const OpKind *const *first, const OpKind *c
             refuse(registry, "op", name, "the compiler or another plugin needs that name");
         map_put_text(registry->arena, &registry->ops, name, *kind);
         if (registry->plugin)
-            map_put_text(registry->arena, &registry->ops_of_plugins, name, *kind);
+            map_put_text(registry->arena, &registry->ops_of_plugins, name, registry->plugin);
     }
 }
 

@@ -96,6 +96,12 @@ def test_a_picture_goes_in_and_classes_come_out(reader):
     assert_allclose(got["scores"], odds.max(-1) / odds.sum(-1), rtol=1e-5)
 
 
+def test_an_op_with_its_own_kernels(reader, normal):
+    x = normal(3, 300)
+    medians = np.median(sliding_window_view(np.pad(x, [(0, 0), (2, 2)], "edge"), 5, 1), -1)
+    assert_array_equal(reader.run("median.ir", reader.build("median"), {"x": x})["y"], x - medians)
+
+
 def test_unrolling_a_loop(reader, normal):
     plugin, steps = reader.build("unroll"), [normal(5)]
     assert "core.while" in reader.irc("unroll.ir", "--emit", "kernels")

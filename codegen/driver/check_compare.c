@@ -72,7 +72,7 @@ static void note_value(const Run *run, const Op *output, const char *how) {
     note_at(run->module, output->location, "the first value to differ is %s: %s", attr_text(output, "name"), how);
     note_suspects(run, &output->location, 0);
     Steps steps = run->recipe.options.registry.pipeline;
-    if (run->recipe.last >= steps.count || steps.items[run->recipe.last].run != lower_precision)
+    if (steps.items[run->recipe.last].run != lower_precision)
         return;
     const char *sources = sources_text(output);
     note_at(run->module, (Location){0}, "its kernel does %s; try --keep-f32 %.*s", sources, (int)strcspn(sources, " "),

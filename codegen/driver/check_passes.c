@@ -224,20 +224,22 @@ static bool plan_stops(Checker *c, const Fault *sought) {
     Command *command = c->command;
     Options options = enabled_only(&command->arena, options_for(command, c->id));
     Steps steps = options.registry.pipeline;
-    int first = c->seeks_one_fault ? sought->step : 0, last = c->seeks_one_fault ? sought->step : steps.count;
-    Effect *effects = NEW(&command->arena, Effect, steps.count + 1);
+    int first = c->seeks_one_fault ? sought->step : 0, last = c->seeks_one_fault ? sought->step : steps.count - 1;
+    Effect *effects = NEW(&command->arena, Effect, steps.count);
     if (last && !survey_steps(command, options, last, effects))
         return false;
-    effects[steps.count].edits = options.optimize;
     if (!first)
         add_first_stops(c, &options);
     for (int i = first ? first : 1; i <= last; i++) {
-        const Step *step = i < steps.count ? &steps.items[i] : &(Step){.name = "make_plan"};
-        if (!effects[i].edits || (step->conditions & NEEDED && step->run != select_kernels))
+        const Step *step = &steps.items[i];
+        bool plans = step->stage == STAGE_PLAN;
+        if (plans ? !options.optimize && !step->plugin
+                  : !effects[i].edits || (step->conditions & NEEDED && step->run != select_kernels))
             continue;
         if (i == first)
             add_stop(c, (Stop){.recipe = {options, .last = i - 1}});
-        add_stop(c, (Stop){step->name, {options, i, step->plugin, .checks_bounds = step->plugin}, effects[i]});
+        add_stop(c,
+                 (Stop){step->name, {options, i, step->plugin, .checks_bounds = step->plugin && !plans}, effects[i]});
     }
     return true;
 }

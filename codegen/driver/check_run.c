@@ -148,11 +148,12 @@ static Options options_of_run(Run *run) {
     Arena *arena = &run->module->arena;
     Options options = recipe->options;
     Steps all = options.registry.pipeline, steps = {0};
-    options.optimize &= recipe->last == all.count;
+    options.optimize &= all.items[recipe->last].stage == STAGE_PLAN;
     bool is_yet_to_show = recipe->shows_values;
     for (int i = 0; i < all.count; i++) {
         Step step = all.items[i];
-        if (is_yet_to_show && (i > not_before(recipe, "choose_outputs") || step.run == choose_places)) {
+        if (is_yet_to_show &&
+            (i > not_before(recipe, "choose_outputs") || step.run == choose_places || step.stage == STAGE_PLAN)) {
             PUSH(arena, steps, EXTRA_STEP(output_named_values));
             is_yet_to_show = false;
         }
@@ -169,8 +170,6 @@ static Options options_of_run(Run *run) {
         if (recipe->checks_bounds && i == not_before(recipe, "lower_to_core"))
             PUSH(arena, steps, EXTRA_STEP(check_bounds));
     }
-    if (is_yet_to_show)
-        PUSH(arena, steps, EXTRA_STEP(output_named_values));
     options.registry.pipeline = steps;
     return options;
 }

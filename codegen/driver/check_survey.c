@@ -95,7 +95,7 @@ bool survey_steps(Command *command, Options options, int last, Effect *effects) 
     Survey survey = {command, options.registry.pipeline, .effects = effects};
     Module *module = new_module(command, false);
     PUSH(&module->arena, options.hooks, (PassHook){note_effect, &survey});
-    bool ok = load_model(module, command) && run_pipeline(module, &options, STAGE_PLAN);
+    bool ok = load_model(module, command) && run_pipeline(module, &options, STAGE_KERNELS);
     module_destroy(module);
     return ok;
 }

@@ -108,6 +108,7 @@ static const Option options[] = {
     {"fetch", VALUES, AT(options.fetches), ALL | SHAPES},
     {"retype", SWITCH, AT(retype), ALL | SHAPES},
     {"emit", VALUE, .takers = COMPILERS, .parse = parse_stage},
+    {"plan", ONE_FILE, AT(plan), IRC},
     {"print-targets", ACTION, AT(action), IRC, SHOW_TARGETS},
     {"list-options", ACTION, AT(action), IRC, LIST_OPTIONS},
     {"pass", VALUES, AT(passes), IROPT},
@@ -166,8 +167,9 @@ static bool take_model(Command *command, int count, const char **words) {
     if (command->caller != LIBIRC && count != 1)
         return complain(command->program, "%s; see --help", count ? "give only one model" : "no model is given");
     command->source.name = count ? words[0] : command->source.name;
-    if (!is_iropt(command) && command->stage != STAGE_PLAN && (command->view || command->check_feeds.count))
-        return complain(command->program, "--view and --check need the plan, and this --emit stops before it");
+    if (!is_iropt(command) && command->stage != STAGE_PLAN &&
+        (command->view || command->check_feeds.count || command->plan))
+        return complain(command->program, "--view, --check and --plan need the plan, and this --emit stops before it");
     if (command->options.kept_in_f32.count && command->options.precision == PRECISION_F32)
         return complain(command->program, "--keep-f32 needs a --precision other than f32");
     if (why_no_test(command))

@@ -20,7 +20,7 @@ typedef struct {
     Progress *progress;
     Arena arena;
     const char *program; // the caller's name
-    const char *output, *params;
+    const char *output, *plan, *params;
     Options options;
     VEC(Pin) pins;
     Targets targets;

@@ -1,6 +1,7 @@
 // Carrying out a command: from the model to the product, for each device.
 #include "codegen/driver/check.h"
 #include "codegen/driver/picture.h"
+#include "ir/limits.h"
 #include "runtime/pool.h"
 
 #include <stdlib.h>
@@ -18,10 +19,10 @@ const char *program_name(const Command *command, ProgramId id) {
 }
 
 bool plan_module(Module *module, const Options *options, Plan *plan) {
-    if (!run_pipeline(module, options, STAGE_PLAN))
-        return false;
-    *plan = make_plan(module, options);
-    return check_plan(plan);
+    bool ok = run_pipeline(module, options, STAGE_PLAN);
+    *plan = *plan_of(module);
+    plan->module = module;
+    return ok;
 }
 
 bool generate_code(const Command *command, const Options *options, Compiled *compiled) {
@@ -50,6 +51,13 @@ static bool makes_binary(const Command *command) {
     return !command->emits && (command->output || command->caller == LIBIRC);
 }
 
+static bool follow_plan(const char *path, Plan *plan) {
+    char *text = read_file(plan->module, path, (irc_bytes){0}, MAX_PROGRAM_BYTES, &(size_t){0});
+    bool ok = text && read_plan(plan, path, text);
+    free(text);
+    return ok;
+}
+
 static bool compile_for_device(Product *product, ProgramId id) {
     Command *command = product->command;
     Compiled *compiled = &product->compiled[id];
@@ -68,6 +76,7 @@ static bool compile_for_device(Product *product, ProgramId id) {
         return run_pipeline(module, &options, command->stage);
     compiled->code.listing = command->listing;
     return plan_module(module, &options, &compiled->plan) &&
+           (!command->plan || follow_plan(command->plan, &compiled->plan)) &&
            ((!makes_binary(command) && !command->listing) || generate_code(command, &options, compiled));
 }
 
@@ -149,6 +158,8 @@ static bool check_pass_names(const Command *command) {
     FOR_EACH (name, command->passes)
         if (!is_pass(command, *name))
             return false;
+        else if (find_step(command->options.registry.pipeline, *name)->stage == STAGE_PLAN)
+            return complain(command->program, "%s works on the plan, which irc --emit plan shows", *name);
     FOR_EACH (name, command->options.explained)
         if (!is_pass(command, *name))
             return false;
@@ -186,6 +197,13 @@ static int carry_out(Command *command) {
         return EXIT_BAD_USAGE;
     if (lists_gpu_code(command) && !command->targets.gpus.count) {
         complain(command->program, "this --emit needs a GPU to compile for, as in --target cuda:sm_90");
+        return EXIT_BAD_USAGE;
+    }
+    int programs = 0;
+    for (ProgramId id = PROGRAM_CPU; id < PROGRAM_COUNT; id++)
+        programs += is_wanted(command, id);
+    if (command->plan && programs > 1) {
+        complain(command->program, "--plan is for one target; name it with --target, and one level with --cpu");
         return EXIT_BAD_USAGE;
     }
     if (command->action == COMPILE)

@@ -12,7 +12,10 @@ typedef struct {
 
 static bool write_module(FILE *file, void *context) {
     const Watch *watch = context;
-    print_program(watch->module, printed_form(watch->command), file);
+    if (plan_of(watch->module)->module)
+        print_plan(plan_of(watch->module), file);
+    else
+        print_program(watch->module, printed_form(watch->command), file);
     return true;
 }
 
@@ -29,9 +32,9 @@ static bool show(Module *module, const PassRun *run, void *context) {
     const char *folder = command->dump_dir;
     if (folder && mkdir(folder, 0777) != 0 && errno != EEXIST)
         return complain(folder, "cannot make the folder: %s", strerror(errno));
-    return !folder ||
-           write_whole_file(module_text(module, "%s/%s-%02d-%s.ir", folder, watch->device, run->number, run->name),
-                            write_module, context);
+    return !folder || write_whole_file(module_text(module, "%s/%s-%02d-%s.%s", folder, watch->device, run->number,
+                                                   run->name, plan_of(module)->module ? "plan" : "ir"),
+                                       write_module, context);
 }
 
 void watch_passes(Command *command, Module *module, ProgramId id, Options *options) {

@@ -1,5 +1,6 @@
 // Ends the program with one core.output for each output, in order, and with --fetch drops what the others needed.
 #include "ir/paddle/family.h"
+#include "ir/print.h"
 #include "passes/pass.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ typedef struct {
 
 typedef struct {
     VEC(Output *) list;
-    Map by_name;
+    Map by_name, by_result; // the second by the name of a pd_op.fetch's own result
 } Outputs;
 
 static Output *find_named(const Outputs *outputs, const char *name) { return map_find_text(&outputs->by_name, name); }
@@ -45,6 +46,8 @@ static Outputs take_outputs(Module *module) {
         for (int copy = 1; find_named(&outputs, output.name); copy++)
             output.name = module_text(module, "%s.%d", given, copy);
         add(&module->arena, &outputs, output);
+        if (is_fetch && result(op, 0)->name)
+            map_put_text(&module->arena, &outputs.by_result, result(op, 0)->name, find_named(&outputs, output.name));
         if (is_fetch)
             replace_uses(result(op, 0), operand(op, 0));
         op_erase(op);
@@ -57,6 +60,11 @@ static Outputs take_outputs(Module *module) {
 static bool find_fetch(Module *module, const Outputs *outputs, const char *name, Output *found) {
     if (find_named(outputs, name)) {
         *found = *find_named(outputs, name);
+        return true;
+    }
+    const Output *fetched = name[0] == '%' ? map_find_text(&outputs->by_result, name + 1) : NULL;
+    if (fetched) {
+        *found = (Output){name, fetched->value, .location = fetched->location};
         return true;
     }
     FOR_OPS (op, module->body)
@@ -77,6 +85,8 @@ static bool find_fetch(Module *module, const Outputs *outputs, const char *name,
 }
 
 bool choose_outputs(Module *module) {
+    if (options_of(module)->fetches.count)
+        name_values(module);
     Outputs outputs = take_outputs(module), chosen = {0};
     FOR_EACH (name, options_of(module)->fetches) {
         Output output = {.name = *name};

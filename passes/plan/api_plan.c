@@ -1,5 +1,30 @@
 // The part of irc_pass.h that reads and edits a plan. What the edits mean is checked when the pass is over.
+#include "passes/manager.h"
 #include "passes/plan/plan.h"
+
+typedef struct {
+    Instrs before; // empty unless the pass that is running has asked for the plan
+} PlanEdits;
+
+irc_plan *irc_plan_of(irc_module *module) {
+    Plan *plan = plan_of(module);
+    PlanEdits *edits = MODULE_TABLE(module, PlanEdits);
+    plan->module = module;
+    if (!plan->instrs.count && !edits->before.count)
+        misuse(module, "there is no plan yet; put the pass after make_plan");
+    else if (!edits->before.count)
+        edits->before =
+            begin_edits(plan, find_step(options_of(module)->registry.pipeline, current_pass(module)->name)->plugin);
+    return plan;
+}
+
+bool verify_plan(Module *module) {
+    Instrs before = MODULE_TABLE(module, PlanEdits)->before;
+    *MODULE_TABLE(module, PlanEdits) = (PlanEdits){0};
+    if (module->edits != plan_of(module)->module_edits)
+        return program_error(module, "a pass after make_plan may edit the plan, but not the ops");
+    return !before.count || check_edits(plan_of(module), before);
+}
 
 static Instr *instr_at(const Plan *plan, int index) {
     if (index >= 0 && index < plan->instrs.count)

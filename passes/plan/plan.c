@@ -1,10 +1,13 @@
 #include "passes/plan/plan.h"
 
 #include "ir/print.h"
+#include "passes/manager.h"
 #include "passes/plan/buffers.h"
 
-Plan make_plan(Module *module, const Options *options) {
-    Plan plan = {module, .needs = find_needs(&module->arena, module), .kernels = options->registry.kernels};
+bool make_plan(Module *module) {
+    const Options *options = options_of(module);
+    Plan *plan = plan_of(module);
+    *plan = (Plan){module, .needs = find_needs(&module->arena, module), .kernels = options->registry.kernels};
     Buffers buffers = find_buffers(module);
     if (options->optimize) {
         reuse_in_place(&buffers);
@@ -12,13 +15,14 @@ Plan make_plan(Module *module, const Options *options) {
     }
     isolate_boundaries(&buffers);
     int streams = options->for_gpu && options->optimize ? options->streams : 1;
-    assign_slots(&buffers, &plan, !options->optimize ? SHARE_NEVER : streams > 1 ? SHARE_IF_ORDERED : SHARE_IF_DEAD);
-    list_boundaries(&buffers, &plan);
-    lower_to_instructions(&buffers, &plan);
+    assign_slots(&buffers, plan, !options->optimize ? SHARE_NEVER : streams > 1 ? SHARE_IF_ORDERED : SHARE_IF_DEAD);
+    list_boundaries(&buffers, plan);
+    lower_to_instructions(&buffers, plan);
     arena_free(&buffers.arena);
     if (options->for_gpu)
-        form_segments(&plan, streams);
-    return plan;
+        form_segments(plan, streams);
+    plan->module_edits = module->edits;
+    return check_plan(plan);
 }
 
 bool runs_on_gpu(const Instr *instr) {

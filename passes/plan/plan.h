@@ -81,11 +81,12 @@ typedef struct irc_plan {
     VEC(Boundary) inputs, outputs;
     Map needs;
     KernelKinds kernels;
-    const char *editor; // the file that is to blame for a fault, if not irc
+    int64_t module_edits; // it holds for the module only as that stood
+    const char *editor;   // the file that is to blame for a fault, if not irc
 } Plan;
 
-// For a module that has been through the whole pipeline.
-Plan make_plan(Module *module, const Options *options);
+// It is empty until the pass make_plan has run.
+static inline Plan *plan_of(Module *module) { return MODULE_TABLE(module, Plan); }
 // Shares no code with what makes a plan. It reports an access that is out of order, or larger than its memory.
 MUST_CHECK bool check_plan(const Plan *plan);
 bool object_to(const Plan *plan, int index, const char *format, ...) PRINTF_LIKE(3, 4);

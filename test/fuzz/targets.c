@@ -70,9 +70,7 @@ static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
     print_module(module, true, nowhere);
     if (!can_go_on(module, true) || !make_up_weights(module) || !run_pipeline(module, &options, STAGE_PLAN))
         return false;
-    Compiled programs[PROGRAM_COUNT] = {{.plan = make_plan(module, &options)}};
-    if (!check_plan(&programs->plan))
-        return false;
+    Compiled programs[PROGRAM_COUNT] = {{.plan = *plan_of(module)}};
     print_plan(&programs->plan, nowhere);
     if (options.for_gpu || choices >> 8 & 7)
         return true;

@@ -49,9 +49,8 @@ static bool tamper(Module *module, irc_registry registry, const char *kind, cons
     Options options = {registry, .optimize = true, .cpu = cpu_target_of_host(), .for_gpu = true, .streams = 4};
     if (!read_program(module, (irc_bytes){0}) || !verify_as_read(module) || !run_pipeline(module, &options, STAGE_PLAN))
         return false;
-    Compiled compiled = {.plan = make_plan(module, &options)};
-    bool ok = check_plan(&compiled.plan) &&
-              (!folder || (compile_host_code(&compiled.plan, options.cpu, 1, NULL, &compiled.code) &&
+    Compiled compiled = {.plan = *plan_of(module)};
+    bool ok = (!folder || (compile_host_code(&compiled.plan, options.cpu, 1, NULL, &compiled.code) &&
                            compile_gpu_code(&compiled.plan, (Architectures){(int[]){90}, 1, 1}, NULL, &compiled.code)));
     for (int i = 0; ok && i < compiled.plan.instrs.count; i++)
         ok = spoil_instr(&compiled, i, kind, folder);

@@ -64,7 +64,7 @@ def test_the_signatures_are_those_of_the_header():
         g=irc_registry* x=irc_(op|value)* b=bool i=(int|irc_dtype|irc_side) l=int64_t f=double s=char* n=char*
         F=char*,\.\.\. t=irc_tensor* V=int,irc_value** D=int,irc_dim** E=int,irc_expr** L=int,int64_t*
         K=int,irc_formula* z=void* -=void *=(int64_t|double)* C=void* P=irc_pass* I=irc_inference* W=irc_pattern*
-        N=irc_(pattern|body)*""".split()  # noqa: SIM905
+        N=irc_(pattern|body)* q=irc_plan* R=int,double*""".split()  # noqa: SIM905
     )
     for name, signature in SIGNATURES.items():
         result, arguments = re.search(rf"^([\w *]+?)\s*\birc_{name}\(([^)]*)\)", header, re.MULTILINE).groups()
@@ -474,9 +474,53 @@ def test_the_caller_and_irc_each_survive_the_end_of_the_other(compiled, model):
 def test_the_manual_shows_examples_that_work(work):
     manual = (ROOT / "docs/python-passes.md").read_text()
     first, *others = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    (work / "my.py").write_text("\n".join([first, *(block for block in others if block.startswith("@"))]))
+    (work / "my.py").write_text("\n".join([first, *(block for block in others if "@passes." in block)]))
     example = ROOT / "docs/examples/passes"
     done = call(IRC.parent / "iropt", example / "swish.ir", "--plugin", work / "my.py", "--pass", "fuse_swish")
     assert succeeded(done).stdout.count("pd_op.swish") == 1
     got = irrun.compile(example / "rms_norm.ir", plugins=[work / "my.py"]).run([X, [1, 2]])["y"]
     assert_allclose(got, np.maximum(X / np.sqrt((X * X).mean(1, keepdims=True) + 0.01) * [1, 2], 0), rtol=1e-5)
+    work.write_program(LAYERS.replace("pd_op.leaky_relu (%h) {negative_slope:0.5}", "custom_op.twice (%h)"), {"w": W, "v": V})
+    assert_allclose(irrun.compile(work / "model.ir", plugins=[work / "my.py"]).run(X)["y"], 2 * X @ W @ V)
+
+
+def test_a_kernel_takes_integers_and_reals(compiled):
+    source = """void ramp(const float *x, float *out, int64_t width, double step, int64_t first, int64_t end) {
+        for (int64_t i = first * width; i < end * width; i++)
+            out[i] = x[i] + step * (i % width);
+    }"""
+    ramp = passes.Kernel("ramp", "x", source)
+
+    @late
+    def add_ramp(program):
+        h = the(program, "core.matmul").result
+        users, b = h.users, h.op.after()
+        h.replace_uses(b.kernel(ramp, h, shape=h.shape, tasks=h.shape[0], integers=[3], reals=[0.5]), users)
+
+    h = X @ W + [0, 0.5, 1]
+    assert_allclose(compiled(ramp, add_ramp).run(X)["y"], np.maximum(h, 0.5 * h) @ V)
+
+
+def test_a_pass_edits_the_plan(compiled):
+    def launches(plan):
+        return [index for index, instruction in enumerate(plan) if instruction.kind == "launch"]
+
+    @passes.after("make_plan")
+    def new_slot(program):
+        plan = program.plan
+        first, second = launches(plan)
+        old = plan[first]
+        plan.set_slot(first)
+        assert (old.op.name, old.stream) == ("cpu.matmul", None)
+        assert old.writes != plan[first].writes == plan[second].reads[0]
+
+    assert_allclose(compiled(new_slot).run(X)["y"], layers())
+    mistakes = {
+        "does not find its operand": lambda program: program.plan.move(*launches(program.plan)),
+        "may edit the plan, but not the ops": lambda program: program.at_end().constant([1]),
+    }
+    for words, mistake in mistakes.items():
+        with pytest.raises(irrun.CompileError, match=words):
+            compiled(passes.after("make_plan")(mistake))
+    with pytest.raises(irrun.CompileError, match="there is no plan yet"):
+        compiled(lambda program: program.plan)

@@ -7,7 +7,7 @@
 
 static const char common_usage[] =
     "\n"
-    "  --plugin FILE        load the passes and ops of a shared library; may be repeated\n"
+    "  --plugin FILE        load passes and ops from a .rules file, a .py file or a shared library; may be repeated\n"
     "  --cflags             print the C compiler's options for building one\n"
     "  --list-passes        describe the passes, in the order in which irc runs them\n"
     "  --print-after NAME   print the program to standard error after this pass, or after \"all\"\n"
@@ -38,6 +38,7 @@ static const char irc_usage[] =
     "  -O0, -O2             each op alone with no buffer reuse, or optimised (the default)\n"
     "  --emit STAGE         print the program after a stage in place of a binary: ir, core, kernels or plan;\n"
     "                       the generated code: llvm, asm, cuda or ptx; or dot, the fused graph for Graphviz\n"
+    "  --plan FILE          take the order, streams and slots from an edited copy of what --emit plan prints\n"
     "  --view FILE.html     write a page that shows the graph, the schedule and the memory\n"
     "  --disable-pass NAME  skip this pass; may be repeated\n"
     "  --check FEED         run the program after each pass, and name the first that changes its numbers or makes\n"

@@ -6,17 +6,21 @@ def multiply_out(b, op):
 """
 
 from ._formulas import Dim, Expr
-from ._graph import Builder, Op, Program, Value, ValueMap
+from ._graph import Builder, Kernel, Op, Program, Value, ValueMap
 from ._link import StaleHandleError
+from ._plan import Instruction, Plan
 from ._plugin import OpDefinition, Pass, after, before, define_op, pattern
 
 __all__ = [
     "Builder",
     "Dim",
     "Expr",
+    "Instruction",
+    "Kernel",
     "Op",
     "OpDefinition",
     "Pass",
+    "Plan",
     "Program",
     "StaleHandleError",
     "Value",

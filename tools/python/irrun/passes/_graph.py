@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .._tensors import DTYPES
 from ._formulas import Dim, Expr, Extent, Term, as_dim, as_expr, as_extent
 from ._link import Handle, Scope, dtype_code
+from ._plan import Plan
 
 Operand = Union["Value", Sequence["Value"], ArrayLike, None]
 Results = Union["Value", Sequence["Value"]]
@@ -289,6 +290,15 @@ class ValueMap(Handle, letter="p"):
         self._call("map_value", value, replacement)
 
 
+class Kernel(NamedTuple):
+    """The source of a C function and of a CUDA kernel, both of this name, as irc_add_kernel describes them."""
+
+    name: str
+    operands: str
+    c: str | None = None
+    cuda: str | None = None
+
+
 class Builder(Handle, letter="r"):
     """Adds ops at one place. `b.relu(x)` is short for `b.op("pd_op.relu", x)`, and so for any other pd_op."""
 
@@ -388,6 +398,15 @@ class Builder(Handle, letter="r"):
         extents = [as_dim(scope, extent) for extent in shape]
         return cast(Op, self._call("build_core", name, operands, code, extents, formulas, _spell_all(attrs)))
 
+    def kernel(
+        self, kernel: Kernel, /, *operands: Value, shape: Sequence[Extent], tasks: Extent, dtype: DTypeLike | None = None,
+        integers: Sequence[Extent] = (), reals: Sequence[float] = ()
+    ) -> Value:
+        """Calls a plugin's own kernel. By default its result has the dtype of its first operand."""
+        extents, (count,), numbers = ([as_dim(self._scope, each) for each in dims] for dims in (shape, [tasks], integers))
+        code = dtype_code(operands[0].dtype if dtype is None else dtype)
+        return cast(Value, self._call("build_kernel", kernel.name, operands, code, extents, count, numbers, reals))
+
     def map(self, shape: Sequence[Extent], body: Callable[..., Term]) -> Value:
         """`body` at each position, which it takes as its arguments."""
         return self.core("core.map", shape=shape, body=self.expr(body(*self.indices(shape)))).result
@@ -472,6 +491,11 @@ class Program(Handle, letter="m"):
     @property
     def parameters(self) -> Named:
         return Named(self._scope, "parameter")
+
+    @property
+    def plan(self) -> Plan:
+        """For a pass after make_plan."""
+        return cast(Plan, self._call("plan_of"))
 
     def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Value:
         """An extent of -1 is open."""

@@ -164,6 +164,8 @@ class Scope:
         if letter in "VDELK":
             items = [word for item in given for word in self._words(request, letter.lower(), item)]
             return [len(given), request.array(items)]
+        if letter == "R":
+            return [len(given), request.put(struct.pack(f"{len(given)}d", *given))]
         if letter == "k":
             return [word for part in zip("seD", given) for word in self._words(request, *part)]
         return [self._address(letter, given)]

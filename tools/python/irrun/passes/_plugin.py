@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 
 from .. import __version__
 from ._formulas import Extent, as_dim
-from ._graph import Op, Pattern, Program, offer
+from ._graph import Kernel, Op, Pattern, Program, offer
 from ._link import Kind, Link, Scope, dtype_code
 
 TensorType = tuple[DTypeLike, Sequence[Extent]]
@@ -88,7 +88,7 @@ def define_op(
     return lambda lower: OpDefinition(name, operands, attributes, results, infer, lower)
 
 
-Definition = Union[PassFunction, OpDefinition]
+Definition = Union[PassFunction, OpDefinition, Kernel]
 
 
 class Plugin:
@@ -103,6 +103,9 @@ class Plugin:
         add = scope.handle("g", registry)._call
         latest: dict[str, str] = {}  # of those that follow each pass, so that they run in the order given
         for each in self._load():
+            if isinstance(each, Kernel):
+                add("add_kernel", *each)
+                continue
             if isinstance(each, OpDefinition):
                 self._ops[each.name] = each
                 add("add_op", each.name, each.operands, each.attributes, each.results)
@@ -139,7 +142,7 @@ def _definitions_in(path: str) -> list[Definition]:
     module.__file__ = path
     with open(path, "rb") as file:
         exec(compile(file.read(), path, "exec", dont_inherit=True), vars(module))
-    found = [each for each in vars(module).values() if isinstance(each, (Pass, OpDefinition))]
+    found = [each for each in vars(module).values() if isinstance(each, (Pass, OpDefinition, Kernel))]
     if not found:
         raise ImportError(f"{path} defines nothing by irrun.passes.before, after, pattern or define_op")
     return cast("list[Definition]", list(dict.fromkeys(found)))

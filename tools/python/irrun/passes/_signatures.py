@@ -1,10 +1,10 @@
 """The functions of irc_pass.h that Python calls, without their `irc_`: a letter for each argument, and the result's.
 
 m module      o op         v value     d dim       e expression    r rewriter    p mapping    g registry
-x an op or a value that may have been erased
+q plan        x an op or a value that may have been erased
 b bool        i int        l int64_t   f double    s text          n text or None
 F a text, as a printf format with its argument     t an irc_tensor, from a NumPy array
-V D E L K a count and an array, from a sequence of values, dims, expressions, int64_t or irc_formula
+V D E L R K a count and an array, from a sequence of values, dims, expressions, int64_t, doubles or irc_formula
 z the bytes that the result points to              - no result
 
 These take no argument in Python:
@@ -15,6 +15,7 @@ P I W N the callback for a pass, for an op's inference, for its lowering, and fo
 SIGNATURES = {
     "add_pass": "gsissP -",
     "add_op": "gssssIW -",
+    "add_kernel": "gssnn -",
     # Reading
     "next_op": "mon o",
     "is_lowered": "m b",
@@ -101,6 +102,7 @@ SIGNATURES = {
     "require_at_most": "odds b",
     # Core ops
     "build_core": "rsViDKF o",
+    "build_kernel": "rsViDdDR v",
     "choose_kernel": "ros b",
     "op_set_expr": "rose b",
     "expr_gather": "vE e",
@@ -118,4 +120,17 @@ SIGNATURES = {
     "expr_arg": "ei e",
     "expr_tensor": "e v",
     "expr_is_constant": "e* b",
+    # The plan
+    "plan_of": "m q",
+    "plan_length": "q i",
+    "instr_kind": "qi s",
+    "instr_op": "qi o",
+    "instr_stream": "qi i",
+    "instr_reads": "qii i",
+    "instr_writes": "qi i",
+    "plan_move": "qii b",
+    "plan_set_stream": "qii b",
+    "plan_add_wait": "qii b",
+    "plan_erase": "qi b",
+    "plan_set_slot": "qii b",
 }
