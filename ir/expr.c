@@ -156,12 +156,12 @@ const Expr *expr_require(const Expr *condition, const Expr *value, const Expr *l
                   (Expr){EXPR_REQUIRE, value->dtype, .message = message, .args = {condition, value, limit}});
 }
 
-static int arity(ExprKind kind) { return kind < EXPR_POW ? 1 : kind < EXPR_SELECT ? 2 : 3; }
+int expr_arity(ExprKind kind) { return kind < EXPR_POW ? 1 : kind < EXPR_SELECT ? 2 : 3; }
 
 const char *expr_misfit(ExprKind kind, int count, const Expr *const *args) {
     static const char *const counts[] = {"takes one value", "takes two values", "takes three values"};
-    if (count != arity(kind))
-        return counts[arity(kind) - 1];
+    if (count != expr_arity(kind))
+        return counts[expr_arity(kind) - 1];
     DType last = dtype_computed(args[count - 1]->dtype);
     if (count == 3 && args[0]->dtype != DT_BOOL)
         return "takes a boolean first";
@@ -174,9 +174,9 @@ const char *expr_misfit(ExprKind kind, int count, const Expr *const *args) {
 }
 
 const Expr *expr_apply(ExprKind kind, const Expr *const *args) {
-    if (arity(kind) == 3)
+    if (expr_arity(kind) == 3)
         return choice(kind, args[0], args[1], args[2]);
-    return arity(kind) == 1 ? expr_unary(kind, args[0]) : expr_binary(kind, args[0], args[1]);
+    return expr_arity(kind) == 1 ? expr_unary(kind, args[0]) : expr_binary(kind, args[0], args[1]);
 }
 
 const Expr *expr_in_range(const Expr *index, const Dim *extent) {

@@ -84,6 +84,8 @@ struct irc_expr {
 const char *expr_kind_name(ExprKind kind);
 // EXPR_CONSTANT where there is none.
 ExprKind expr_kind_named(const char *name);
+// Of an operation from EXPR_ABS on.
+int expr_arity(ExprKind kind);
 static inline bool expr_is_comparison(ExprKind kind) { return kind >= EXPR_EQ && kind <= EXPR_LE; }
 static inline bool expr_is_transcendental(ExprKind kind) {
     return (kind >= EXPR_EXP && kind <= EXPR_TANH) || (kind >= EXPR_LOG && kind <= EXPR_ATAN2);

@@ -27,8 +27,10 @@ static Field next_field(const char **cursor) {
 
 static bool has_mark(Field field, char mark) { return memchr(field.start, mark, field.length) != NULL; }
 
+static size_t name_length_of(Field field) { return strcspn(field.start, " ?#@[:="); }
+
 static const char *field_name(Arena *arena, Field field) {
-    return arena_copy_text(arena, field.start, strcspn(field.start, " ?#@[:="));
+    return arena_copy_text(arena, field.start, name_length_of(field));
 }
 
 int signature_count(const char *names) {
@@ -38,10 +40,24 @@ int signature_count(const char *names) {
     return count;
 }
 
-const char *signature_name(Arena *arena, const char *names, int index) {
+static Field field_at(const char *names, int index) {
     while (index-- > 0)
         next_field(&names);
-    return field_name(arena, next_field(&names));
+    return next_field(&names);
+}
+
+const char *signature_name(Arena *arena, const char *names, int index) {
+    return field_name(arena, field_at(names, index));
+}
+
+bool signature_has_mark(const char *names, int index, char mark) { return has_mark(field_at(names, index), mark); }
+
+int signature_index(const char *names, const char *name) {
+    int index = 0;
+    for (Field field; (field = next_field(&names)).length; index++)
+        if (name_length_of(field) == strlen(name) && text_starts_with(field.start, name))
+            return index;
+    return -1;
 }
 
 Value *written_operand(const Op *op, int result_index) {
@@ -49,15 +65,10 @@ Value *written_operand(const Op *op, int result_index) {
     if (!strchr(signature->results, '='))
         return result_index == 0 ? operand(op, 0) : NULL;
     Arena *arena = &op->module->arena;
-    const char *cursor = signature->results;
-    Field field = next_field(&cursor);
-    while (result_index-- > 0)
-        field = next_field(&cursor);
-    for (int i = 0; has_mark(field, '=') && i < named_operand_count(op); i++)
-        if (text_equal(signature_name(arena, strchr(field.start, '=') + 1, 0),
-                       signature_name(arena, signature->operands, i)))
-            return operand(op, i);
-    return NULL;
+    Field field = field_at(signature->results, result_index);
+    if (!has_mark(field, '='))
+        return NULL;
+    return operand(op, signature_index(signature->operands, signature_name(arena, strchr(field.start, '=') + 1, 0)));
 }
 
 const char *attribute_kind(const Op *op, const char *name) {
@@ -70,17 +81,23 @@ const char *attribute_kind(const Op *op, const char *name) {
     return "";
 }
 
+static Attr parse_number(const char *text, char **end) {
+    Attr integer = {.kind = ATTR_INT, .integer = strtoll(text, end, 10)};
+    return strchr(",]", **end) ? integer : (Attr){.kind = ATTR_REAL, .real = strtod(text, end)};
+}
+
 static Attr parse_default(Arena *arena, const char *kind, const char *text) {
-    if (*text == '[') {
+    char *end;
+    if (text_is_one_of(kind, "ints reals numbers")) {
         Attr attr = {.kind = ATTR_LIST};
-        for (char *end; text[0] != ']' && text[1] != ']'; text = end)
-            PUSH(arena, attr.list, (Attr){.kind = ATTR_INT, .integer = strtoll(text + 1, &end, 10)});
+        for (; text[0] != ']' && text[1] != ']'; text = end)
+            PUSH(arena, attr.list, parse_number(text + 1, &end));
         return attr;
     }
     if (text_equal(kind, "bool"))
         return (Attr){.kind = ATTR_BOOL, .integer = text_equal(text, "true")};
-    if (text_is_one_of(kind, "int real"))
-        return (Attr){.kind = ATTR_REAL, .real = strtod(text, NULL)};
+    if (text_is_one_of(kind, "int real number"))
+        return parse_number(text, &end);
     return (Attr){.kind = text_equal(kind, "dtype") ? ATTR_WORD : ATTR_STRING, .text = text};
 }
 
@@ -147,30 +164,49 @@ static bool conform_attribute(Op *op, Field field) {
                                           attr_value_text(op->module, attr), describe_kind(arena, kind));
 }
 
+// Passes hang further attributes on core ops.
+static bool require_known(Op *op, const char *name) {
+    const char *attributes = op->kind->attributes, *known = "";
+    if (is_core(op) || signature_index(attributes, name) >= 0 ||
+        text_is_one_of(name, op->module->dialect->inert_attributes))
+        return true;
+    for (Field field; (field = next_field(&attributes)).length;)
+        known = text_append(&op->module->arena, known, " ", field_name(&op->module->arena, field));
+    return op_error(op, "attribute '%s' is unknown; it takes %s", name, *known ? known : "none");
+}
+
 static bool conform_attributes(Op *op) {
-    Arena *arena = &op->module->arena;
     const char *cursor = op->kind->attributes;
-    char known[strlen(cursor) + 1], *end = known;
-    *end = 0;
-    for (Field field; (field = next_field(&cursor)).length;) {
+    for (Field field; (field = next_field(&cursor)).length;)
         if (!conform_attribute(op, field))
             return false;
-        end = stpcpy(stpcpy(end, *known ? " " : ""), field_name(arena, field));
-    }
-    FOR_EACH (attr, op->attrs) // passes hang further attributes on core ops
-        if (!is_core(op) && !text_is_one_of(attr->name, known) &&
-            !text_is_one_of(attr->name, op->module->dialect->inert_attributes))
-            return op_error(op, "attribute '%s' is unknown; it takes %s", attr->name, *known ? known : "none");
+    FOR_EACH (attr, op->attrs)
+        if (!require_known(op, attr->name))
+            return false;
     return true;
+}
+
+static bool conform_literal(Op *op, Attr *value, bool integers) {
+    return coerce(value, value->kind == ATTR_LIST ? "ints"
+                         : integers               ? "int"
+                                                  : "number") ||
+           op_error(op, "attribute '%s' is %s, but must be %s", value->name, attr_value_text(op->module, value),
+                    integers ? "an integer or a list of them" : "a number");
+}
+
+bool op_conform_attribute(Op *op, const char *name) {
+    int index = signature_index(op->kind->attributes, name), place = signature_index(op->kind->operands, name);
+    if (index >= 0)
+        return conform_attribute(op, field_at(op->kind->attributes, index));
+    return place < 0 ? require_known(op, name)
+                     : conform_literal(op, attr_find(op, name), signature_has_mark(op->kind->operands, place, '#'));
 }
 
 // Turns the attribute that stands for an operand into a constant op.
 static bool materialise(Op *op, const char *name, bool integers) {
     Attr value = *attr_find(op, name);
-    bool list = value.kind == ATTR_LIST;
-    if (!coerce(&value, list ? "ints" : integers ? "int" : "number"))
-        return op_error(op, "attribute '%s' is %s, but must be %s", name, attr_value_text(op->module, &value),
-                        integers ? "an integer or a list of them" : "a number");
+    if (!conform_literal(op, &value, integers))
+        return false;
     attr_remove(op, name);
     Builder b = builder_before(op);
     op_add_operand(op, op->module->dialect->build_literal(&b, value));

@@ -26,10 +26,15 @@ int signature_count(const char *names);
 static inline int named_operand_count(const Op *op) { return signature_count(op->kind->operands); }
 // The name at `index` in a list of operands or results, without its marks.
 const char *signature_name(Arena *arena, const char *names, int index);
+bool signature_has_mark(const char *names, int index, char mark);
+// The place of `name` in any of the three lists, or -1.
+int signature_index(const char *names, const char *name);
 // The operand that this result is written to when the op works in place, or null.
 Value *written_operand(const Op *op, int result_index);
 
 // Brings a newly read op to the form of its kind, with every operand and attribute, or says what it lacks.
 MUST_CHECK bool op_conform(Op *op);
+// The same for one of its attributes, which may be one that the kind does not have, or may stand for an operand.
+MUST_CHECK bool op_conform_attribute(Op *op, const char *name);
 // Checks that the operands are tensors or lists as the kind says.
 MUST_CHECK bool op_check_operand_kinds(const Op *op);

@@ -56,6 +56,15 @@ void arena_free(Arena *arena) {
     *arena = (Arena){0};
 }
 
+void arena_adopt(Arena *arena, Arena *other) {
+    struct ArenaChunk **last = &other->chunks;
+    while (*last)
+        last = &(*last)->previous;
+    *last = arena->chunks;
+    arena->chunks = other->chunks;
+    *other = (Arena){0};
+}
+
 char *arena_copy_text(Arena *arena, const char *text, size_t length) {
     return memcpy(arena_allocate(arena, length + 1), text, length);
 }

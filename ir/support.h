@@ -31,6 +31,8 @@ typedef struct Arena {
 // through module_allocate instead.
 void *arena_allocate(Arena *arena, size_t size) __attribute__((returns_nonnull));
 void arena_free(Arena *arena);
+// Leaves `other` empty. What it held lasts as long as `arena` does.
+void arena_adopt(Arena *arena, Arena *other);
 char *arena_copy_text(Arena *arena, const char *text, size_t length);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_vprintf(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);

@@ -209,10 +209,10 @@ OP(SOFTMAX_MASK, "pd_op.fused_softmax_mask", "x mask", "", "out", infer_masked_s
 OP(CAUSAL_SOFTMAX, "pd_op.fused_softmax_mask_upper_triangle", "x", "", "out", infer_masked_softmax, lower_masked_softmax)
 OP(FLASH_ATTN, "pd_op.flash_attn", "q k v fixed_seed_offset? attn_mask?",
    "dropout:real=0 causal:bool=false return_softmax:bool=false is_test:bool=false rng_name:string=",
-   "out softmax softmax_lse seed_offset", infer_flash_attn, lower_flash_attn)
+   "out softmax softmax_lse seed_offset", infer_flash_attn, lower_flash_attn, MAY_DRAW)
 OP(EFFICIENT_ATTENTION, "pd_op.memory_efficient_attention", "query key value bias? cu_seqlens_q? cu_seqlens_k? causal_diagonal? seqlen_k?",
    "max_seqlen_q:real=-1 max_seqlen_k:real=-1 causal:bool=false dropout_p:real=0 scale:real=-1 is_test:bool=true",
-   "output logsumexp seed_and_offset", infer_efficient_attention, lower_efficient_attention)
+   "output logsumexp seed_and_offset", infer_efficient_attention, lower_efficient_attention, MAY_DRAW)
 OP(FUSED_ATTENTION, "pd_op.fused_attention",
    "x ln_scale? ln_bias? qkv_weight qkv_bias? cache_kv? src_mask? out_linear_weight out_linear_bias? ln_scale_2? ln_bias_2?",
    "num_heads:int=-1 transpose_qkv_wb:bool=false pre_layer_norm:bool=false epsilon:real=1e-5 ln_epsilon:real=1e-5 is_test:bool=false add_residual:bool=true ring_id:int=-1 "
@@ -220,4 +220,4 @@ OP(FUSED_ATTENTION, "pd_op.fused_attention",
    "dropout_rate:real=0.5 dropout_implementation:" DROPOUT_MODE " dropout_fix_seed:bool=false dropout_seed:int=0",
    "ln_mean ln_var ln_out qkv_out qkv_bias_out transpose_out_2 qk_out qktv_out softmax_out attn_dropout_mask_out attn_dropout_out "
    "src_mask_out fmha_out out_linear_out dropout_mask_out ln_mean_2 ln_var_2 bias_dropout_residual_out cache_kv_out out",
-   infer_fused_attention, lower_fused_attention)
+   infer_fused_attention, lower_fused_attention, MAY_DRAW)

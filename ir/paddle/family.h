@@ -10,16 +10,18 @@
 #include "ir/infer.h"
 #include "ir/paddle/declared.h"
 
-// Further traits. All but the last tell lost_digits.c what becomes of a number.
+// Further traits. Those up to TESTS_TRUTH tell lost_digits.c what becomes of a number.
 enum {
-    COPIES_FIRST = FIRST_SOURCE_TRAIT,          // the elements of its first operand are passed on as they are
-    COPIES_ALL = FIRST_SOURCE_TRAIT << 1,       // those of all are
-    COPIES_ATTRIBUTE = FIRST_SOURCE_TRAIT << 2, // a number among its attributes is
-    IGNORES_ELEMENTS = FIRST_SOURCE_TRAIT << 3, // it reads only the extents of its first operand
-    IS_ARITHMETIC = FIRST_SOURCE_TRAIT << 4,    // a whole result depends on the last digits
-    COMPARES = FIRST_SOURCE_TRAIT << 5,         //
-    TESTS_TRUTH = FIRST_SOURCE_TRAIT << 6,      // it tells only 0 from the rest
-    HAS_DEPTH = FIRST_SOURCE_TRAIT << 7,        // its window has three axes
+    COPIES_FIRST = FIRST_SOURCE_TRAIT,            // the elements of its first operand are passed on as they are
+    COPIES_ALL = FIRST_SOURCE_TRAIT << 1,         // those of all are
+    COPIES_ATTRIBUTE = FIRST_SOURCE_TRAIT << 2,   // a number among its attributes is
+    IGNORES_ELEMENTS = FIRST_SOURCE_TRAIT << 3,   // it reads only the extents of its first operand
+    IS_ARITHMETIC = FIRST_SOURCE_TRAIT << 4,      // a whole result depends on the last digits
+    COMPARES = FIRST_SOURCE_TRAIT << 5,           //
+    TESTS_TRUTH = FIRST_SOURCE_TRAIT << 6,        // it tells only 0 from the rest
+    HAS_DEPTH = FIRST_SOURCE_TRAIT << 7,          // its window has three axes
+    COMMUTES = FIRST_SOURCE_TRAIT << 8,           // its two operands may change places
+    MAY_DRAW = (unsigned)FIRST_SOURCE_TRAIT << 9, // random numbers
 };
 
 // The ops that some code tells from others.

@@ -225,12 +225,12 @@ static Value *lower_rrelu(Builder *b, Op *op) {
     return map_result(b, op, expr_select(below(x, 0), expr_mul(x, slope), x));
 }
 
-OP(DROPOUT, "pd_op.dropout", "x seed_tensor? p", "is_test:bool=false mode:" DROPOUT_MODE " seed:int=0 fix_seed:bool=false", "out mask", infer_dropout, lower_dropout)
-OP(UNIFORM, "pd_op.uniform", "shape# min max", "dtype:dtype=float32 seed:int=0", "out", infer_uniform, lower_uniform)
-OP(GAUSSIAN, "pd_op.gaussian", "shape#", "mean:real=0 std:real=1 seed:int=0 dtype:dtype=float32", "out", infer_random_reals, lower_gaussian)
-OP(RANDINT, "pd_op.randint", "shape#", "low:int=0 high:int dtype:dtype=int64", "out", infer_randint, lower_randint)
-OP(RANDPERM, "pd_op.randperm", "", "n:int dtype:dtype=int64", "out", infer_randperm, lower_randperm)
-OP(BERNOULLI, "pd_op.bernoulli", "x", "", "out", infer_real_function, lower_bernoulli)
-OP(MULTINOMIAL, "pd_op.multinomial", "x num_samples#", "replacement:bool=false", "out", infer_multinomial, lower_multinomial)
-OP(RRELU, "pd_op.rrelu", "x", "lower:real=0.125 upper:real=0.3333333333333333 is_test:bool=false", "out noise", infer_real_function, lower_rrelu)
-OP(GUMBEL_SOFTMAX, "pd_op.gumbel_softmax", "x", "temperature:real=1 hard:bool=false axis:int=-1", "out", infer_gumbel_softmax, lower_gumbel_softmax)
+OP(DROPOUT, "pd_op.dropout", "x seed_tensor? p", "is_test:bool=false mode:" DROPOUT_MODE " seed:int=0 fix_seed:bool=false", "out mask", infer_dropout, lower_dropout, MAY_DRAW)
+OP(UNIFORM, "pd_op.uniform", "shape# min max", "dtype:dtype=float32 seed:int=0", "out", infer_uniform, lower_uniform, MAY_DRAW)
+OP(GAUSSIAN, "pd_op.gaussian", "shape#", "mean:real=0 std:real=1 seed:int=0 dtype:dtype=float32", "out", infer_random_reals, lower_gaussian, MAY_DRAW)
+OP(RANDINT, "pd_op.randint", "shape#", "low:int=0 high:int dtype:dtype=int64", "out", infer_randint, lower_randint, MAY_DRAW)
+OP(RANDPERM, "pd_op.randperm", "", "n:int dtype:dtype=int64", "out", infer_randperm, lower_randperm, MAY_DRAW)
+OP(BERNOULLI, "pd_op.bernoulli", "x", "", "out", infer_real_function, lower_bernoulli, MAY_DRAW)
+OP(MULTINOMIAL, "pd_op.multinomial", "x num_samples#", "replacement:bool=false", "out", infer_multinomial, lower_multinomial, MAY_DRAW)
+OP(RRELU, "pd_op.rrelu", "x", "lower:real=0.125 upper:real=0.3333333333333333 is_test:bool=false", "out noise", infer_real_function, lower_rrelu, MAY_DRAW)
+OP(GUMBEL_SOFTMAX, "pd_op.gumbel_softmax", "x", "temperature:real=1 hard:bool=false axis:int=-1", "out", infer_gumbel_softmax, lower_gumbel_softmax, MAY_DRAW)

@@ -210,4 +210,4 @@ static Value *lower_rnn(Builder *b, Op *op) {
 
 OP(RNN, "pd_op.rnn", "x pre_state[] weight_list[] sequence_length? dropout_state_in?",
    "dropout_prob:real=0 is_bidirec:bool=false input_size:int=10 hidden_size:int=100 num_layers:int=1 mode:" CELL "=RNN_TANH seed:int=0 is_test:bool=false",
-   "out dropout_state_out state reserve", infer_rnn, lower_rnn)
+   "out dropout_state_out state reserve", infer_rnn, lower_rnn, MAY_DRAW)

@@ -225,10 +225,10 @@ OP(FUSED_FEEDFORWARD, "pd_op.fused_feedforward",
    "dropout1_prob:real=0.5 dropout1_implementation:" DROPOUT_MODE " dropout1_fix_seed:bool=false dropout1_seed_val:int=0 "
    "dropout2_prob:real=0.5 dropout2_implementation:" DROPOUT_MODE " dropout2_fix_seed:bool=false dropout2_seed_val:int=0",
    "out dropout1_mask dropout2_mask ln1_mean ln1_variance ln2_mean ln2_variance linear1_out ln1_out dropout1_out dropout2_out",
-   infer_fused_feedforward, lower_fused_feedforward)
+   infer_fused_feedforward, lower_fused_feedforward, MAY_DRAW)
 OP(DROPOUT_RESIDUAL_NORM, "pd_op.fused_bias_dropout_residual_layer_norm", "x residual bias? ln_scale? ln_bias?",
    "is_test:bool=false ln_epsilon:real=1e-5 dropout_rate:real=0.5 dropout_implementation:" DROPOUT_MODE " dropout_fix_seed:bool=false dropout_seed:int=0",
-   "y bias_dropout_residual_out dropout_mask_out ln_mean ln_variance", infer_dropout_residual_norm, lower_dropout_residual_norm)
+   "y bias_dropout_residual_out dropout_mask_out ln_mean ln_variance", infer_dropout_residual_norm, lower_dropout_residual_norm, MAY_DRAW)
 OP(ROTARY_EMBEDDING, "pd_op.fused_rotary_position_embedding", "q k? v? sin? cos? position_ids?",
    "use_neox_rotary_style:bool=true time_major:bool=false rotary_emb_base:real=10000", "out_q out_k out_v", infer_rotary_embedding, lower_rotary_embedding)
 OP(FUSED_BIAS_ACT, "pd_op.fused_bias_act", "x bias? dequant_scales? shift? smooth?",

@@ -1,4 +1,4 @@
-/* The tokens of PIR text, in the spellings of Paddle 2.6, the betas and 3.x. */
+/* The tokens of PIR text, in the spellings of Paddle 2.6, the betas and 3.x, and those that rules add. */
 %option reentrant bison-bridge bison-locations noyywrap nounput noinput nodefault never-interactive 8bit
 %option prefix="pir_" extra-type="TextReader *"
 
@@ -17,27 +17,48 @@
 %}
 
 WORD    [A-Za-z_][A-Za-z0-9_.]*
-NUMBER  [-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|inf|nan)
+NUMBER  ([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|inf|nan
 TAG     Float|Double|Int32|Int64|Index|Pointer|Complex64|Complex128|Array|String|Bool|pd_op\.[A-Za-z]+
 
+%s IN_RULES
 %x TOKEN_BODY
 
 %%
     size_t left = 0;
     int token = 0;
+    BEGIN(yyextra->definitions ? IN_RULES : INITIAL);
+    if (yyextra->definitions && !yyextra->has_begun)
+        return yyextra->has_begun = true, RULES;
 
 [ \t\r\n]+|"//".*|"[id:"[0-9]+"]"   ;
 "("{TAG}")"                         ; /* the op's description gives an attribute its kind */
 
-"->"                                return ARROW;
+<IN_RULES>{
+"rule"                              return RULE;
+"op"                                return OP;
+"after"                             return AFTER;
+"where"                             return WHERE;
+"and"                               return AND;
+"or"                                return OR;
+"not"                               return NOT;
+"=>"                                return BECOMES;
+[=!<>]=|[<>]|"in"                   { yylval->text = COPY(0); return RELATION; }
+[-+*/|?#]                           return yytext[0];
+"$"[A-Za-z0-9_]+                    { yylval->text = COPY(1); return VARIABLE; }
+}
+<INITIAL>{
 "cond="                             return COND;
 "inputs="                           return INPUTS;
+"where "{WORD}" "*"=".*             { yylval->text = COPY(0); return DEFINITION; }
+[-+]{NUMBER}                        { yylval->attr = text_number(yytext); return LITERAL; }
+}
+
+"->"                                return ARROW;
 "else"                              return ELSE;
 "vec["                              return VEC_OPEN;
 "<<NULL VALUE>>"                    return NULL_VALUE;
 "<<NULL TYPE>>"                     { yylval->type = NEW(&yyextra->module->arena, Type, 1); return TYPE; }
 "^kw:"                              return KEYWORDS;
-"where "{WORD}" "*"=".*             { yylval->text = COPY(0); return DEFINITION; }
 [()}\[\],:=^]                       return yytext[0];
 
 "%"[A-Za-z0-9_.\x80-\xff]+          { yylval->text = COPY(1); return VALUE; }
@@ -67,7 +88,6 @@ true|false                          { yylval->attr = (Attr){.kind = ATTR_BOOL, .
 <TOKEN_BODY>.|\n                    {
                                         if (!--left) {
                                             *yylloc = yyextra->token_start;
-                                            BEGIN(INITIAL);
                                             return token;
                                         }
                                     }

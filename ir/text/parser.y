@@ -1,4 +1,5 @@
-/* The grammar of PIR text. Beyond what Paddle prints, an op may leave out its attributes and its types. */
+/* The grammar of PIR text. Beyond what Paddle prints, an op may leave out its attributes and its types.
+   A text is a program or, if the lexer starts with RULES, a file of rules. */
 %define api.pure full
 %define api.prefix {pir_}
 %define api.location.type {Location}
@@ -17,6 +18,8 @@
 #define YYMAXDEPTH 2000
 #define TRY(action) if (!(action)) YYABORT
 #define APPEND(list, to, item) do { list = to; PUSH(&r->scratch, list, item); } while (0)
+#define ONE(phrase) (Phrases){(Phrase *[]){phrase}, 1, 0}
+#define INFIX(name, place, a, b) text_call(r, name, place, (Phrases){(Phrase *[]){a, b}, 2, 0})
 
 int pir_lex(PIR_STYPE *value, Location *location, void *scanner);
 
@@ -35,23 +38,50 @@ static void pir_error(const Location *location, void *scanner, TextReader *r, co
     Name name;
     Names names;
     Types types;
+    Phrase *phrase;
+    Phrases phrases;
+    Entry entry;
+    Entries entries;
+    Statement *statement;
+    Statements statements;
 }
 
 %token ARROW "'->'" COND "'cond='" INPUTS "'inputs='" ELSE "'else'" VEC_OPEN "'vec['" NULL_VALUE "<<NULL VALUE>>"
 %token KEYWORDS "'^kw:'"
-%token <text> VALUE "%value" WORD "name" STRING "string" CORE_ATTRS "attributes" DEFINITION "'where'"
+%token <text> VALUE "%value" WORD "name" STRING "string" CORE_ATTRS "attributes" DEFINITION "'where name ='"
 %token <type> TYPE "type"
 %token <attr> LITERAL "literal"
+%token RULES RULE "'rule'" OP "'op'" AFTER "'after'" WHERE "'where'" BECOMES "'=>'" AND "'and'" OR "'or'" NOT "'not'"
+%token <text> VARIABLE "$name" RELATION "comparison"
+
+%left OR
+%left AND
+%precedence NOT
+%nonassoc RELATION
+%left '+' '-'
+%left '*' '/'
+%precedence SIGN
+%precedence '['
 
 %type <name> value block_arg op_name key
 %type <names> values some_values results block_args some_block_args
 %type <types> types some_types tensor_types
 %type <type> type
 %type <attr> attr items some_items
+%type <text> mark kind
+%type <name> any_word after parameter
+%type <names> parameters some_parameters
+%type <types> listed_types
+%type <phrase> phrase call
+%type <phrases> phrases some_phrases conditions
+%type <entry> declaration
+%type <entries> declarations some_declarations phrase_attrs phrase_entries
+%type <statement> statement untyped_statement
+%type <statements> statements braced_statements
 
 %%
 
-program: '{' body '}' | body ;
+text: '{' body '}' | body | RULES rules YYEOF ;
 body: keywords ops definitions { (void)pir_nerrs; } ; /* bison sets a count that nothing reads */
 
 keywords: %empty | KEYWORDS keyword_args ;
@@ -124,3 +154,87 @@ items: %empty { $$ = (Attr){.kind = ATTR_LIST}; } | some_items ;
 some_items: attr { $$ = (Attr){.kind = ATTR_LIST}; PUSH(&r->module->arena, $$.list, $1); }
           | some_items ',' attr { $$ = $1; PUSH(&r->module->arena, $$.list, $3); }
           ;
+
+/* Rules. Their ops are written as those of a program are, but have no blocks, and their attributes are phrases. */
+
+rules: %empty
+     | rules RULE any_word after braced_statements conditions BECOMES braced_statements {
+           PUSH(&r->scratch, *r->definitions, (Definition){$3, false, $4, $5, .conditions = $6, .body = $8});
+       }
+     | rules OP op_name '(' parameters ')' declarations ARROW '(' values ')' conditions braced_statements {
+           PUSH(&r->scratch, *r->definitions, (Definition){$3, true, .operands = $5, $7, text_values(r, $10), $12, $13});
+       }
+     ;
+after: %empty { $$ = (Name){0}; } | AFTER key { $$ = $2; } ;
+conditions: %empty { $$ = (Phrases){0}; }
+          | conditions WHERE some_phrases { $$ = $1; FOR_EACH (each, $3) PUSH(&r->scratch, $$, *each); }
+          ;
+any_word: key
+        | RULE { $$ = (Name){"rule", .location = @1}; }
+        | OP { $$ = (Name){"op", .location = @1}; }
+        | AFTER { $$ = (Name){"after", .location = @1}; }
+        ;
+
+parameters: %empty { $$ = (Names){0}; } | some_parameters ;
+some_parameters: parameter { APPEND($$, (Names){0}, $1); } | some_parameters ',' parameter { APPEND($$, $1, $3); } ;
+parameter: VALUE mark { $$ = (Name){module_text(r->module, "%s%s", $1, $2), .location = @1}; } ;
+mark: %empty { $$ = ""; } | '?' { $$ = "?"; } | '#' { $$ = "#"; } | '#' '?' { $$ = "#?"; } | '[' ']' { $$ = "[]"; } ;
+
+declarations: %empty { $$ = (Entries){0}; } | '{' '}' { $$ = (Entries){0}; } | '{' some_declarations '}' { $$ = $2; } ;
+some_declarations: declaration { APPEND($$, (Entries){0}, $1); }
+                 | some_declarations declaration { APPEND($$, $1, $2); }
+                 | some_declarations ',' declaration { APPEND($$, $1, $3); }
+                 ;
+declaration: any_word ':' kind { $$ = (Entry){$1, .kind = $3}; }
+           | any_word ':' kind '=' phrase { $$ = (Entry){$1, $5, .kind = $3}; }
+           ;
+kind: WORD | kind '|' WORD { $$ = module_text(r->module, "%s|%s", $1, $3); } ;
+
+braced_statements: '{' statements '}' { $$ = $2; } ;
+statements: %empty { $$ = (Statements){0}; } | statements statement { APPEND($$, $1, *$2); } ;
+statement: untyped_statement
+         | untyped_statement listed_types ARROW types { $$ = $1; $$->operand_types = $2; $$->result_types = $4; }
+         | untyped_statement listed_types ARROW call { $$ = $1; $$->operand_types = $2; $$->extents = $4; }
+         | results VALUE {
+               *($$ = NEW(&r->scratch, Statement, 1)) = (Statement){text_values(r, $1), .op.location = @2};
+               PUSH(&r->scratch, $$->operands, text_phrase(r, PHRASE_VALUE, $2, @2));
+           }
+         ;
+untyped_statement: results op_name '(' values ')' phrase_attrs {
+                       $$ = NEW(&r->scratch, Statement, 1);
+                       *$$ = (Statement){text_values(r, $1), $2, text_values(r, $4), .entries = $6};
+                   }
+                 ;
+listed_types: %empty { $$ = (Types){0}; } | ':' '(' types ')' { $$ = $3; } ;
+phrase_attrs: %empty { $$ = (Entries){0}; } | '{' '}' { $$ = (Entries){0}; } | '{' phrase_entries '}' { $$ = $2; } ;
+phrase_entries: any_word ':' phrase { APPEND($$, (Entries){0}, ((Entry){$1, .phrase = $3})); }
+              | phrase_entries ',' any_word ':' phrase { APPEND($$, $1, ((Entry){$3, .phrase = $5})); }
+              ;
+
+phrase: LITERAL { $$ = text_literal(r, $1, @1); }
+      | STRING { $$ = text_literal(r, (Attr){.kind = ATTR_STRING, .text = $1}, @1); }
+      | WORD { $$ = text_phrase(r, PHRASE_WORD, $1, @1); }
+      | VARIABLE { $$ = text_phrase(r, PHRASE_VARIABLE, $1, @1); }
+      | VALUE { $$ = text_phrase(r, PHRASE_VALUE, $1, @1); }
+      | call
+      | '(' phrase ')' { $$ = $2; }
+      | '-' phrase %prec SIGN { TRY($$ = text_negation(r, @1, $2)); }
+      | NOT phrase { TRY($$ = text_call(r, "not", @1, ONE($2))); }
+      | phrase '[' phrases ']' {
+            Phrases args = {0};
+            PUSH(&r->scratch, args, $1);
+            FOR_EACH (index, $3)
+                PUSH(&r->scratch, args, *index);
+            TRY($$ = text_call(r, "[]", @2, args));
+        }
+      | phrase '*' phrase { TRY($$ = INFIX("*", @2, $1, $3)); }
+      | phrase '/' phrase { TRY($$ = INFIX("/", @2, $1, $3)); }
+      | phrase '+' phrase { TRY($$ = INFIX("+", @2, $1, $3)); }
+      | phrase '-' phrase { TRY($$ = INFIX("-", @2, $1, $3)); }
+      | phrase RELATION phrase { TRY($$ = INFIX($2, @2, $1, $3)); }
+      | phrase AND phrase { TRY($$ = INFIX("and", @2, $1, $3)); }
+      | phrase OR phrase { TRY($$ = INFIX("or", @2, $1, $3)); }
+      ;
+call: WORD '(' phrases ')' { TRY($$ = text_call(r, $1, @1, $3)); } | '[' phrases ']' { TRY($$ = text_list(r, @1, $2)); } ;
+phrases: %empty { $$ = (Phrases){0}; } | some_phrases ;
+some_phrases: phrase { APPEND($$, (Phrases){0}, $1); } | some_phrases ',' phrase { APPEND($$, $1, $3); } ;

@@ -91,7 +91,11 @@ Attr text_number(const char *spelling) {
 bool text_syntax_error(TextReader *r, Location location, const char *message) {
     r->failed = true;
     if (r->is_at_end)
-        return error_at(r->module, location, "the program is cut short here, or a closing bracket is missing");
+        return error_at(r->module, location, "the %s is cut short here, or a closing bracket is missing",
+                        r->definitions ? "file" : "program");
+    if (r->definitions) // nobody pastes them from a log
+        return error_at(r->module, location, "%s%s", message,
+                        strchr("#/;", r->next[-1]) ? "; a comment starts with //" : "");
     return error_at(r->module, location, "%s",
                     explain_syntax_error(&r->module->arena, r->extract.text, location, message));
 }

@@ -5,16 +5,9 @@
 #include "ir/report.h"
 #include "ir/text/pasted_text.h"
 #include "ir/text/read_formula.h"
+#include "ir/text/rule_syntax.h"
 
 MUST_CHECK bool read_text(Module *module, const char *text);
-
-typedef struct {
-    const char *name; // null for an absent operand
-    Location location;
-    const Type *type; // of a block's argument, where it is given
-} Name;
-typedef VEC(Name) Names;
-typedef VEC(const Type *) Types;
 
 typedef struct {
     Module *module;
@@ -30,7 +23,8 @@ typedef struct {
     Location token_start;
     int depth, op_count;
     Extract extract;
-    bool is_at_end, failed;
+    Definitions *definitions; // if the text is rules rather than a program
+    bool has_begun, is_at_end, failed;
 } TextReader;
 
 // The place of a token of `length` characters, after which the reader's position then is.
@@ -54,5 +48,13 @@ bool text_check_operand_types(TextReader *r, Types types);
 bool text_declare_results(TextReader *r, Types types);
 bool text_enter_block(TextReader *r, Names args);
 void text_leave_block(TextReader *r);
+
+// For rules. Those that take other phrases give null after an error.
+Phrase *text_phrase(TextReader *r, PhraseKind is, const char *name, Location location);
+Phrase *text_literal(TextReader *r, Attr literal, Location location);
+Phrase *text_call(TextReader *r, const char *name, Location location, Phrases args);
+Phrase *text_list(TextReader *r, Location location, Phrases items);
+Phrase *text_negation(TextReader *r, Location location, Phrase *x);
+Phrases text_values(TextReader *r, Names names);
 
 bool text_parse(TextReader *r);

@@ -1,1 +1,1 @@
-passes_sources += files('load.c')
+passes_sources += files('attributes.c', 'bodies.c', 'build.c', 'load.c', 'match.c', 'phrases.c', 'resolve.c', 'rewrite.c')
