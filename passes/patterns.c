@@ -11,15 +11,18 @@ typedef struct {
     const char *reason;
 } Refusal;
 
+// Each reason that --why-not will give. Those of the op being offered come last, and have no `op` yet.
+typedef VEC(Refusal) Refusals;
+
 typedef struct {
     Module *module;
     const char *op_names;
     irc_pattern *pattern;
     void *context;
     CurrentPass *pass;
+    Refusals *refusals;
     Arena round;
     Ops ops;
-    VEC(Refusal) refusals;
     int rewrites;
     const Op *last_rewritten;
 } Driver;
@@ -32,11 +35,30 @@ bool misuse(Module *module, const char *format, ...) {
     return false;
 }
 
+// A reason that quotes an earlier one takes its place.
+static void add_reason(Module *module, const char *reason) {
+    Refusals *all = PASS_TABLE(module, Refusals);
+    int kept = all->count;
+    while (kept && !all->items[kept - 1].op)
+        kept--;
+    for (int i = kept; i < all->count; i++)
+        if (!strstr(reason, all->items[i].reason))
+            all->items[kept++] = all->items[i];
+    all->count = kept;
+    PUSH(&module->scratch, *all, (Refusal){.reason = reason});
+}
+
+static bool is_explained(const CurrentPass *pass) {
+    return pass->explains && is_named(pass->options->explained, pass->name);
+}
+
 bool irc_decline(irc_rewriter *rewriter, const char *format, ...) {
     CurrentPass *pass = current_pass(rewriter->module);
     if (!pass->explains && !pass->is_expanding)
         return false;
     WITH_ARGUMENTS(format, pass->reason = arena_vprintf(&rewriter->module->scratch, format, arguments));
+    if (is_explained(pass))
+        add_reason(rewriter->module, pass->reason);
     return false;
 }
 
@@ -70,6 +92,7 @@ static bool offer(Driver *d, Op *op) {
     Builder rewriter = builder_before(op);
     pass->reason = NULL;
     int64_t edits = module->edits;
+    int earlier = d->refusals->count;
     module->focus = op;
     bool rewrote = d->pattern(&rewriter, op, d->context);
     module->focus = NULL;
@@ -82,15 +105,18 @@ static bool offer(Driver *d, Op *op) {
     if (rewrote) {
         d->rewrites++;
         d->last_rewritten = op;
-    } else if (is_named(pass->options->explained, pass->name) && (pass->reason || d->op_names)) {
-        PUSH(&module->scratch, d->refusals, (Refusal){op, pass->reason ? pass->reason : "it gives no reason"});
+        d->refusals->count = earlier;
+    } else if (d->op_names && d->refusals->count == earlier && is_explained(pass)) {
+        add_reason(module, "it gives no reason");
     }
+    for (int i = earlier; i < d->refusals->count; i++)
+        d->refusals->items[i].op = op;
     return true;
 }
 
 // The ops are listed first, since a pattern may erase any of them.
 static bool run_round(Driver *d) {
-    d->refusals.count = 0;
+    d->refusals->count = 0;
     arena_free(&d->round);
     d->ops = list_ops(&d->round, d->module->body, 0);
     FOR_EACH (each, d->ops) {
@@ -123,10 +149,11 @@ static bool drive(Driver d, bool rounds(Driver *)) {
     if (d.module->focus)
         return misuse(d.module, "a pattern cannot apply another");
     d.pass = current_pass(d.module);
+    d.refusals = PASS_TABLE(d.module, Refusals);
     bool ok = are_op_names(d.module, d.op_names) && rounds(&d);
-    for (int i = 0; ok && i < d.refusals.count; i++)
-        note_at(d.module, d.refusals.items[i].op->location, "%s declines: %s", d.pass->name,
-                d.refusals.items[i].reason);
+    for (int i = 0; ok && i < d.refusals->count; i++)
+        note_at(d.module, d.refusals->items[i].op->location, "%s declines: %s", d.pass->name,
+                d.refusals->items[i].reason);
     arena_free(&d.round);
     return ok;
 }
@@ -142,7 +169,8 @@ bool irc_apply_once(irc_module *module, const char *op_names, irc_pattern *patte
 static bool expand(Builder *rewriter, Op *op, void *context) {
     const CurrentPass *pass = current_pass(op->module);
     FOR_EACH (check, op->checks)
-        build_check(rewriter, *check);
+        if (!check->after || !check->a->facts.late) // such an extent has no value yet
+            build_check(rewriter, *check);
     if (!op->kind->expand(rewriter, op, context))
         return misuse(op->module, "its plugin does not lower it: %s",
                       pass->reason ? pass->reason : "it gives no reason");
