@@ -96,7 +96,7 @@ static void print_plain_string(const char *text, FILE *out) {
     fputc('"', out);
 }
 
-// `op` may be null for an attribute that is no expression or data.
+// `op` may be null for an attribute that is not data.
 static void print_attr_value(Printer *p, const Op *op, const Attr *attr) {
     FILE *out = p->out;
     switch (attr->kind) {
@@ -105,7 +105,9 @@ static void print_attr_value(Printer *p, const Op *op, const Attr *attr) {
     case ATTR_REAL: fputs(exact_real_text(&p->module->arena, attr->real), out); break;
     case ATTR_WORD: fputs(attr->text, out); break;
     case ATTR_DIM: fputs(spell_dim(p, attr->dim), out); break;
-    case ATTR_EXPR: fputs(formula_of_expr(&p->formulas, loops_of(op, attr->name), attr->expr), out); break;
+    case ATTR_EXPR:
+        fputs(op ? formula_of_expr(&p->formulas, loops_of(op, attr->name), attr->expr) : "an expression", out);
+        break;
     case ATTR_DATA: print_data(p, result(op, 0), attr->data); break;
     case ATTR_STRING:
         if (op && is_core(op))

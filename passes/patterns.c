@@ -1,4 +1,5 @@
 // The driver that offers ops to a pattern, and holds the pattern to its word.
+#include "passes/needs.h"
 #include "passes/pass.h"
 
 #include <stdio.h>
@@ -166,22 +167,33 @@ bool irc_apply_once(irc_module *module, const char *op_names, irc_pattern *patte
     return drive((Driver){module, op_names, pattern, .context = context}, run_round);
 }
 
+// The checks that an op leaves serve only the outputs that need it.
 static bool expand(Builder *rewriter, Op *op, void *context) {
     const CurrentPass *pass = current_pass(op->module);
+    Map *needs = context;
+    if (!needs->count)
+        *needs = find_needs(&op->module->scratch, op->module);
+    uint64_t outputs = outputs_needing(needs, op);
+    Op *before = op->previous, *after = op->next;
     FOR_EACH (check, op->checks)
         if (!check->after || !check->a->facts.late) // such an extent has no value yet
             build_check(rewriter, *check);
-    if (!op->kind->expand(rewriter, op, context))
+    if (!op->kind->expand(rewriter, op, NULL))
         return misuse(op->module, "its plugin does not lower it: %s",
                       pass->reason ? pass->reason : "it gives no reason");
     if (used_result(op))
         return misuse(op->module, "its plugin's lowering leaves %%%s in use", value_name(used_result(op)));
     if (op->block)
         op_erase(op);
+    if (!outputs || (before && !before->block) || (after && !after->block)) // a plugin may erase further ops
+        return true;
+    for (Op *made = before ? before->next : rewriter->block->first; made != after; made = made->next)
+        if (made->kind == OP_CORE_CHECK)
+            set_outputs_of_check(made, outputs);
     return true;
 }
 
 bool expand_ops(Module *module) {
     current_pass(module)->is_expanding = true;
-    return drive((Driver){module, .pattern = expand}, settle);
+    return drive((Driver){module, .pattern = expand, &(Map){0}}, settle);
 }

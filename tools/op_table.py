@@ -1,4 +1,4 @@
-"""Write docs/ops.md from the OP rows of ir/paddle/."""
+"""Write docs/ops.md from the OP rows and the rules files of ir/paddle/."""
 
 from __future__ import annotations
 
@@ -54,7 +54,17 @@ def read_rows() -> list[Row]:
     )
     text = subprocess.check_output(["cc", "-E", "-P", "-w", as_tuple, "-xc", "-"], input=source, encoding="utf-8")
     rows = map(ast.literal_eval, re.findall(r"ROW(\(.*?\))END", text))
-    return [Row(Path(file), *columns) for file, *columns in rows]
+    return [Row(Path(file), *columns) for file, *columns in rows] + read_bodies()
+
+
+def read_bodies() -> list[Row]:
+    """The ops that are defined by a body."""
+    head = re.compile(r"^op (\S+) \((.*?)\)(?: \{(.*?)\})? -> \((.*?)\)", re.MULTILINE)
+    return [
+        Row(path, *(re.sub(r"%|,(?= )", "", column) for column in columns))
+        for path in sorted(ROOT.glob("ir/paddle/*.rules"))
+        for columns in head.findall(path.read_text(encoding="utf-8"))
+    ]
 
 
 def cell(fields: str) -> str:

@@ -39,19 +39,10 @@ const Expr *logsigmoid(const Expr *x) {
     return expr_sub(expr_min(expr_like(x, 0), x), log_one_plus_exp(times(expr_abs(x), -1)));
 }
 
-static const Expr *hardshrink(const Expr *x, double threshold) {
-    return expr_select(below(expr_abs(x), threshold), expr_like(x, 0), x);
-}
-
-static const Expr *thresholded(const Expr *x, double threshold, double value) {
-    return expr_select(expr_le(x, expr_like(x, threshold)), expr_like(x, value), x);
-}
-
 // clang-format off
 UNARY(relu, relu(x))
 UNARY(relu6, clamp(x, 0, 6))
 UNARY(leaky_relu, unless_positive(x, times(x, attr_real(op, "negative_slope"))))
-UNARY(thresholded_relu, thresholded(x, f32_attr(op, "threshold"), f32_attr(op, "value")))
 UNARY(elu, elu(x, x, f32_attr(op, "alpha")))
 UNARY(celu, elu(x, expr_div(x, expr_like(x, f32_attr(op, "alpha"))), f32_attr(op, "alpha")))
 UNARY(selu, times(elu(x, x, f32_attr(op, "alpha")), f32_attr(op, "scale")))
@@ -65,7 +56,6 @@ UNARY(softsign, expr_div(x, plus(expr_abs(x), 1)))
 UNARY(hardsigmoid, clamp(plus(times(x, f32_attr(op, "slope")), f32_attr(op, "offset")), 0, 1))
 UNARY(hardswish, expr_mul(x, times(clamp(plus(x, 3), 0, 6), 1.0 / 6))) // x + 3 is exact where it cancels
 UNARY(hardtanh, clamp(x, f32_attr(op, "t_min"), f32_attr(op, "t_max")))
-UNARY(hardshrink, hardshrink(x, f32_attr(op, "threshold")))
 UNARY(softshrink, expr_sub(x, clamp(x, -f32_attr(op, "threshold"), f32_attr(op, "threshold"))))
 UNARY(tanh_shrink, expr_sub(x, expr_tanh(x)))
 UNARY(stanh, times(expr_tanh(times(x, f32_attr(op, "scale_a"))), f32_attr(op, "scale_b")))
@@ -148,9 +138,7 @@ OP(LOGSIGMOID, "pd_op.logsigmoid", "x", "", "out", infer_real_function, lower_lo
 OP(SOFTSIGN, "pd_op.softsign", "x", "", "out", infer_real_function, lower_softsign)
 OP(TANH_SHRINK, "pd_op.tanh_shrink", "x", "", "out", infer_real_function, lower_tanh_shrink)
 OP(HARDTANH, "pd_op.hardtanh", "x", "t_min:real=0 t_max:real=24", "out", infer_real_function, lower_hardtanh)
-OP(HARDSHRINK, "pd_op.hardshrink", "x", "threshold:real=0.5", "out", infer_real_function, lower_hardshrink)
 OP(SOFTSHRINK, "pd_op.softshrink", "x", "threshold:real=0.5", "out", infer_real_function, lower_softshrink)
-OP(THRESHOLDED_RELU, "pd_op.thresholded_relu", "x", "threshold:real=1 value:real=0", "out", infer_real_function, lower_thresholded_relu)
 OP(PRELU, "pd_op.prelu", "x alpha", "data_format:NCHW|NHWC=NCHW mode:all|channel|element=all", "out", infer_prelu, lower_prelu)
 OP(STANH, "pd_op.stanh", "x", "scale_a:real=0.67 scale_b:real=1.7159", "out", infer_real_function, lower_stanh)
 OP(SWIGLU, "pd_op.swiglu", "x y?", "", "out", infer_swiglu, lower_swiglu)

@@ -3,8 +3,7 @@
 #include "ir/print.h"
 #include "passes/rules/rules.h"
 
-// `results` gets one for each that the kind has.
-static bool instantiate(Op *op, Value **results) {
+bool instantiate(Op *op, Value **results) {
     const Rule *rule = rule_of(op->kind);
     const Definition *text = &rule->text;
     Arena slots = {0};
@@ -13,7 +12,7 @@ static bool instantiate(Op *op, Value **results) {
         m.bound[i].value = operand(op, i);
     for (int i = 0; i < text->attributes.count; i++)
         m.bound[text->operands.count + i].attr = *attr_find(op, text->attributes.items[i].key.name);
-    bool ok = conditions_hold(&m) && build_body(&m);
+    bool is_taken = conditions_hold(&m), ok = is_taken && build_body(&m);
     for (int i = 0; ok && i < text->results.count; i++) {
         const Phrase *name = text->results.items[i];
         results[i] = m.bound[name->slot].value;
@@ -22,8 +21,8 @@ static bool instantiate(Op *op, Value **results) {
                             results[i] ? type_of(results[i]) : "absent");
     }
     arena_free(&slots);
-    if (!ok && rule->path)
-        note_at(op->module, op->location, "its body fails here");
+    if (!ok && rule->path && (is_taken || m.has_failed))
+        note_at(op->module, op->location, "its %s here", is_taken ? "body fails" : "condition fails");
     return ok;
 }
 
@@ -47,24 +46,13 @@ bool infer_by_body(Op *op) {
     return ok;
 }
 
-// Bodies within the body go at once, since the core ops of later ones take the extents that these end up with.
 bool expand_body(Builder *b, Op *op, void *context) {
     Value *results[signature_count(op->kind->results)];
-    Op *previous = op->previous;
     if (!instantiate(op, results))
         return false;
+    bool is_stale = false;
     for (int i = 0; i < op->results.count; i++)
-        if (!replace_value(result(op, i), results[i]))
-            return false;
-    for (Op *made = previous ? previous->next : op->block->first, *next; made != op; made = next) {
-        next = made->next;
-        if (!rule_of(made->kind))
-            continue;
-        FOR_EACH (check, made->checks)
-            build_check(&(Builder){b->module, made->block, made, made->location}, *check);
-        if (!expand_body(b, made, context))
-            return false;
-    }
+        is_stale |= replace_value(result(op, i), results[i]);
     op_erase(op);
-    return true;
+    return !is_stale || infer_block(b->module->body);
 }

@@ -5,6 +5,12 @@
 
 static bool is_expression(const Entry *entry) { return text_equal(entry->kind, "expr"); }
 
+static void build_checks(Op *op) {
+    Builder b = builder_before(op);
+    FOR_EACH (check, op->checks)
+        build_check(&b, *check);
+}
+
 // A list of one item and that item stand for each other.
 static bool set_entry(Match *m, Op *op, const Entry *entry) {
     Attr given, attr = {.kind = ATTR_LIST};
@@ -18,9 +24,7 @@ static bool set_entry(Match *m, Op *op, const Entry *entry) {
         if (is_of_dims ? !attr_dim(m->module, item)
                        : item.kind > ATTR_DIM || (item.kind == ATTR_DIM && (*entry->kind || !may_be_open)))
             return give_up(m, entry->phrase->location, "'%s' cannot hold %s", entry->key.name,
-                           item.kind == ATTR_EXPR  ? "an expression"
-                           : item.kind == ATTR_DIM ? "an extent that is open"
-                                                   : attr_value_text(m->module, &item));
+                           item.kind == ATTR_DIM ? "an extent that is open" : attr_value_text(m->module, &item));
         PUSH(&m->module->arena, attr.list,
              is_of_dims ? (Attr){.kind = ATTR_DIM, .dim = attr_dim(m->module, item)} : item);
     }
@@ -140,8 +144,7 @@ static bool find_extents(Match *m, const Statement *s, Op *op, Shape *extents) {
     FOR_EACH (value, op->operands)
         if (!broadcast_shapes(op, *extents, shape(*value), extents))
             return false;
-    FOR_EACH (check, op->checks)
-        build_check(&(Builder){m->module, op->block, op, op->location}, *check);
+    build_checks(op);
     return true;
 }
 
@@ -188,6 +191,17 @@ static bool complete_core_op(Match *m, const Statement *s, Op *op) {
 
 // ---- Statements
 
+// A body within a body takes its op's place at once, so that the core ops after it get the extents that it ends up
+// with.
+static bool write_out(Op *op, Value ***results) {
+    *results = NEW(&op->module->scratch, Value *, signature_count(op->kind->results));
+    if (!op_check_operand_kinds(op) || !instantiate(op, *results))
+        return false;
+    build_checks(op);
+    op_erase(op);
+    return true;
+}
+
 static bool build_statement(Match *m, const Statement *s, Builder *b) {
     FOR_EACH (value, s->operands)
         if ((*value)->name && m->bound[(*value)->slot].is_left_out)
@@ -199,20 +213,24 @@ static bool build_statement(Match *m, const Statement *s, Builder *b) {
     Op *op = build_op(b, s->kind);
     FOR_EACH (value, s->operands)
         op_add_operand(op, value_at(m, *value));
-    FOR_EACH (value, s->results) {
-        Value *made = op_add_result(op, (Type){0});
-        if ((*value)->name)
-            m->bound[(*value)->slot] = (Bound){.value = made};
-    }
+    for (int i = 0; i < s->results.count; i++)
+        op_add_result(op, (Type){0});
     FOR_EACH (entry, s->entries)
         if (!is_expression(entry) && !set_entry(m, op, entry))
             return false;
-    if (!(is_core(op) ? complete_core_op : conform_operands)(m, s, op) || !infer_op(op))
+    if (!(is_core(op) ? complete_core_op : conform_operands)(m, s, op))
         return false;
-    for (int i = 0; i < s->result_types.count; i++)
-        if (!has_written_type(result(op, i), s->result_types.items[i]))
-            return op_error(op, "%%%s is declared %s, but the op gives %s", s->results.items[i]->name,
-                            s->result_types.items[i]->spelling, type_of(result(op, i)));
+    Value **results = op->results.items;
+    if (!(m->rule->text.is_op && rule_of(op->kind) ? write_out(op, &results) : infer_op(op)))
+        return false;
+    for (int i = 0; i < s->results.count; i++) {
+        const Phrase *value = s->results.items[i];
+        if (value->name)
+            m->bound[value->slot] = (Bound){.value = results[i]};
+        if (s->result_types.count && !has_written_type(results[i], s->result_types.items[i]))
+            return op_error(op, "result %d is declared %s, but the op gives %s", i, s->result_types.items[i]->spelling,
+                            type_of(results[i]));
+    }
     return true;
 }
 
@@ -246,11 +264,10 @@ static bool tells_the_same(const Value *value, Value *replacement) {
                                              (size_t)content_count(value) * sizeof(Dim *)));
 }
 
-// As irc_replace_uses, but the program is inferred again only where it would learn something else.
 bool replace_value(Value *value, Value *replacement) {
     Module *module = module_of(value);
     if (!module->is_lowered)
         module->dialect->note_replacement(value, replacement);
     replace_uses(value, replacement);
-    return module->is_lowered || tells_the_same(value, replacement) || infer_block(module->body);
+    return !module->is_lowered && !tells_the_same(value, replacement);
 }

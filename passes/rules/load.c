@@ -3,6 +3,7 @@
 #include "ir/paddle/family.h"
 #include "ir/paddle/paddle.h"
 #include "ir/report.h"
+#include "kernels/embedded.h"
 #include "passes/manager.h"
 #include "passes/rules/rules.h"
 
@@ -146,4 +147,12 @@ bool load_rules(irc_registry *registry, const char *path) {
     if (stream)
         fclose(stream);
     return ok;
+}
+
+extern const Embedded paddle_compositions[];
+
+EXTENSION(registry) {
+    const char *text =
+        arena_copy_text(registry->arena, (const char *)paddle_compositions->bytes, paddle_compositions->size);
+    registry->failed |= !add_rules(registry, NULL, text);
 }

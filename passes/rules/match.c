@@ -13,6 +13,8 @@ Origin report_in(Module *module, Origin origin) {
     return before;
 }
 
+static bool may_go_on(const Match *m) { return m->tries < MOST_TRIES && !m->has_failed; }
+
 bool rule_error(Match *m, Location place, const char *format, ...) {
     WITH_ARGUMENTS(format, const char *message = arena_vprintf(&m->module->scratch, format, arguments));
     if (!m->rule->path)
@@ -20,7 +22,7 @@ bool rule_error(Match *m, Location place, const char *format, ...) {
     Origin program = report_in(m->module, (Origin){m->rule->path, m->rule->source});
     error_at(m->module, place, "%s", message);
     report_in(m->module, program);
-    m->tries = MOST_TRIES;
+    m->has_failed = true;
     return false;
 }
 
@@ -61,7 +63,7 @@ static bool match_operation(Match *m, const Phrase *call, const Expr *expr) {
     bool commutes = expr->kind == EXPR_ADD || expr->kind == EXPR_MUL || expr->kind == EXPR_EQ || expr->kind == EXPR_NE;
     return (expr->kind != EXPR_CAST || expr->dtype == dtype_from_name(call->name)) &&
            (match_arguments(m, call, expr, text_is_one_of(call->name, "> >=")) ||
-            (commutes && ++m->tries < MOST_TRIES && match_arguments(m, call, expr, true)));
+            (commutes && ++m->tries && may_go_on(m) && match_arguments(m, call, expr, true)));
 }
 
 static bool match_phrase(Match *m, const Phrase *phrase, Attr attr) {
@@ -183,7 +185,7 @@ static bool match_operands(Match *m, int place, int index, uint64_t taken) {
         first = is_core(op) ? named_operand_count(op) : 0;
         end = op->operands.count < 64 ? op->operands.count : 64;
     }
-    for (int i = first; i < end && m->tries < MOST_TRIES; i++) {
+    for (int i = first; i < end && may_go_on(m); i++) {
         uint64_t bit = (uint64_t)1 << i % 64;
         m->progress = 2 * place + 1;
         m->tries += i > first;
@@ -230,9 +232,10 @@ static bool search_from(Match *m, int place) {
                         : from->op ? from->op->name
                                    : "a loop",
                         s->kind->name);
-    FOR_EACH (user, from->users)
-        if (++m->tries < MOST_TRIES ? (*user)->kind == s->kind && match_op(m, place, *user) : true)
-            return m->tries < MOST_TRIES;
+    for (int i = 0; i < from->users.count && may_go_on(m); i++, m->tries++)
+        if (from->users.items[i]->kind == s->kind && match_op(m, place, from->users.items[i]))
+            return true;
+    m->progress = 2 * place;
     return MISMATCH(s->op.location, "no further %s uses %s", s->kind->name, shown(m, from));
 }
 

@@ -1,6 +1,6 @@
 // Computes conditions, attributes and the expressions of core ops. All three are Attrs: a number may be an open extent,
 // and within an expression it may be an element.
-#include "ir/infer.h"
+#include "ir/paddle/family.h"
 #include "ir/print.h"
 #include "passes/rules/rules.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     const Phrase *phrase;
     Value *x;
     Attr args[MAX_RANK + 1], out;
-    bool may_assume; // what it cannot decide is left to a check at run time
+    bool is_required; // it is a whole condition of an op, so what it cannot decide is checked at run time
 } Call;
 
 struct Function {
@@ -39,9 +39,14 @@ static bool rank_of(Call *c) { return give_int(c, rank(c->x)); }
 static bool shape_of_value(Call *c) { return give(c, shape_attr(c->m->module, shape(c->x))); }
 static bool size_of(Call *c) { return give(c, dim_attr(element_count(c->x))); }
 static bool dtype_of(Call *c) { return give(c, (Attr){.kind = ATTR_WORD, .text = dtype_name(dtype(c->x))}); }
-static bool is_float(Call *c) { return give_bool(c, dtype_is_float(dtype(c->x))); }
 static bool is_absent(Call *c) { return give_bool(c, !c->x); }
 static bool has_one_user(Call *c) { return give_bool(c, c->x && sole_user(c->x)); }
+
+// As the condition of an op, it says what an inference would. The first slots are the operands.
+static bool is_float(Call *c) {
+    return (!c->is_required || require_real(c->m->root, c->phrase->args.items[0]->slot)) &&
+           give_bool(c, dtype_is_float(dtype(c->x)));
+}
 
 static bool is_known(Call *c) {
     return give_bool(c, irc_constant_data(c->x) ||
@@ -110,6 +115,7 @@ static bool pick(Call *c) {
 static double real_add(double a, double b) { return a + b; }
 static double real_sub(double a, double b) { return a - b; }
 static double real_mul(double a, double b) { return a * b; }
+static double real_single(double a) { return (float)a; }
 static double real_div(double a, double b) { return a / b; }
 
 static bool calculate(Call *c) {
@@ -133,7 +139,7 @@ static bool undecided(Call *c) {
 }
 
 static bool assume(Call *c, Relation relation, const Dim *a, const Dim *b) {
-    if (!c->may_assume || !a || !b)
+    if (!c->is_required || !a || !b)
         return undecided(c);
     const char *message = relation == CHECK_EQUAL ? "it needs {0} to equal {1}" : "it needs {0} to be at most {1}";
     return require(c->m->root, (Check){relation, a, b, .message = message}) && give_bool(c, true);
@@ -221,6 +227,7 @@ static const struct Function functions[] = {
     {"abs", "n", calculate, EXPR_ABS, .on_real = fabs},
     {"sqrt", "n", calculate, EXPR_SQRT, .on_real = sqrt},
     {"floor", "n", calculate, EXPR_FLOOR, .on_real = floor},
+    {"single", "n", calculate, .on_real = real_single},
     {"exp", "n", calculate, EXPR_EXP, .on_real = exp},
     {"log", "n", calculate, EXPR_LOG, .on_real = log},
     {"==", "aa", equate, .operation = EXPR_EQ},
@@ -314,8 +321,7 @@ static bool load_here(Match *m, const Phrase *phrase, Attr *out) {
     if (!fits)
         return give_up(m, phrase->location, "%%%s is %s, which does not broadcast to the loops", phrase->name,
                        type_of(x));
-    Shape position = shape_broadcast_position(shape(x), loops, shape_indices(loops, 0));
-    *out = (Attr){.kind = ATTR_EXPR, .expr = expr_load(x, position)};
+    *out = (Attr){.kind = ATTR_EXPR, .expr = load_broadcast(x, loops)};
     return true;
 }
 
@@ -335,8 +341,9 @@ static bool read_variable(Match *m, const Phrase *variable, Attr *out) {
     const Bound *bound = &m->bound[variable->slot];
     *out = bound->attr;
     uint32_t axes = out->kind == ATTR_EXPR ? out->expr->axes : out->kind == ATTR_DIM ? out->dim->facts.axes : 0;
-    for (int i = 0; m->point && axes >> i; i++)
-        if (axes >> i & 1 && (i >= m->point->loops.rank || m->point->loops.dims[i] != bound->loops.dims[i]))
+    Shape loops = m->point ? m->point->loops : (Shape){0};
+    for (int i = 0; axes >> i; i++)
+        if (axes >> i & 1 && (i >= loops.rank || loops.dims[i] != bound->loops.dims[i]))
             return give_up(m, variable->location, "$%s was found within other loops", variable->name);
     return true;
 }
@@ -444,7 +451,7 @@ bool evaluate_expr(Match *m, const Phrase *phrase, const Expr **expr) {
 }
 
 static bool condition_holds(Match *m, const Phrase *condition) {
-    Call call = {m, condition, .may_assume = m->rule->text.is_op}, *c = &call;
+    Call call = {m, condition, .is_required = m->rule->text.is_op}, *c = &call;
     if (!(condition->is == PHRASE_CALL ? run_call(c) : evaluate_phrase(m, condition, &c->out)))
         return false;
     if (c->out.kind != ATTR_BOOL)

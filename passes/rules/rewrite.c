@@ -17,6 +17,13 @@ typedef struct {
     int64_t rewrites, earlier; // in all, and before the op that is offered
 } Rewriting;
 
+// What one rewrite would do.
+typedef struct {
+    Ops made, doomed;
+    VEC(Replacement) needed;
+    Op *place; // before which the new ops go
+} Change;
+
 static bool is_among(Ops ops, const Op *op) {
     FOR_EACH (each, ops)
         if (*each == op)
@@ -57,7 +64,7 @@ static Op *ancestor_in(const Block *block, Op *op) {
 
 // ---- Whether the replacement can stay
 
-// The matched ops that nothing will use, each before those that it uses.
+// The matched ops that nothing will use.
 static Ops find_doomed(const Match *m) {
     Ops doomed = {0};
     for (int count = -1; doomed.count > count;) {
@@ -90,94 +97,104 @@ static Truth have_one_type(const Value *value, const Value *replacement) {
     return all;
 }
 
-static bool types_agree(Match *m) {
-    FOR_EACH (pair, m->rule->replacements) {
-        const Value *value = value_at(m, pair->matched), *replacement = value_at(m, pair->made);
-        Location place = pair->made->location;
-        if (!value || !value->users.count)
-            continue;
-        if (!replacement || is_replaced(m, replacement))
-            return give_up(m, place, "%%%s would be replaced by %s", pair->made->name,
-                           replacement ? "a value that is itself replaced" : "an absent operand");
-        Truth agree = have_one_type(value, replacement);
-        if (agree == IS_FALSE)
-            return rule_error(m, place, "%%%s is %s, but is replaced by %s; 'where' can leave such a case out",
-                              pair->made->name, type_of(value), type_of(replacement));
-        if (agree == IS_OPEN)
-            return give_up(m, place, "%%%s is %s, and only the run can tell whether %s is the same", pair->made->name,
-                           type_of(value), type_of(replacement));
-    }
+// A value that only doomed ops use needs no replacement, whatever the second block gives its name.
+static bool is_needed(const Value *value, Ops doomed) {
+    for (int i = 0; value && i < value->users.count; i++)
+        if (!is_among(doomed, value->users.items[i]))
+            return true;
+    return false;
+}
+
+static bool may_replace(Match *m, Replacement pair) {
+    const Value *value = value_at(m, pair.matched), *replacement = value_at(m, pair.made);
+    const char *name = pair.made->name;
+    Location place = pair.made->location;
+    if (value->block != m->root->block || is_state(value))
+        return give_up(m, place, "%%%s is %s", name, is_state(value) ? "written by the program" : "in another block");
+    if (!replacement)
+        return give_up(m, place, "%%%s would be replaced by an absent operand", name);
+    Truth agree = have_one_type(value, replacement);
+    if (agree == IS_FALSE)
+        return rule_error(m, place, "%%%s is %s, but is replaced by %s; 'where' can leave such a case out", name,
+                          type_of(value), type_of(replacement));
+    return agree == IS_TRUE || give_up(m, place, "%%%s is %s, and only the run can tell whether %s is the same", name,
+                                       type_of(value), type_of(replacement));
+}
+
+static bool keeps_draws(Match *m, const Change *change) {
+    bool draws = false;
+    FOR_EACH (op, change->made)
+        draws |= has_trait(*op, MAY_DRAW);
+    for (int i = 0; draws && i < m->rule->search.count; i++)
+        if (has_trait(m->ops[i], MAY_DRAW) && !is_among(change->doomed, m->ops[i]))
+            return give_up(m, m->rule->search.items[i].statement->op.location,
+                           "%s has other users, which must see the same random numbers", m->ops[i]->name);
     return true;
 }
 
-// The op before which the new ones go: the last of the match, or an earlier one that needs them. Null if none does.
-static Op *find_place(Rewriting *r, const Match *m, Ops doomed) {
+// The last op of the match, or an earlier one that needs a replacement.
+static Op *find_place(Rewriting *r, const Match *m, const Change *change) {
     Op *place = m->root;
-    bool is_needed = false;
     for (int i = 0; i < m->rule->search.count; i++)
-        if (m->rule->search.items[i].is_user && precedes(r, place, m->ops[i]))
+        if (m->rule->search.items[i].is_user && m->ops[i]->block == place->block && precedes(r, place, m->ops[i]))
             place = m->ops[i];
-    FOR_EACH (pair, m->rule->replacements) {
-        const Value *value = value_at(m, pair->matched);
-        for (int i = 0; value && i < value->users.count; i++) {
-            Op *user = value->users.items[i];
-            if (is_among(doomed, user))
-                continue;
-            is_needed = true;
-            if (value->op != place && precedes(r, ancestor_in(place->block, user), place))
-                place = ancestor_in(place->block, user);
-        }
-    }
-    return is_needed ? place : NULL;
+    FOR_EACH (pair, change->needed)
+        FOR_EACH (user, value_at(m, pair->matched)->users)
+            if (!is_among(change->doomed, *user) && precedes(r, ancestor_in(place->block, *user), place))
+                place = ancestor_in(place->block, *user);
+    return place;
 }
 
-static bool is_ready(Rewriting *r, const Match *m, Ops made, const Value *value, const Op *place) {
-    if (!value || is_among(made, value->op))
+static bool is_ready(Rewriting *r, const Match *m, const Change *change, const Value *value) {
+    if (!value || is_among(change->made, value->op))
         return true;
-    return !is_replaced(m, value) && (!value->op || value->block != place->block || precedes(r, value->op, place));
+    return !is_replaced(m, value) &&
+           (!value->op || value->block != m->root->block || precedes(r, value->op, change->place));
 }
 
-static bool can_stay(Rewriting *r, Match *m, Ops made, Ops doomed, Op **place) {
+static bool can_stay(Rewriting *r, Match *m, Change *change) {
     Location rule = m->rule->text.name.location;
-    bool draws = false;
-    FOR_EACH (op, made)
-        draws |= has_trait(*op, MAY_DRAW);
-    for (int i = 0; draws && i < m->rule->search.count; i++)
-        if (has_trait(m->ops[i], MAY_DRAW) && !is_among(doomed, m->ops[i]))
-            return give_up(m, m->rule->search.items[i].statement->op.location,
-                           "%s has other users, which must see the same random numbers", m->ops[i]->name);
-    FOR_EACH (pair, m->rule->replacements)
-        if (value_at(m, pair->matched) && value_at(m, pair->matched)->block != m->root->block)
-            return give_up(m, pair->matched->location, "%%%s is in another block", pair->matched->name);
-    if (!(*place = find_place(r, m, doomed)))
+    change->doomed = find_doomed(m);
+    FOR_EACH (pair, m->rule->replacements) {
+        if (!is_needed(value_at(m, pair->matched), change->doomed))
+            continue;
+        if (!may_replace(m, *pair))
+            return false;
+        PUSH(&m->module->scratch, change->needed, *pair);
+    }
+    if (!change->needed.count)
         return give_up(m, rule, "nothing uses what it replaces");
+    change->place = find_place(r, m, change);
     bool are_ready = true;
-    FOR_EACH (op, made)
+    FOR_EACH (op, change->made)
         FOR_EACH (value, (*op)->operands)
-            are_ready = are_ready && is_ready(r, m, made, *value, *place);
-    FOR_EACH (pair, m->rule->replacements)
-        are_ready = are_ready && is_ready(r, m, made, value_at(m, pair->made), *place);
-    return are_ready || give_up(m, rule, "a value that it replaces is used before the replacement can be computed");
+            are_ready &= is_ready(r, m, change, *value);
+    FOR_EACH (pair, change->needed)
+        are_ready &= is_ready(r, m, change, value_at(m, pair->made));
+    return are_ready ? keeps_draws(m, change)
+                     : give_up(m, rule, "a value that it replaces is used before the replacement can be computed");
 }
 
 // ---- Rewriting
 
-static bool commit(Rewriting *r, Match *m, Ops made, Ops doomed, Op *place) {
+static bool commit(Rewriting *r, Match *m, const Change *change) {
     Arena *scratch = &m->module->scratch;
-    uint64_t position = position_of(r, place);
+    Ops made = change->made;
+    uint64_t position = position_of(r, change->place);
     for (int i = 0; i < made.count; i++) {
-        op_move_before(made.items[i], place);
-        PUSH(scratch, r->pending, made.items[made.count - 1 - i]);
+        op_move_before(made.items[i], change->place);
         map_add_bits(scratch, &r->positions, made.items[i], position);
+        PUSH(scratch, r->pending, made.items[made.count - 1 - i]);
     }
-    FOR_EACH (pair, m->rule->replacements) {
-        Value *value = value_at(m, pair->matched);
-        if (value && value->users.count && !replace_value(value, value_at(m, pair->made)))
-            return false;
-    }
-    FOR_EACH (op, doomed)
-        if (!used_result(*op))
-            op_erase(*op);
+    bool is_stale = false;
+    FOR_EACH (op, change->doomed) // they may use each other
+        op_truncate_operands(*op, 0);
+    FOR_EACH (pair, change->needed)
+        is_stale |= replace_value(value_at(m, pair->matched), value_at(m, pair->made));
+    FOR_EACH (op, change->doomed)
+        op_erase(*op);
+    if (is_stale && !infer_block(m->module->body))
+        return false;
     if (++r->rewrites - r->earlier <= SPARE_REWRITES + r->size &&
         r->rewrites <= SPARE_REWRITES + REWRITES_PER_OP * r->size)
         return true;
@@ -190,13 +207,12 @@ static bool replace_match(Rewriting *r, Match *m) {
     Builder b = builder_before(m->root);
     Trial trial = begin_trial(&b);
     m->obstacle = NULL;
-    if (build_body(m) && types_agree(m)) {
-        Ops made = {0}, doomed = find_doomed(m);
-        Op *place = NULL;
+    if (build_body(m)) {
+        Change change = {0};
         for (Op *op = trial.previous ? trial.previous->next : b.block->first; op != m->root; op = op->next)
-            PUSH(&m->module->scratch, made, op);
-        if (can_stay(r, m, made, doomed, &place))
-            return commit(r, m, made, doomed, place);
+            PUSH(&m->module->scratch, change.made, op);
+        if (can_stay(r, m, &change))
+            return commit(r, m, &change);
     }
     abandon_trial(trial);
     return false;
@@ -239,14 +255,26 @@ static void note_rule(Module *module, const Rule *rule, const char *text) {
     report_in(module, program);
 }
 
+// A rule holds the kinds that its names had when it was loaded.
+static bool are_current(Module *module, const Rule *rule, Statements statements) {
+    FOR_EACH (s, statements)
+        if (s->kind && op_kind_named(module, s->kind->name) != s->kind)
+            return rule_error(&(Match){rule, .module = module}, s->op.location,
+                              "a later plugin defines this op anew; give that plugin first");
+    return true;
+}
+
 bool apply_rules(Module *module) {
     Arena *scratch = &module->scratch;
     Rewriting r = {.rules = *(Rules *)current_pass(module)->context};
     FOR_ALL (op, list_ops(scratch, module->body, 0))
         map_add_bits(scratch, &r.positions, *op, (uint64_t)++r.size);
     int slots = 0;
-    FOR_EACH (rule, r.rules)
+    FOR_EACH (rule, r.rules) {
+        if (!are_current(module, *rule, (*rule)->text.pattern) || !are_current(module, *rule, (*rule)->text.body))
+            return false;
         slots = (*rule)->slot_count > slots ? (*rule)->slot_count : slots;
+    }
     r.bound = NEW(scratch, Bound, slots);
     r.ops = NEW(scratch, Op *, slots); // each op of a pattern has a result
     if (r.rules.count && !irc_apply(module, NULL, rewrite, &r))

@@ -4,7 +4,8 @@
 #include "ir/text/rule_syntax.h"
 #include "passes/pass.h"
 
-// Adds the ops and passes of a file. Without a `path` it is built in, and its errors are reported at the program's op.
+// Adds the ops and passes of a file. One without a `path` is built in: it holds ops alone, and their errors are
+// reported at the program's op.
 MUST_CHECK bool add_rules(irc_registry *registry, const char *path, const char *text);
 
 // How a match gets to the op of a statement: as the definer or a user of a value that it has bound, or else at the
@@ -54,6 +55,7 @@ typedef struct {
     Op **ops;           // by the place in the search
     const Point *point; // within an expression
     int tries, progress, furthest;
+    bool has_failed;      // an error has been reported in the rule's file
     const char *obstacle; // the one that was met furthest on, if reasons are kept
     Location place;       // of that
 } Match;
@@ -115,10 +117,13 @@ Origin report_in(Module *module, Origin origin);
 // Builds the ops of the body before the root, and binds their results.
 MUST_CHECK bool build_body(Match *m);
 MUST_CHECK bool point_of(Match *m, const Op *op, const Entry *entry, Point *point);
+// Returns whether the program must be inferred again, which irc_replace_uses would do far more often.
 MUST_CHECK bool replace_value(Value *value, Value *replacement);
 
 // bodies.c
 
+// Builds the body before the op. `results` gets one for each that the kind has.
+MUST_CHECK bool instantiate(Op *op, Value **results);
 Inference infer_by_body;
 irc_pattern expand_body;
 static inline Rule *rule_of(const OpKind *kind) { return kind->infer == infer_by_body ? (Rule *)kind : NULL; }

@@ -65,7 +65,7 @@ static Token substitute(Token old, const char *text, size_t size, unsigned *seed
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t most, unsigned seed) {
     char *text = (char *)bytes, copy[64];
-    bool by_tokens = size && text_is_one_of(fuzz_target(), "text json") && rand_r(&seed) % 5;
+    bool by_tokens = size && text_is_one_of(fuzz_target(), "text json rules") && rand_r(&seed) % 5;
     for (int tries = 0; by_tokens && tries < 32; tries++) {
         Token old = any_token(text, size, &seed), new = old.size ? substitute(old, text, size, &seed) : old;
         if (!new.size || new.size > sizeof copy || size - old.size + new.size > most)

@@ -9,6 +9,7 @@ import numpy as np
 from cases import FAMILIES, batch
 from harness import IRC, ROOT, call, succeeded
 from system import test_paddle_files as saved
+from system import test_rules as ruled
 
 LONGEST = 6000
 
@@ -28,6 +29,15 @@ def programs_as_json():
     yield (ROOT / "docs/examples/digits/model.json").read_bytes()
     for ops in (saved.linear(), saved.control_flow()):
         yield json.dumps(saved.document(ops), separators=(",", ":")).encode()
+
+
+def rules():
+    for path in sorted(ROOT.glob("docs/examples/passes/*.rules")):
+        yield path.read_bytes() + b"\n-----\n" + path.with_suffix(".ir").read_bytes()
+    for path in sorted(ROOT.glob("test/lit/rules/*.ir")):
+        yield path.read_bytes().replace(b"//--- model.ir", b"-----")
+    for text in (ruled.FOR_REWRITES, ruled.FOR_OPS):
+        yield f"{ruled.MANUAL}\n-----\n{text}".encode()
 
 
 def arrays():
@@ -66,4 +76,4 @@ def model():
     yield from (path.read_bytes() for path in sorted(ROOT.glob("test/formats/*.bin")))
 
 
-SEEDS = {"text": text, "json": programs_as_json, "pdiparams": pdiparams, "npy": npy, "npz": npz, "model": model}
+SEEDS = {"text": text, "json": programs_as_json} | {make.__name__: make for make in (rules, pdiparams, npy, npz, model)}

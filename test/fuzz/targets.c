@@ -5,6 +5,7 @@
 #include "ir/paddle/paddle.h"
 #include "ir/print.h"
 #include "ir/text/read_text.h"
+#include "passes/rules/rules.h"
 #include "runtime/io/npy.h"
 #include "runtime/irrun.h"
 #include "test/fuzz/fuzz.h"
@@ -61,9 +62,9 @@ static bool make_up_weights(Module *module) {
 }
 
 // The input's hash chooses the options. LLVM is slow, so few inputs get as far as machine code.
-static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
-    Options options = {*registry(), .optimize = choices & 6, .cpu = cpu_target_named("x86-64-v3"),
-                       .for_gpu = choices & 8, .streams = 4};
+static bool compile(Module *module, const irc_registry *known, uint64_t choices, FILE *nowhere) {
+    Options options = {*known, .optimize = choices & 6, .cpu = cpu_target_named("x86-64-v3"), .for_gpu = choices & 8,
+                       .streams = 4};
     MODULE_TABLE(module, Declarations)->retype = choices & 48;
     if (!read_program(module, (irc_bytes){0}) || !verify_as_read(module))
         return false;
@@ -91,7 +92,9 @@ static bool compile(Module *module, uint64_t choices, FILE *nowhere) {
     return true;
 }
 
-static void read_report(const Report *report) { insist(!strstr(report->text, "this is a fault in irc"), report->text); }
+static void read_report(const Report *report) {
+    insist(!strstr(report->text, "this is a fault in irc") && !strstr(report->text, "does not say why"), report->text);
+}
 
 static Module *begin(const char *path) {
     set_reporter(read_report);
@@ -108,8 +111,28 @@ static void fuzz_program(const uint8_t *bytes, size_t size) {
         return;
     FILE *nowhere = fopen("/dev/null", "w");
     Module *module = begin(as_file(bytes, size));
-    end(module, compile(module, XXH3_64bits(bytes, size), nowhere));
+    end(module, compile(module, registry(), XXH3_64bits(bytes, size), nowhere));
     fclose(nowhere);
+}
+
+// Rules, and after a line of dashes the program that they are tried on.
+static void fuzz_rules(const uint8_t *bytes, size_t size) {
+    if (memmem(bytes, size, "fault in", strlen("fault in")))
+        return;
+    Arena arena = {0};
+    irc_registry known = built_in_registry(&arena);
+    char *text = arena_copy_text(&arena, (const char *)bytes, size), *program = strstr(text, "\n-----");
+    if (program)
+        *program++ = 0;
+    set_reporter(read_report);
+    known.plugin = "fuzzed.rules";
+    if (add_rules(&known, known.plugin, text) && program) {
+        FILE *nowhere = fopen("/dev/null", "w");
+        Module *module = module_create(as_file(program, strlen(program)), &paddle_dialect, &known.ops);
+        end(module, compile(module, &known, XXH3_64bits(bytes, size), nowhere));
+        fclose(nowhere);
+    }
+    arena_free(&arena);
 }
 
 // These parameters declare no types, so they take whatever the file holds.
@@ -170,13 +193,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const struct {
         const char *names;
         void (*run)(const uint8_t *, size_t);
-    } targets[] = {
-        {"text json", fuzz_program}, {"pdiparams", fuzz_weights}, {"npy npz", fuzz_arrays}, {"model", fuzz_model}};
+    } targets[] = {{"text json", fuzz_program},
+                   {"rules", fuzz_rules},
+                   {"pdiparams", fuzz_weights},
+                   {"npy npz", fuzz_arrays},
+                   {"model", fuzz_model}};
     for (int i = 0; i < COUNT(targets); i++)
         if (text_is_one_of(fuzz_target(), targets[i].names)) {
             targets[i].run(bytes, size);
             return 0;
         }
-    insist(false, "IRC_FUZZ must be text, json, pdiparams, npy, npz or model");
+    insist(false, "IRC_FUZZ must be text, json, rules, pdiparams, npy, npz or model");
     return 0;
 }

@@ -7,7 +7,7 @@ import textwrap
 import numpy as np
 import pytest
 from harness import BUILD, ROOT, Model, call, failed, succeeded
-from modes import LEVELS
+from system.modes import LEVELS
 
 EXAMPLES = ROOT / "docs/examples/passes"
 MANUAL = "\n".join(re.findall(r"```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL))
@@ -21,6 +21,9 @@ def program(ops, **inputs):
     lines = [f'(%{name}) = pd_op.data () {{name:"{name}"}} -> tensor<{kind}>' for name, kind in inputs.items()]
     lines = lines or ['(%x) = pd_op.data () {name:"x"} -> tensor<-1x4xf32>']
     return "\n".join([*lines, textwrap.dedent(ops).strip(), '() = pd_op.fetch (%y) {name:"y"}'])
+
+
+PRODUCT = program("(%s) = pd_op.sigmoid (%x)\n(%y) = pd_op.multiply (%x, %s)")
 
 
 def plugin(work, rules, name="my.rules"):
@@ -90,42 +93,51 @@ def test_the_layer_norm_is_told_from_what_is_like_it(work, old, new, fuses):
     assert (ops == ["layer_norm"]) == fuses
 
 
+FOR_REWRITES = program(
+    """
+    (%a) = pd_op.matmul (%x, %v)
+    (%s) = pd_op.sigmoid (%a)
+    (%b) = pd_op.matmul (%x, %w)
+    (%c) = pd_op.multiply (%s, %a)
+    (%d, %mask) = pd_op.dropout (%b) {p:0.1, is_test:true, mode:"upscale_in_train"}
+    (%e) = pd_op.add (%c, %d)
+    (%f) = pd_op.transpose (%e) {perm:[1,2,0]}
+    (%g) = pd_op.transpose (%f) {perm:[0,2,1]}
+    (%four) = pd_op.full () {shape:[], value:4}
+    (%y) = pd_op.divide (%g, %four)
+    """,
+    x="-1x3x4xf32",
+    v="4x5xf32",
+    w="4x1xf32",
+)
+
+
 def test_the_rewrites_of_the_manual(work):
-    text = program(
-        """
-        (%a) = pd_op.matmul (%x, %v)
-        (%s) = pd_op.sigmoid (%a)
-        (%b) = pd_op.matmul (%x, %w)
-        (%c) = pd_op.multiply (%s, %a)
-        (%d, %mask) = pd_op.dropout (%b) {p:0.1, is_test:true, mode:"upscale_in_train"}
-        (%e) = pd_op.add (%c, %d)
-        (%f) = pd_op.transpose (%e) {perm:[1,2,0]}
-        (%g) = pd_op.transpose (%f) {perm:[0,2,1]}
-        (%four) = pd_op.full () {shape:[], value:4}
-        (%y) = pd_op.divide (%g, %four)
-        """,
-        x="-1x3x4xf32",
-        v="4x5xf32",
-        w="4x1xf32",
-    )
     ops = "builtin.combine concat matmul split builtin.split swish add transpose scale"
-    assert rewritten(work, MANUAL, text)[0] == ops.split()
+    assert rewritten(work, MANUAL, FOR_REWRITES)[0] == ops.split()
     shapes = {"x": (2, 3, 4), "v": (4, 5), "w": (4, 1)}
-    agree(work, MANUAL, text, **{name: RNG.normal(size=shape).astype(np.float32) for name, shape in shapes.items()})
+    agree(
+        work,
+        MANUAL,
+        FOR_REWRITES,
+        **{name: RNG.normal(size=shape).astype(np.float32) for name, shape in shapes.items()},
+    )
+
+
+FOR_OPS = program("""
+    (%g) = my.gated (%x, %x)
+    (%mean, %variance) = custom_op.moments (%g) {unbiased:true}
+    (%norms) = my.row_norms (%x)
+    (%sum) = pd_op.add (%mean, %variance)
+    (%a) = pd_op.subtract (%sum, %norms)
+    (%b) = pd_op.abs (%a)
+    (%y) = pd_op.abs (%b)
+    """)
 
 
 @pytest.mark.parametrize("mode", LEVELS)
 def test_the_ops_of_the_manual(work, mode):
-    text = program("""
-        (%g) = my.gated (%x, %x)
-        (%mean, %variance) = custom_op.moments (%g) {unbiased:true}
-        (%norms) = my.row_norms (%x)
-        (%sum) = pd_op.add (%mean, %variance)
-        (%a) = pd_op.subtract (%sum, %norms)
-        (%b) = pd_op.abs (%a)
-        (%y) = pd_op.abs (%b)
-        """)
-    model = work.compile(text, *mode.compile_flags, *plugin(work, MANUAL))
+    model = work.compile(FOR_OPS, *mode.compile_flags, *plugin(work, MANUAL))
     g = X * softmax(X, -1)
     want = abs(g.mean(-1) + g.var(-1, ddof=1) - np.linalg.norm(X, axis=1))
     np.testing.assert_allclose(mode.run(model, {"x": X})["y"], want, 1e-5, 1e-6)
@@ -171,7 +183,9 @@ def test_conditions(work, condition, holds):
 def test_an_attribute_that_is_not_named_matches_only_its_default(work):
     rules = "rule r { (%s) = pd_op.softmax (%x)\n(%y) = pd_op.log (%s) } => { (%y) = pd_op.log_softmax (%x) }"
     for attributes, ops in [("", ["log_softmax"]), ("axis:-1", ["log_softmax"]), ("axis:0", ["softmax", "log"])]:
-        found, notes = rewritten(work, rules, program(f"(%s) = pd_op.softmax (%x) {{{attributes}}}\n(%y) = pd_op.log (%s)"))
+        found, notes = rewritten(
+            work, rules, program(f"(%s) = pd_op.softmax (%x) {{{attributes}}}\n(%y) = pd_op.log (%s)")
+        )
         assert found == ops
     assert "rule r, at my.rules:1:17: 'axis' of pd_op.softmax is 0, and not its default" in notes
 
@@ -207,6 +221,14 @@ def test_an_inner_value_stays_for_its_other_users_and_in_place_ops_match(work):
     agree(work, SWISH, text)
 
 
+def test_the_name_of_an_inner_value_may_be_used_again(work):
+    rules = """rule sink { (%t) = pd_op.transpose (%x) {perm:$p} \n (%y) = pd_op.relu (%t) }
+               => { (%t) = pd_op.relu (%x) \n (%y) = pd_op.transpose (%t) {perm:$p} }"""
+    text = program("(%t) = pd_op.transpose (%x) {perm:[1,0]}\n(%y) = pd_op.relu (%t)")
+    assert rewritten(work, rules, text)[0] == ["relu", "transpose"]
+    agree(work, rules, text)
+
+
 def test_rules_apply_inside_blocks_but_not_across_them(work):
     text = program(
         """
@@ -236,7 +258,9 @@ def test_a_draw_that_others_see_is_not_made_again(work):
 
 
 def test_a_replacement_that_would_come_too_late_is_declined(work):
-    text = program("(%a) = pd_op.matmul (%x, %v)\n(%w) = pd_op.exp (%a)\n(%y) = pd_op.matmul (%x, %w)", x="4x4xf32", v="4x4xf32")
+    text = program(
+        "(%a) = pd_op.matmul (%x, %v)\n(%w) = pd_op.exp (%a)\n(%y) = pd_op.matmul (%x, %w)", x="4x4xf32", v="4x4xf32"
+    )
     ops, notes = rewritten(work, MANUAL, text)
     assert ops == ["matmul", "exp", "matmul"] and "is used before the replacement can be computed" in notes
 
@@ -255,8 +279,8 @@ def test_open_extents_and_those_from_data_are_followed(work):
         rule flat { (%y) = pd_op.flatten (%x) {start_axis:1, stop_axis:2} }
         => { (%y) = pd_op.reshape (%x) {shape:[extent(%x, 0), extent(%x, 1) * extent(%x, 2)]} }
         rule signs { (%a) = pd_op.abs (%x) \n (%y) = pd_op.nonzero (%a) } => { (%y) = my.places (%x) }
-        op my.places (%x) -> (%y) { (%all) = pd_op.nonzero (%x) \n (%y) = my.doubled (%all) }
-        op my.doubled (%x) -> (%y) { (%y) = core.map (%x) {body:(%x + %x - %x)} }"""
+        op my.places (%x) -> (%y) { (%all) = my.nonzero (%x) \n (%y) = core.map (%all) {body:(%all + %all - %all)} }
+        op my.nonzero (%x) -> (%y) { (%y) = pd_op.nonzero (%x) }"""
     ops = "(%f) = pd_op.flatten (%x) {stop_axis:2}\n(%a) = pd_op.abs (%f)\n(%n) = pd_op.nonzero (%a)\n"
     text = program(ops + "(%y) = pd_op.add (%n, %n)", x="-1x2x2xf32")
     assert rewritten(work, rules, text)[0][-3:] == ["reshape", "my.places", "add"]
@@ -304,6 +328,23 @@ def test_why_not_gives_the_reason_of_each_rule(work):
     ]
 
 
+def test_why_not_gives_every_reason_of_a_pattern_in_c(work):
+    cflags = succeeded(work.irc("--cflags")).stdout.split()
+    succeeded(call("cc", "-shared", "-fPIC", *cflags, EXAMPLES / "swish.c", "-o", work / "swish.so"))
+    text = work.write_program(program("(%t) = pd_op.tanh (%x)\n(%y) = pd_op.multiply (%x, %t)"))
+    notes = succeeded(
+        iropt(work, text, "--plugin", "swish.so", "--pass", "fuse_swish", "--why-not", "fuse_swish")
+    ).stderr
+    assert re.findall(r"declines: (%\w)", notes) == ["%t", "%x"]
+
+
+def test_a_wrong_rule_is_found_by_check(work):
+    np.savez(work / "feed.npz", x=X)
+    flags = *plugin(work, SWISH.replace("pd_op.swish", "pd_op.gelu"), "wrong.rules"), "--check", "feed.npz"
+    done = work.irc(work.write_program(PRODUCT), "--target", "cpu", *flags)
+    assert done.returncode == 1 and re.search(r"\bwrong\b", done.stderr), done.stderr
+
+
 # ---- Ops
 
 
@@ -311,6 +352,14 @@ def test_a_body_replaces_a_pd_op_in_place_too(work):
     rules = "op pd_op.relu (%x) -> (%out) { (%out) = pd_op.leaky_relu (%x) {negative_slope:0.5} }"
     model = work.compile(program("(%e) = pd_op.sin (%x)\n(%y) = pd_op.relu_ (%e)"), *plugin(work, rules))
     np.testing.assert_allclose(model.run({"x": X})["y"], np.maximum(np.sin(X), np.sin(X) / 2), 1e-5, 1e-6)
+
+
+def test_an_op_is_defined_before_the_rules_that_name_it(work):
+    rules, ops = plugin(work, SWISH), plugin(work, "op pd_op.swish (%x) -> (%y) { (%y) = pd_op.cos (%x) }", "ops.rules")
+    assert "body:(cos(" in work.emit(PRODUCT, "core", *ops, *rules)
+    assert "my.rules:5:12: error: pd_op.swish: a later plugin defines this op anew" in work.compile_error(
+        PRODUCT, *rules, *ops
+    )
 
 
 def test_a_body_defines_a_custom_op_of_an_export(work):
@@ -337,6 +386,21 @@ def test_the_conditions_of_an_op_are_checked_now_or_in_the_run(work):
     model = work.compile(program("(%y) = my.outer (%x, %z)", x="-1xf32", z="-1xf32"), *rules)
     np.testing.assert_array_equal(model.run({"x": X[0], "z": X[1]})["y"], X[0] + X[1])
     assert "my.outer: it needs 4 to equal 1" in model.run_error({"x": X[0], "z": X[1, :1]})
+
+
+def test_the_checks_of_a_body_serve_only_the_outputs_that_need_it(work):
+    rules = plugin(work, "op my.pair (%x, %z) -> (%y) where size(%x) <= size(%z) { (%y) = pd_op.abs (%x) }")
+    ops = '(%y) = my.pair (%x, %z)\n(%w) = pd_op.add (%x, %z)\n() = pd_op.fetch (%w) {name:"w"}'
+    model, feeds = work.compile(program(ops, x="-1xf32", z="-1xf32"), *rules), {"x": X[0], "z": X[1, :1]}
+    assert "it needs 4 to be at most 1" in model.run_error(feeds)
+    np.testing.assert_array_equal(model.run(feeds, "--fetch", "w")["w"], X[0] + X[1, 0])
+
+
+@pytest.mark.parametrize("op", ["my.f", "pd_op.hardshrink"])
+def test_an_operand_that_is_no_float_is_reported_at_the_op(work, op):
+    rules = plugin(work, "op my.f (%x) -> (%x) where is_float(%x) {}")
+    lines = work.compile_error(program(f"(%y) = {op} (%x)", x="4xi32"), *rules).splitlines()
+    assert lines[::3] == [f"model.ir:3:8: error: {op}: operand 'x' is tensor<4xi32>, but must hold floats"]
 
 
 def test_declared_attributes_and_a_body_that_gives_a_shape(work):
@@ -438,9 +502,6 @@ def test_bodies_that_would_grow_without_measure_are_refused(work):
     twice = "op my.f{1} (%x) -> (%y) {{ (%t) = my.f{0} (%x) (%y) = my.f{0} (%t) }}\n"
     rules += "".join(twice.format(i, i + 1) for i in range(40))
     assert "the body has over 10000 ops" in work.compile_error(program("(%y) = my.f40 (%x)"), *plugin(work, rules))
-
-
-PRODUCT = program("(%s) = pd_op.sigmoid (%x)\n(%y) = pd_op.multiply (%x, %s)")
 
 
 @pytest.mark.parametrize(
