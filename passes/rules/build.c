@@ -17,12 +17,11 @@ static bool set_entry(Match *m, Op *op, const Entry *entry) {
     if (!evaluate_phrase(m, entry->phrase, &given))
         return false;
     bool is_of_dims = text_equal(entry->kind, "dims");
-    bool may_be_open =
-        signature_has_mark(op->kind->operands, signature_index(op->kind->operands, entry->key.name), '#');
+    int index = signature_index(op->kind->operands, entry->key.name);
+    bool may_be_open = index >= 0 && signature_has_mark(op->kind->operands, index, '#');
     FOR_ALL (each, attr_items(&given)) {
         Attr item = as_scalar(*each);
-        if (is_of_dims ? !attr_dim(m->module, item)
-                       : item.kind > ATTR_DIM || (item.kind == ATTR_DIM && (*entry->kind || !may_be_open)))
+        if (is_of_dims ? !attr_dim(m->module, item) : item.kind > ATTR_DIM || (item.kind == ATTR_DIM && !may_be_open))
             return give_up(m, entry->phrase->location, "'%s' cannot hold %s", entry->key.name,
                            item.kind == ATTR_DIM ? "an extent that is open" : attr_value_text(m->module, &item));
         PUSH(&m->module->arena, attr.list,
@@ -134,13 +133,13 @@ static bool written_extents(Match *m, const Phrase *phrase, Shape *extents) {
 static bool find_extents(Match *m, const Statement *s, Op *op, Shape *extents) {
     if (s->extents)
         return written_extents(m, s->extents, extents);
+    const Value *replaced = NULL, *x = operand(op, 0), *y = operand(op, 1);
     FOR_EACH (pair, m->rule->replacements)
-        if (pair->made == s->results.items[0] && value_at(m, pair->matched))
-            return *extents = shape(value_at(m, pair->matched)), true;
-    if (op->kind == OP_CORE_MATMUL && rank(operand(op, 0)) && rank(operand(op, 1)))
-        return *extents =
-                   shape_with(shape(operand(op, 0)), rank(operand(op, 0)) - 1, shape_last(shape(operand(op, 1)))),
-               true;
+        replaced = pair->made == s->results.items[0] ? value_at(m, pair->matched) : replaced;
+    if (replaced || (op->kind == OP_CORE_MATMUL && rank(x) && rank(y))) {
+        *extents = replaced ? shape(replaced) : shape_with(shape(x), rank(x) - 1, shape_last(shape(y)));
+        return true;
+    }
     FOR_EACH (value, op->operands)
         if (!broadcast_shapes(op, *extents, shape(*value), extents))
             return false;
@@ -191,8 +190,7 @@ static bool complete_core_op(Match *m, const Statement *s, Op *op) {
 
 // ---- Statements
 
-// A body within a body takes its op's place at once, so that the core ops after it get the extents that it ends up
-// with.
+// A body within a body takes its op's place at once, so that the core ops after it get its final extents.
 static bool write_out(Op *op, Value ***results) {
     *results = NEW(&op->module->scratch, Value *, signature_count(op->kind->results));
     if (!op_check_operand_kinds(op) || !instantiate(op, *results))

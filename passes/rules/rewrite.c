@@ -46,14 +46,14 @@ static uint64_t position_of(Rewriting *r, const Op *op) {
     return map_find_bits(&r->positions, op);
 }
 
-// Of two ops in one block.
+// Of two ops in one block. Where they share a position, it walks on from both until one meets the other.
 static bool precedes(Rewriting *r, const Op *a, const Op *b) {
-    uint64_t position = position_of(r, a);
-    if (position != position_of(r, b))
-        return position < position_of(r, b);
-    for (a = a->next; a && a != b && position_of(r, a) == position;)
-        a = a->next;
-    return a == b;
+    if (position_of(r, a) != position_of(r, b))
+        return position_of(r, a) < position_of(r, b);
+    const Op *from_a = a, *from_b = b;
+    while (from_a && from_b && from_a != b && from_b != a)
+        from_a = from_a->next, from_b = from_b->next;
+    return from_a && from_b != a;
 }
 
 static Op *ancestor_in(const Block *block, Op *op) {

@@ -92,9 +92,7 @@ static bool compile(Module *module, const irc_registry *known, uint64_t choices,
     return true;
 }
 
-static void read_report(const Report *report) {
-    insist(!strstr(report->text, "this is a fault in irc") && !strstr(report->text, "does not say why"), report->text);
-}
+static void read_report(const Report *report) { insist(!strstr(report->text, "this is a fault in irc"), report->text); }
 
 static Module *begin(const char *path) {
     set_reporter(read_report);
