@@ -111,8 +111,9 @@ bool point_of(Match *m, const Op *op, const Entry *entry, Point *point) {
         return give_up(m, entry->key.location, "there are more than %d loops", MAX_RANK);
     DType numbers = dtype_computed(dtype(operand(op, 0) ? operand(op, 0) : result(op, 0)));
     const Expr *start = base_of(op) ? base_of(op) : body_of(op);
-    *point = (Point){shape_join(shape(result(op, 0)), has_space ? space_of(op) : (Shape){0}), numbers,
-                     start ? start->dtype : numbers};
+    point->loops = shape_join(shape(result(op, 0)), has_space ? space_of(op) : (Shape){0});
+    point->numbers = numbers;
+    point->result = start ? start->dtype : numbers;
     return true;
 }
 
@@ -143,7 +144,6 @@ static bool find_extents(Match *m, const Statement *s, Op *op, Shape *extents) {
     FOR_EACH (value, op->operands)
         if (!broadcast_shapes(op, *extents, shape(*value), extents))
             return false;
-    build_checks(op);
     return true;
 }
 
@@ -155,7 +155,7 @@ static bool set_expressions(Match *m, const Statement *s, Op *op) {
         const Entry *entry = entry_named(s->entries, signature_name(&m->module->scratch, op->kind->attributes, i));
         if (!is_expression(entry))
             continue;
-        Point point;
+        Point point = {.made = op};
         const Expr *expr;
         m->point = &point;
         bool ok = point_of(m, op, entry, &point) && evaluate_expr(m, entry->phrase, &expr);
@@ -185,7 +185,10 @@ static bool complete_core_op(Match *m, const Statement *s, Op *op) {
         return false;
     DType element = op->kind == OP_CORE_SORT ? DT_I64 : operand(op, 0) ? dtype(operand(op, 0)) : DT_F32;
     result(op, 0)->type = tensor_type(element, extents);
-    return set_expressions(m, s, op) && op_conform(op);
+    if (!set_expressions(m, s, op))
+        return false;
+    build_checks(op);
+    return op_conform(op);
 }
 
 // ---- Statements

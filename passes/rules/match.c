@@ -91,7 +91,7 @@ static bool match_phrase(Match *m, const Phrase *phrase, Attr attr) {
 
 static bool match_entry(Match *m, const Op *op, const Entry *entry) {
     Attr attr;
-    Point point;
+    Point point = {0};
     Location place = entry->key.location;
     const Value *value = entry->operand ? m->bound[entry->operand->slot].value : NULL;
     if (entry->operand && !(value && constant_attr(value, &attr)))

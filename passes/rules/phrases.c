@@ -317,6 +317,9 @@ static bool load_here(Match *m, const Phrase *phrase, Attr *out) {
         const Dim *own = extent(x, i), *loop = loops.dims[loops.rank - rank(x) + i];
         fits = own == loop || dim_is(own, 1) ||
                (dim_broadcast(own, loop) == loop && !(dim_is_constant(own) && dim_is_constant(loop)));
+        Check check = {CHECK_BROADCASTS, own, loop, .message = "extents {0} and {1} do not broadcast"};
+        if (fits && m->point->made && !require(m->point->made, check))
+            return false;
     }
     if (!fits)
         return give_up(m, phrase->location, "%%%s is %s, which does not broadcast to the loops", phrase->name,

@@ -195,7 +195,8 @@ static bool commit(Rewriting *r, Match *m, const Change *change) {
         op_erase(*op);
     if (is_stale && !infer_block(m->module->body))
         return false;
-    if (++r->rewrites - r->earlier <= SPARE_REWRITES + r->size &&
+    r->rewrites++;
+    if (r->rewrites - r->earlier <= SPARE_REWRITES + r->size &&
         r->rewrites <= SPARE_REWRITES + REWRITES_PER_OP * r->size)
         return true;
     return rule_error(m, m->rule->text.name.location,

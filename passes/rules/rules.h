@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
     Shape loops;
     DType numbers, result; // of a number that stands beside no value, and of `result`
+    Op *made;              // the op, if it is being built
 } Point;
 
 // One use of a rule, or of an op's body.

@@ -388,6 +388,13 @@ def test_the_conditions_of_an_op_are_checked_now_or_in_the_run(work):
     assert "my.outer: it needs 4 to equal 1" in model.run_error({"x": X[0], "z": X[1, :1]})
 
 
+def test_an_element_that_is_broadcast_is_checked_in_the_run(work):
+    rules = plugin(work, "op my.four (%x) -> (%y) { (%y) = core.map (%x) {body:(%x + i0)} -> [4] }")
+    model = work.compile(program("(%y) = my.four (%x)", x="-1xf32"), *rules)
+    np.testing.assert_array_equal(model.run({"x": X[0, :1]})["y"], X[0, 0] + np.arange(4, dtype=np.float32))
+    assert "extents 3 and 4 do not broadcast" in model.run_error({"x": X[0, :3]})
+
+
 def test_the_checks_of_a_body_serve_only_the_outputs_that_need_it(work):
     rules = plugin(work, "op my.pair (%x, %z) -> (%y) where size(%x) <= size(%z) { (%y) = pd_op.abs (%x) }")
     ops = '(%y) = my.pair (%x, %z)\n(%w) = pd_op.add (%x, %z)\n() = pd_op.fetch (%w) {name:"w"}'
