@@ -1,4 +1,5 @@
 // The driver that offers ops to a pattern, and holds the pattern to its word.
+#include "passes/needs.h"
 #include "passes/pass.h"
 
 #include <stdio.h>
@@ -11,15 +12,18 @@ typedef struct {
     const char *reason;
 } Refusal;
 
+// Each reason that --why-not will give. Those of the op being offered come last, and have no `op` yet.
+typedef VEC(Refusal) Refusals;
+
 typedef struct {
     Module *module;
     const char *op_names;
     irc_pattern *pattern;
     void *context;
     CurrentPass *pass;
+    Refusals *refusals;
     Arena round;
     Ops ops;
-    VEC(Refusal) refusals;
     int rewrites;
     const Op *last_rewritten;
 } Driver;
@@ -32,11 +36,30 @@ bool misuse(Module *module, const char *format, ...) {
     return false;
 }
 
+// A reason that quotes an earlier one takes its place.
+static void add_reason(Module *module, const char *reason) {
+    Refusals *all = PASS_TABLE(module, Refusals);
+    int kept = all->count;
+    while (kept && !all->items[kept - 1].op)
+        kept--;
+    for (int i = kept; i < all->count; i++)
+        if (!strstr(reason, all->items[i].reason))
+            all->items[kept++] = all->items[i];
+    all->count = kept;
+    PUSH(&module->scratch, *all, (Refusal){.reason = reason});
+}
+
+static bool is_explained(const CurrentPass *pass) {
+    return pass->explains && is_named(pass->options->explained, pass->name);
+}
+
 bool irc_decline(irc_rewriter *rewriter, const char *format, ...) {
     CurrentPass *pass = current_pass(rewriter->module);
     if (!pass->explains && !pass->is_expanding)
         return false;
     WITH_ARGUMENTS(format, pass->reason = arena_vprintf(&rewriter->module->scratch, format, arguments));
+    if (is_explained(pass))
+        add_reason(rewriter->module, pass->reason);
     return false;
 }
 
@@ -70,6 +93,7 @@ static bool offer(Driver *d, Op *op) {
     Builder rewriter = builder_before(op);
     pass->reason = NULL;
     int64_t edits = module->edits;
+    int earlier = d->refusals->count;
     module->focus = op;
     bool rewrote = d->pattern(&rewriter, op, d->context);
     module->focus = NULL;
@@ -82,15 +106,18 @@ static bool offer(Driver *d, Op *op) {
     if (rewrote) {
         d->rewrites++;
         d->last_rewritten = op;
-    } else if (is_named(pass->options->explained, pass->name) && (pass->reason || d->op_names)) {
-        PUSH(&module->scratch, d->refusals, (Refusal){op, pass->reason ? pass->reason : "it gives no reason"});
+        d->refusals->count = earlier;
+    } else if (d->op_names && d->refusals->count == earlier && is_explained(pass)) {
+        add_reason(module, "it gives no reason");
     }
+    for (int i = earlier; i < d->refusals->count; i++)
+        d->refusals->items[i].op = op;
     return true;
 }
 
 // The ops are listed first, since a pattern may erase any of them.
 static bool run_round(Driver *d) {
-    d->refusals.count = 0;
+    d->refusals->count = 0;
     arena_free(&d->round);
     d->ops = list_ops(&d->round, d->module->body, 0);
     FOR_EACH (each, d->ops) {
@@ -123,10 +150,11 @@ static bool drive(Driver d, bool rounds(Driver *)) {
     if (d.module->focus)
         return misuse(d.module, "a pattern cannot apply another");
     d.pass = current_pass(d.module);
+    d.refusals = PASS_TABLE(d.module, Refusals);
     bool ok = are_op_names(d.module, d.op_names) && rounds(&d);
-    for (int i = 0; ok && i < d.refusals.count; i++)
-        note_at(d.module, d.refusals.items[i].op->location, "%s declines: %s", d.pass->name,
-                d.refusals.items[i].reason);
+    for (int i = 0; ok && i < d.refusals->count; i++)
+        note_at(d.module, d.refusals->items[i].op->location, "%s declines: %s", d.pass->name,
+                d.refusals->items[i].reason);
     arena_free(&d.round);
     return ok;
 }
@@ -139,21 +167,33 @@ bool irc_apply_once(irc_module *module, const char *op_names, irc_pattern *patte
     return drive((Driver){module, op_names, pattern, .context = context}, run_round);
 }
 
+// The checks that an op leaves serve only the outputs that need it.
 static bool expand(Builder *rewriter, Op *op, void *context) {
     const CurrentPass *pass = current_pass(op->module);
+    Map *needs = context;
+    if (!needs->count)
+        *needs = find_needs(&op->module->scratch, op->module);
+    uint64_t outputs = outputs_needing(needs, op);
+    Op *before = op->previous, *after = op->next;
     FOR_EACH (check, op->checks)
-        build_check(rewriter, *check);
-    if (!op->kind->expand(rewriter, op, context))
+        if (!check->after || !check->a->facts.late) // such an extent has no value yet
+            build_check(rewriter, *check);
+    if (!op->kind->expand(rewriter, op, NULL))
         return misuse(op->module, "its plugin does not lower it: %s",
                       pass->reason ? pass->reason : "it gives no reason");
     if (used_result(op))
         return misuse(op->module, "its plugin's lowering leaves %%%s in use", value_name(used_result(op)));
     if (op->block)
         op_erase(op);
+    if (!outputs || (before && !before->block) || (after && !after->block)) // a plugin may erase further ops
+        return true;
+    for (Op *made = before ? before->next : rewriter->block->first; made != after; made = made->next)
+        if (made->kind == OP_CORE_CHECK)
+            set_outputs_of_check(made, outputs);
     return true;
 }
 
 bool expand_ops(Module *module) {
     current_pass(module)->is_expanding = true;
-    return drive((Driver){module, .pattern = expand}, settle);
+    return drive((Driver){module, .pattern = expand, &(Map){0}}, settle);
 }
