@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, STAND_IN, call, load_arrays, succeeded
+from harness import ROOT, STAND_IN, call, failed, load_arrays, succeeded
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -24,12 +24,26 @@ class Reader:
     folder: Path
     device: str
 
-    def call(self, program, *words, **env):
+    @property
+    def target(self):
+        return "--target", {"cpu": "cpu", "cuda": "cuda:sm_90"}[self.device]
+
+    def attempt(self, program, *words, **env):
         env = {"IRC_PYTHON": sys.executable, "LD_LIBRARY_PATH": str(STAND_IN), **env}
-        return succeeded(call(self.programs / program, *words, cwd=self.folder, env=env))
+        return call(self.programs / program, *words, cwd=self.folder, env=env)
+
+    def call(self, program, *words, **env):
+        return succeeded(self.attempt(program, *words, **env))
 
     def irc(self, *words, **env):
-        return self.call("irc", *words, "--target", {"cpu": "cpu", "cuda": "cuda:sm_90"}[self.device], **env).stdout
+        return self.call("irc", *words, *self.target, **env).stdout
+
+    def find_and_reduce(self, model, feed):
+        flags = "--plugin", "planted.rules", *self.target, "--check"
+        assert "the pass planted of planted.rules is at fault" in failed(self.attempt("irc", model, *flags, feed))
+        self.call("iropt", model, "--reduce", *flags, feed, "-o", "small.ir")
+        assert (self.folder / "small.ir").read_text().count(") = ") < 10
+        assert "pd_op.hardswish: the first value" in failed(self.attempt("irc", "small.ir", *flags, "small.feed.npz"))
 
     def build(self, name):
         cflags = self.call("irc", "--cflags").stdout.split()
@@ -62,6 +76,25 @@ def normal():
 def conv(x, w, pad=0):
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)]), w.shape[2:], (2, 3))
     return np.einsum("nchwij,ocij->nohw", windows.astype(float), w)
+
+
+def test_fusing_a_layer_norm(reader, normal):
+    x, gain, bias = normal(2, 3, 8), normal(8), normal(8)
+    assert "pd_op.layer_norm" in reader.call("iropt", "layer_norm.ir", "--plugin", "layer_norm.rules", "--pass", "layer_norm").stdout
+    got = reader.run("layer_norm.ir", "layer_norm.rules", {"x": x, "gain": gain, "bias": bias})
+    want = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 0.001) * gain + bias
+    assert_allclose(got["y"], want, rtol=1e-5, atol=1e-5)
+
+
+def test_an_op_by_its_body(reader, normal):
+    x, gate = normal(3, 4), normal(3, 4)
+    got = reader.run("gated.ir", "gated.rules", {"x": x, "gate": gate})
+    assert_allclose(got["y"], x * np.exp(gate) / np.exp(gate).sum(0), rtol=1e-5)
+
+
+def test_finding_and_isolating_a_wrong_rule(reader, normal):
+    reader.save("feed.npz", x=normal(2, 4))
+    reader.find_and_reduce("planted.ir", "feed.npz")
 
 
 def test_merging_a_lora(reader, normal):

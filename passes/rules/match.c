@@ -4,7 +4,7 @@
 #include "passes/rules/rules.h"
 
 // So that no pattern makes the pass more than linear, a match looks at this many ops at most.
-enum { MOST_TRIES = 4096 };
+enum { MOST_TRIES = 4096, REPEATED_OPS = 3 };
 
 Origin report_in(Module *module, Origin origin) {
     Origin before = {module->path, module->source};
@@ -150,25 +150,33 @@ static bool is_literal(const Op *op) {
     return op && !has_trait(op, IS_INPUT | MAY_DRAW) && op->results.count == 1;
 }
 
-// An export makes a constant anew for each use.
-static bool are_same(const Value *a, const Value *b) {
-    if (a == b || !a || !b || !is_literal(a->op) || !is_literal(b->op))
+// A plugin's op does not say whether it draws.
+static bool is_repeatable(const Op *op) {
+    return op && op->kind->lower && !has_trait(op, IS_STRUCTURE | MAY_DRAW) && op->results.count == 1;
+}
+
+// An export makes a constant anew for each use, and computes `x - mean` as often as its author wrote it. That is
+// followed through `depth` ops.
+static bool are_same(const Value *a, const Value *b, int depth) {
+    if (a == b || !a || !b || !(is_literal(a->op) || (depth && is_repeatable(a->op))) || !defined_by(b, a->op->kind))
         return a == b;
-    bool same = a->op->kind == b->op->kind && type_equal(&a->type, &b->type);
+    bool same = type_equal(&a->type, &b->type) && a->op->operands.count == b->op->operands.count;
     FOR_EACH (attr, a->op->attrs) {
         const Attr *other = attr_find(b->op, attr->name);
         if (same && signature_index(a->op->kind->attributes, attr->name) >= 0)
             same = attr->kind == ATTR_DATA ? !memcmp(attr->data, other->data, (size_t)dim_value(byte_count(a)))
                                            : attrs_equal(*attr, *other) == IS_TRUE;
     }
+    for (int i = 0; same && i < a->op->operands.count; i++)
+        same = are_same(operand(a->op, i), operand(b->op, i), depth - 1);
     return same;
 }
 
-static bool bind_value(Match *m, const Phrase *phrase, Value *value) {
+static bool bind_value(Match *m, const Phrase *phrase, Value *value, int depth) {
     if (phrase->binds)
         m->bound[phrase->slot] = (Bound){.value = value};
     const Value *wanted = value_at(m, phrase);
-    return are_same(value, wanted) ||
+    return are_same(value, wanted, depth) ||
            MISMATCH(phrase->location, "it has %s where it needs %s", shown(m, value), shown(m, wanted));
 }
 
@@ -189,7 +197,8 @@ static bool match_operands(Match *m, int place, int index, uint64_t taken) {
         uint64_t bit = (uint64_t)1 << i % 64;
         m->progress = 2 * place + 1;
         m->tries += i > first;
-        if (!(taken & bit && end > first + 1) && bind_value(m, s->operands.items[index], operand(op, i)) &&
+        if (!(taken & bit && end > first + 1) &&
+            bind_value(m, s->operands.items[index], operand(op, i), REPEATED_OPS) &&
             match_operands(m, place, index + 1, taken | bit))
             return true;
     }
@@ -209,7 +218,7 @@ static bool match_op(Match *m, int place, Op *op) {
     m->ops[place] = op;
     for (int i = 0; i < s->results.count; i++) {
         const Phrase *value = s->results.items[i];
-        if (value->name && !bind_value(m, value, result(op, i)))
+        if (value->name && !bind_value(m, value, result(op, i), 0))
             return false;
         if (value->name)
             m->bound[value->slot].is_left_out = !result(op, i);

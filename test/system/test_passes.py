@@ -11,6 +11,7 @@ from modes import Mode, needs_cuda, on_stand_in
 
 IROPT = IRC.with_name("iropt")
 ROWS = [line.split() for line in succeeded(call(IRC, "--list-passes")).stdout.splitlines()]
+ROWS = [row for row in ROWS if row[1] != "plan"]  # test/plan has those
 ON_GPU = {path.stem for path in (ROOT / "test/lit/gpu").glob("*.ir")}
 PASSES = [pytest.param(name, marks=[needs_cuda] * (name in ON_GPU)) for name in dict.fromkeys(row[0] for row in ROWS)]
 DTYPES = {"f32": np.float32, "f64": np.float64, "i64": np.int64, "b": np.bool_}

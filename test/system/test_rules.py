@@ -208,6 +208,20 @@ def test_pasted_lines_match_and_equal_constants_are_one_value(work):
     agree(work, rules, program(scales))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "matches"),
+    [
+        ("scale (%x) {scale:2}", "scale (%x) {scale:2}", True),
+        ("scale (%x) {scale:2}", "scale (%x) {scale:3}", False),
+        ("softmax (%x) {axis:0}", "softmax (%x) {axis:1}", False),
+        ("bernoulli (%x)", "bernoulli (%x)", False),
+    ],
+)
+def test_what_is_computed_twice_is_one_value(work, first, second, matches):
+    ops = f"(%a) = pd_op.{first}\n(%b) = pd_op.{second}\n(%s) = pd_op.sigmoid (%a)\n(%y) = pd_op.multiply (%b, %s)"
+    assert ("swish" in rewritten(work, SWISH, program(ops))[0]) == matches
+
+
 def test_an_inner_value_stays_for_its_other_users_and_in_place_ops_match(work):
     text = program("""
         (%s) = pd_op.sigmoid (%x)

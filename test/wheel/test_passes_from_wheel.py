@@ -40,3 +40,8 @@ def test_the_recogniser_takes_pictures_and_gives_classes(ocr_models, reader):
     (whole,) = irrun.compile(folder, device="cpu").run(picture.transpose(0, 3, 1, 2) / np.float32(127.5) - 1).values()
     np.testing.assert_array_equal(got["classes"], whole.argmax(-1))
     np.testing.assert_allclose(got["scores"], whole.max(-1), atol=1e-3)
+
+
+@pytest.mark.parametrize("reader", ["cpu"], indirect=True)
+def test_a_wrong_rule_in_the_recogniser_is_reduced(ocr_models, reader):
+    reader.find_and_reduce(ocr_models[1], ocr_models[1] / "feed0.npz")

@@ -23,5 +23,5 @@ static bool lower(irc_rewriter *r, irc_op *op, void *context) {
 
 IRC_PLUGIN(registry) {
     irc_add_kernel(registry, "median", "x", on_host, on_gpu);
-    irc_add_op(registry, "custom_op.median", "x", "radius:int=1", "out", infer, lower);
+    irc_add_op(registry, "custom_op.median_filter", "x", "radius:int=1", "out", infer, lower);
 }

@@ -4,14 +4,22 @@
 
 enum { MOST_TURNS = 64 };
 
+// What the op adds to its first operand, or 0. Paddle exports `i + 1` as a scale, and a `range` with an increment.
+static double step_of(irc_op *op) {
+    double factor;
+    if (irc_has_attr(op, "value"))
+        return trunc(irc_attr_real(op, "value"));
+    return irc_constant_element(irc_operand(op, 1), 0, &factor) && factor == 1 ? trunc(irc_attr_real(op, "bias")) : 0;
+}
+
 // For `while (i < limit) { ...; i += step; }`, and otherwise -1.
 static double count_turns(irc_rewriter *r, irc_op *loop) {
     irc_op *yield = irc_yield_of(loop, 0), *entry = irc_match(r, irc_operand(loop, 0), "pd_op.less_than");
     irc_op *test = irc_match(r, irc_operand(yield, 0), "pd_op.less_than");
-    irc_op *increment = irc_match(r, irc_operand(test, 0), "pd_op.increment");
+    irc_op *increment = irc_match(r, irc_operand(test, 0), "pd_op.increment pd_op.scale");
     for (int i = 0; entry && increment && i < irc_result_count(loop); i++) {
         irc_value *start = irc_operand(loop, i + 1);
-        double first, limit, entry_limit, step = trunc(irc_attr_real(increment, "value"));
+        double first, limit, entry_limit, step = step_of(increment);
         if (irc_operand(increment, 0) == irc_loop_argument(loop, i) && irc_operand(entry, 0) == start &&
             irc_operand(yield, i + 1) == irc_result(increment, 0) && irc_dtype_of(start) == IRC_I64 && step > 0 &&
             irc_constant_element(start, 0, &first) && irc_constant_element(irc_operand(test, 1), 0, &limit) &&
