@@ -1,4 +1,4 @@
-// Passes and ops for the irc compiler, loaded with `irc --plugin FILE`. docs/passes.md is the tutorial.
+// Passes and ops for the irc compiler, loaded with `irc --plugin FILE`. docs/c-passes.md is the tutorial.
 //
 //     cc -shared -fPIC $(irc --cflags) my.c -o my.so
 //

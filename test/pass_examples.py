@@ -80,7 +80,10 @@ def conv(x, w, pad=0):
 
 def test_fusing_a_layer_norm(reader, normal):
     x, gain, bias = normal(2, 3, 8), normal(8), normal(8)
-    assert "pd_op.layer_norm" in reader.call("iropt", "layer_norm.ir", "--plugin", "layer_norm.rules", "--pass", "layer_norm").stdout
+    assert (
+        "pd_op.layer_norm"
+        in reader.call("iropt", "layer_norm.ir", "--plugin", "layer_norm.rules", "--pass", "layer_norm").stdout
+    )
     got = reader.run("layer_norm.ir", "layer_norm.rules", {"x": x, "gain": gain, "bias": bias})
     want = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 0.001) * gain + bias
     assert_allclose(got["y"], want, rtol=1e-5, atol=1e-5)

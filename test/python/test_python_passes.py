@@ -480,7 +480,9 @@ def test_the_manual_shows_examples_that_work(work):
     assert succeeded(done).stdout.count("pd_op.swish") == 1
     got = irrun.compile(example / "rms_norm.ir", plugins=[work / "my.py"]).run([X, [1, 2]])["y"]
     assert_allclose(got, np.maximum(X / np.sqrt((X * X).mean(1, keepdims=True) + 0.01) * [1, 2], 0), rtol=1e-5)
-    work.write_program(LAYERS.replace("pd_op.leaky_relu (%h) {negative_slope:0.5}", "custom_op.twice (%h)"), {"w": W, "v": V})
+    work.write_program(
+        LAYERS.replace("pd_op.leaky_relu (%h) {negative_slope:0.5}", "custom_op.twice (%h)"), {"w": W, "v": V}
+    )
     assert_allclose(irrun.compile(work / "model.ir", plugins=[work / "my.py"]).run(X)["y"], 2 * X @ W @ V)
 
 

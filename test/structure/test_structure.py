@@ -62,7 +62,9 @@ def test_no_folder_but_a_dialect_has_more_than_25_c_files():
 def test_each_attribute_that_the_code_names_is_declared():
     """By the row of an op, or else by the code or the file that hangs it on one."""
     code = "".join(text for text in SOURCES.values())
-    rows = "".join(text for text in SOURCES.values() if "OP(" in text or "irc_add_kernel(" in text or "attribute lists" in text)
+    rows = "".join(
+        text for text in SOURCES.values() if "OP(" in text or "irc_add_kernel(" in text or "attribute lists" in text
+    )
     declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
     hung = {"reason", "outputs", "level_body", "direct_body", "persistable", "record", "array"}
     named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)

@@ -63,7 +63,9 @@ def author(installed, tmp_path):
 
 
 def build(author, c=C, cuda=CUDA, called="flip", operands="x"):
-    return author.build(PLUGIN % tuple("NULL" if text is None else json.dumps(text) for text in (called, operands, c, cuda)))
+    return author.build(
+        PLUGIN % tuple("NULL" if text is None else json.dumps(text) for text in (called, operands, c, cuda))
+    )
 
 
 def check(author, mode, plugin, sizes=(5, 0, 300)):
@@ -154,4 +156,6 @@ def test_a_missing_c_compiler_is_named(author, monkeypatch):
 @needs_cuda
 def test_an_error_in_cuda_names_its_line(author):
     plugin = build(author, cuda=CUDA.replace("b[1] * by", "c[1]"))
-    assert 'the CUDA source of flip(10): error: identifier "c"' in author.compile_error(PROGRAM, *plugin, *GPU.compile_flags)
+    assert 'the CUDA source of flip(10): error: identifier "c"' in author.compile_error(
+        PROGRAM, *plugin, *GPU.compile_flags
+    )

@@ -78,7 +78,7 @@ def test_an_op_takes_the_place_of_a_pd_op(author):
 
 
 def test_the_tutorial_shows_the_examples_as_they_are():
-    tutorial = (ROOT / "docs/passes.md").read_text()
+    tutorial = (ROOT / "docs/c-passes.md").read_text()
     for name in REFERENCES:
         source = (EXAMPLES / f"{name}.c").read_text()
         assert source in tutorial and source.count("\n") < 60

@@ -1,7 +1,9 @@
 """Rules files: what they match, what they must leave alone, their numbers and their errors."""
 
 import json
+import os
 import re
+import sys
 import textwrap
 
 import numpy as np
@@ -67,6 +69,19 @@ def test_the_examples_give_the_right_numbers(work, mode):
     want = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-3) * gain + bias
     np.testing.assert_allclose(run("layer_norm", x=x, gain=gain, bias=bias), want, 1e-5, 1e-6)
     np.testing.assert_allclose(run("gated", x=X, gate=-X), X * softmax(-X, 0), 1e-5, 1e-6)
+
+
+def test_the_first_pass_of_the_tutorial_goes_as_shown(work):
+    page = (ROOT / "docs/passes.md").read_text()
+    steps = re.findall(r"^    \$ (.*)\n((?:    (?!\$).*\n)*)", page, re.MULTILINE)
+    path = os.pathsep.join([str(work.programs), os.path.dirname(sys.executable), os.defpath])
+    for command, shown in steps:
+        if command.startswith("cat "):
+            (work / command.removeprefix("cat ")).write_text(textwrap.dedent(shown))
+        assert succeeded(call("sh", "-c", command, cwd=work.folder, env={"PATH": path})).stdout == textwrap.dedent(
+            shown
+        )
+    assert (work / "model.bin").exists()
 
 
 def test_the_examples_are_short():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Union, cast, overload
@@ -290,7 +291,8 @@ class ValueMap(Handle, letter="p"):
         self._call("map_value", value, replacement)
 
 
-class Kernel(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Kernel:
     """The source of a C function and of a CUDA kernel, both of this name, as irc_add_kernel describes them."""
 
     name: str
@@ -399,11 +401,19 @@ class Builder(Handle, letter="r"):
         return cast(Op, self._call("build_core", name, operands, code, extents, formulas, _spell_all(attrs)))
 
     def kernel(
-        self, kernel: Kernel, /, *operands: Value, shape: Sequence[Extent], tasks: Extent, dtype: DTypeLike | None = None,
-        integers: Sequence[Extent] = (), reals: Sequence[float] = ()
+        self,
+        kernel: Kernel,
+        /,
+        *operands: Value,
+        shape: Sequence[Extent],
+        tasks: Extent,
+        dtype: DTypeLike | None = None,
+        integers: Sequence[Extent] = (),
+        reals: Sequence[float] = (),
     ) -> Value:
         """Calls a plugin's own kernel. By default its result has the dtype of its first operand."""
-        extents, (count,), numbers = ([as_dim(self._scope, each) for each in dims] for dims in (shape, [tasks], integers))
+        extents, numbers = ([as_dim(self._scope, each) for each in dims] for dims in (shape, integers))
+        count = as_dim(self._scope, tasks)
         code = dtype_code(operands[0].dtype if dtype is None else dtype)
         return cast(Value, self._call("build_kernel", kernel.name, operands, code, extents, count, numbers, reals))
 

@@ -30,7 +30,9 @@ class Plan(Handle, letter="q"):
     def __getitem__(self, index: int) -> Instruction:
         at = range(len(self))[index]
         slots = (self._call("instr_reads", at, operand) for operand in itertools.count())
-        stream, writes = (None if (found := self._call(f"instr_{name}", at)) < 0 else found for name in ("stream", "writes"))
+        stream, writes = (
+            None if (found := self._call(f"instr_{name}", at)) < 0 else found for name in ("stream", "writes")
+        )
         reads = list(itertools.takewhile(lambda slot: slot >= 0, slots))
         return Instruction(self._call("instr_kind", at), self._call("instr_op", at), stream, reads, writes)
 

@@ -104,7 +104,7 @@ class Plugin:
         latest: dict[str, str] = {}  # of those that follow each pass, so that they run in the order given
         for each in self._load():
             if isinstance(each, Kernel):
-                add("add_kernel", *each)
+                add("add_kernel", each.name, each.operands, each.c, each.cuda)
                 continue
             if isinstance(each, OpDefinition):
                 self._ops[each.name] = each
