@@ -5,13 +5,15 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+enum { SPARE_EVENTS = 1000 };
+
 typedef VEC(const Instr *) Namesakes; // the last is the next to be taken
 
 typedef struct {
     Plan *plan;
     Arena *arena;
     Map slots, instrs; // by name, and by key
-    int line;
+    int events, line;  // the run makes every event up to the highest
 } Reader;
 
 #define REFUSE(r, format, ...)                                                                                         \
@@ -74,11 +76,12 @@ static const Instr *take_namesake(Reader *r, Namesakes *namesakes, Strings slots
 
 static bool read_instr(Reader *r, const char *text, int stream) {
     Instr instr = {.stream = stream < 0 ? 0 : stream};
-    char word[8], extra;
-    if (sscanf(text, "%7s e%7d %c", word, &instr.event, &extra) == 2 &&
-        text_is_one_of(word, "record wait") && // NOLINT(cert-err34-c)
-        instr.event >= 0) {
+    char word[8], digits[8], extra;
+    if (sscanf(text, "%7s e%7[0-9] %c", word, digits, &extra) == 2 && text_is_one_of(word, "record wait")) {
         instr.kind = *word == 'r' ? INSTR_RECORD : INSTR_WAIT;
+        instr.event = (int)strtol(digits, NULL, 10);
+        if (instr.event >= r->events)
+            return REFUSE(r, "the events of this plan go up to e%d", r->events - 1);
     } else {
         Strings slots = {0};
         Namesakes *namesakes = map_find_text(&r->instrs, key_of(r->arena, text, &slots));
@@ -102,10 +105,12 @@ static bool read_line(Reader *r, const char *line) {
     if (slot_name_length(line))
         return declare_slot(r, arena_copy_text(r->arena, line, slot_name_length(line)));
     line += strspn(line, "0123456789");
-    int stream = -1, length = 0;
+    char digits[4] = "-1";
+    int length = 0;
     sscanf(line, " host %n", &length);
-    if (!length && (sscanf(line, " stream %3d %n", &stream, &length) != 1 || stream < 0 ||
-                    stream >= MAX_STREAMS)) // NOLINT(cert-err34-c)
+    sscanf(line, " stream %3[0-9] %n", digits, &length);
+    int stream = (int)strtol(digits, NULL, 10);
+    if (!length || stream >= MAX_STREAMS)
         return REFUSE(r, "expected a slot, or an instruction after 'host' or 'stream 0' to 'stream %d'",
                       MAX_STREAMS - 1);
     return read_instr(r, line + length, stream);
@@ -113,7 +118,7 @@ static bool read_line(Reader *r, const char *line) {
 
 bool read_plan(Plan *plan, const char *path, const char *text) {
     Arena arena = {0};
-    Reader r = {plan, .arena = &arena};
+    Reader r = {plan, &arena, .events = plan->instrs.count + SPARE_EVENTS};
     Instrs before = begin_edits(plan, path), made = plan->instrs;
     FOR_EACH (slot, plan->slots)
         map_put_text(&arena, &r.slots, slot_name(&arena, *slot), *slot);
