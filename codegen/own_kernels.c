@@ -33,18 +33,25 @@ static void describe(const Op *op, Binding *binding) {
         PUSH(arena, binding->own, constant(op, (Scalar){.real = attr_number(real)}.integer));
 }
 
-const char *own_arguments(Arena *arena, const Op *op) {
-    static const char *const types[] = {
+const char *own_call(Arena *arena, const Op *op, const char *function, const char *range) {
+    static const char *const names[] = {
         [DT_BOOL] = "bool",   [DT_U8] = "uint8_t",   [DT_I8] = "int8_t",     [DT_I16] = "int16_t", [DT_I32] = "int32_t",
         [DT_I64] = "int64_t", [DT_F16] = "uint16_t", [DT_BF16] = "uint16_t", [DT_F32] = "float",   [DT_F64] = "double"};
-    const char *text = "";
+    const char *types = "", *arguments = "";
     int tensors = op->operands.count, integers = attr_count(op, "integers");
-    for (int i = 0; i < tensors; i++)
-        text = arena_printf(arena, "%s(const %s *)p%d, ", text, types[dtype(operand(op, i))], i);
-    text = arena_printf(arena, "%s(%s *)p%d", text, types[dtype(result(op, 0))], tensors);
-    for (int i = 1; i <= integers + attr_count(op, "reals"); i++)
-        text = arena_printf(arena, i <= integers ? "%s, n%d" : "%s, irc_real(n%d)", text, i);
-    return text;
+    for (int i = 0; i <= tensors; i++) {
+        const char *type = arena_printf(arena, "%s%s *", i < tensors ? "const " : "",
+                                        names[dtype(i < tensors ? operand(op, i) : result(op, 0))]);
+        types = text_append(arena, types, ", ", type);
+        arguments = text_append(arena, arguments, ", ", arena_printf(arena, "(%s)p%d", type, i));
+    }
+    for (int i = 1; i <= integers + attr_count(op, "reals"); i++) {
+        types = text_append(arena, types, ", ", i <= integers ? "int64_t" : "double");
+        arguments = arena_printf(arena, i <= integers ? "%s, n%d" : "%s, irc_real(n%d)", arguments, i);
+    }
+    // Through a pointer, so that a parameter of another type is an error and not a conversion.
+    return arena_printf(arena, "void (*const wanted_kernel)(%s%s) = %s; wanted_kernel(%s%s%s);", types,
+                        range ? ", int64_t, int64_t" : "", function, arguments, range ? ", " : "", range ? range : "");
 }
 
 static bool matches(const char *text, const char *pattern) {

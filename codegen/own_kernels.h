@@ -13,6 +13,6 @@ typedef struct {
 
 // Null for any other op.
 const OwnKernel *own_kernel_of(const Op *op);
-// What its function is called with, as C or CUDA, where the launch's tensors are p0, p1, ... and its integers n0, n1,
-// ... The first of those is the number of tasks, and the last are the bits of reals.
-const char *own_arguments(Arena *arena, const Op *op);
+// Statements of C or CUDA that call its function, where the launch's tensors are p0, p1, ... and its integers n0, n1,
+// ... The first of those is the number of tasks, and the last are the bits of reals. `range` is null, or two arguments.
+const char *own_call(Arena *arena, const Op *op, const char *function, const char *range);

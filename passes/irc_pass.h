@@ -145,7 +145,7 @@ irc_op *irc_match(irc_rewriter *rewriter, const irc_value *value, const char *op
 // exact. A constant operand at the end, such as that axis, may be given as an attribute.
 irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_count, irc_value *const *operands,
                         const char *attributes, ...) IRC_PRINTF(5, 6);
-// The replacement must have the value's type.
+// The replacement must have the value's type. It may be computed from the value, by ops that stand just after that.
 bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *replacement);
 // Replaces the op's first result, and erases the op if no other is used.
 bool irc_replace_op(irc_rewriter *rewriter, irc_op *op, irc_value *replacement);

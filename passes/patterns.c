@@ -68,8 +68,12 @@ static bool are_op_names(Module *module, const char *names) {
     for (size_t length; names && *(names += strspn(names, " ")); names += length) {
         char name[128];
         snprintf(name, sizeof name, "%.*s", (int)(length = strcspn(names, " ")), names);
-        if (op_kind_named(module, name) == OP_UNKNOWN)
-            return misuse(module, "there is no op named '%s'", name);
+        if (op_kind_named(module, name) != OP_UNKNOWN)
+            continue;
+        Op spelt = {.module = module};
+        module->dialect->identify(&spelt, name);
+        return misuse(module, "there is no op named '%s'%s%s", name, spelt.kind == OP_UNKNOWN ? "" : "; a pass sees ",
+                      spelt.kind == OP_UNKNOWN ? "" : spelt.kind->name);
     }
     return true;
 }

@@ -31,5 +31,5 @@ void include_own_source(Source *program, const OwnKernel *own) {
 void call_own_kernel(Source *s, const OwnKernel *own) {
     s->kernel->blocks = s->kernel->integers.items[0];
     line(s, "using namespace own_%s;", own->function);
-    line(s, "own_%1$s::%1$s(%2$s);", own->function, own_arguments(s->arena, s->op));
+    line(s, "%s", own_call(s->arena, s->op, arena_printf(s->arena, "own_%1$s::%1$s", own->function), NULL));
 }

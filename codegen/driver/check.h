@@ -70,7 +70,8 @@ const char *explain_bounds(Module *module, const irc_error *error, Location *pla
 typedef struct {
     bool edits;
     const char *changes; // as "the input 'x' and 2 more"
-    uint64_t excused;    // the outputs that follow from those
+    uint64_t excused;    // the outputs that follow from new inputs, or are new
+    uint64_t reweighted; // those that follow from new parameters
 } Effect;
 // One for each of the steps up to `last`, which must all be enabled.
 MUST_CHECK bool survey_steps(Command *command, Options options, int last, Effect *effects);

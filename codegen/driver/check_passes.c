@@ -101,17 +101,24 @@ static bool meets_expected(Checker *c, const Stop *stop, const Run *run) {
 static bool agrees_with_before(Checker *c, const Stop *stop, const Run *run) {
     const char *excused = "", *how = NULL;
     int agreeing = 0;
+    // New weights are as often a fold that has gone wrong as a new model, so the user must say which.
+    bool is_meant = is_named(c->command->changers, stop->name) || (c->expected.count && c->truth == UNMET);
+    uint64_t may_differ = stop->effect.excused | (is_meant ? stop->effect.reweighted : 0);
     for (int i = 0; i < irc_output_count(run->model); i++) {
         const char *name = irc_output_name(run->model, i);
         int index = output_named(c->before, name);
         irc_tensor is = irc_output(run->context, i), was = irc_output(c->before->context, index);
         how = index < 0 ? "it is new" : difference(run, &was, &is, "was");
         agreeing += !how;
-        if (how && !(stop->effect.excused & output_bit(i))) {
+        if (how && !(may_differ & output_bit(i))) {
             say(c, stop, "differs");
             program_error(run->module, "the pass %s changes the output '%s': %s", stop->name, name, how);
             if (stop->recipe.plugin)
                 note_at(run->module, (Location){0}, "%s is at fault", culprit(c, stop));
+            if (stop->effect.reweighted & output_bit(i))
+                note_at(run->module, (Location){0},
+                        "it changes %s; if the outputs are meant to follow, give --may-change %s", stop->effect.changes,
+                        stop->name);
             if (!c->seeks_one_fault)
                 note_first_value(c->before, run, &c->feeds);
             return false;
@@ -126,8 +133,10 @@ static bool agrees_with_before(Checker *c, const Stop *stop, const Run *run) {
         say(c, stop, "agrees, and changes %s", stop->effect.changes);
     else
         say(c, stop, "agrees");
-    if (c->truth == MET && (*excused || irc_output_count(run->model) != irc_output_count(c->before->model)))
+    if (c->truth == MET && (*excused || irc_output_count(run->model) != irc_output_count(c->before->model))) {
+        say(c, stop, "leaves the expected outputs behind: they are those of the model before it");
         c->truth = OUTDATED;
+    }
     return true;
 }
 

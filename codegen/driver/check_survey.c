@@ -58,11 +58,11 @@ static void find_changes(const Survey *s, Module *module, Effect *effect) {
     FOR_EACH (terminal, after.all) {
         bool is_new = !map_find_text(&s->before.identities, terminal->identity);
         effect->edits |= is_new;
-        if (!is_new ||
-            (has_trait(terminal->op, IS_PARAMETER) && (s->command->is_strict || is_mere_constant(terminal->op))))
+        bool is_parameter = has_trait(terminal->op, IS_PARAMETER);
+        if (!is_new || (is_parameter && is_mere_constant(terminal->op)))
             continue;
         PUSH(&module->scratch, labels, terminal->label);
-        effect->excused |= outputs_needing(&needs, terminal->op);
+        *(is_parameter ? &effect->reweighted : &effect->excused) |= outputs_needing(&needs, terminal->op);
     }
     FOR_EACH (terminal, s->before.all) {
         if (map_find_text(&after.identities, terminal->identity) || has_trait(terminal->op, IS_PARAMETER) ||

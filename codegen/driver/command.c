@@ -122,7 +122,7 @@ static const Option options[] = {
     {"check", FILES, AT(check_feeds), PROGRAMS},
     {"expect", FILES, AT(expected), IRC},
     {"tolerance", VALUE, .takers = PROGRAMS, .parse = parse_tolerance},
-    {"strict", SWITCH, AT(is_strict), PROGRAMS},
+    {"may-change", VALUES, AT(changers), PROGRAMS},
     {"reduce", FILE_OR_NONE, AT(script), IROPT},
     {"feed", FILES, AT(script_feeds), IROPT},
     {"view", ONE_FILE, AT(view), IRC},
@@ -142,8 +142,8 @@ void list_shaping_options(FILE *out) {
 // What is wrong with the options of --check and --reduce together, or null.
 static const char *why_no_test(const Command *command) {
     bool checks = command->check_feeds.count, has_script = command->script && *command->script;
-    if (!checks && (command->expected.count || command->is_strict))
-        return "--expect and --strict are for --check";
+    if (!checks && (command->expected.count || command->changers.count))
+        return "--expect and --may-change are for --check";
     if (!is_iropt(command))
         return NULL;
     if (command->script && checks == has_script)

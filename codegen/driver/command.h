@@ -35,7 +35,8 @@ typedef struct {
     const char *script; // of --reduce; empty where --check is the test
     Strings check_feeds, script_feeds, expected;
     double tolerance; // negative for the default of each dtype
-    bool times_passes, prints_data, is_strict;
+    Strings changers; // the passes whose new parameters --check allows to change the outputs
+    bool times_passes, prints_data;
     enum { COMPILE, SHOW_HELP, SHOW_VERSION, SHOW_CFLAGS, SHOW_TARGETS, LIST_OPTIONS, LIST_PASSES } action;
 } Command;
 

@@ -163,6 +163,9 @@ static bool check_pass_names(const Command *command) {
     FOR_EACH (name, command->options.explained)
         if (!is_pass(command, *name))
             return false;
+    FOR_EACH (name, command->changers)
+        if (!is_pass(command, *name))
+            return false;
     FOR_EACH (name, command->print_after)
         if (!text_equal(*name, "all") && !is_pass(command, *name))
             return false;

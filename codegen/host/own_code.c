@@ -19,12 +19,13 @@ static const char *write_source(Arena *arena, const Op *op, int integers) {
         names = arena_printf(arena,
                              i < tensors ? "%svoid *p%d = (void *)irc_args[%d];\n" : "%sint64_t n%d = irc_args[%d];\n",
                              names, i < tensors ? i : i - tensors, i);
-    return arena_printf(arena,
-                        "%.*s#line 1 \"the C source of %s\"\n%s\n#line 1 \"the call of %s\"\n"
-                        "int32_t irc_entry(const int64_t *irc_args, int64_t irc_part, int64_t irc_parts) {\n%s"
-                        "%s(%s, n0 * irc_part / irc_parts, n0 * (irc_part + 1) / irc_parts);\nreturn 0;\n}\n",
-                        (int)own_prelude->size, own_prelude->bytes, own->function, own->c_source, own->function, names,
-                        own->function, own_arguments(arena, op));
+    return arena_printf(
+        arena,
+        "%.*s#line 1 \"the C source of %s\"\n%s\n#line 1 \"the call of %s\"\n"
+        "int32_t irc_entry(const int64_t *irc_args, int64_t irc_part, int64_t irc_parts) {\n%s"
+        "%s\nreturn 0;\n}\n",
+        (int)own_prelude->size, own_prelude->bytes, own->function, own->c_source, own->function, names,
+        own_call(arena, op, own->function, "n0 * irc_part / irc_parts, n0 * (irc_part + 1) / irc_parts"));
 }
 
 static char *contents_of(Arena *arena, int file, size_t *size) {
@@ -38,7 +39,7 @@ static char *contents_of(Arena *arena, int file, size_t *size) {
 static const char script[] =
     "exec ${CC:-cc} \"$@\" -x c -c -O2 -fPIE -fno-common -fno-stack-protector -U_FORTIFY_SOURCE "
     "-fno-asynchronous-unwind-tables -fno-math-errno -ffp-contract=off -fno-builtin-sin "
-    "-fno-builtin-sinf -Werror=implicit-function-declaration -Werror=int-conversion "
+    "-fno-builtin-sinf -Werror=implicit-function-declaration "
     "-Werror=incompatible-pointer-types - -o /dev/fd/1";
 
 // Null after an error.

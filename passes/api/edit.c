@@ -124,6 +124,8 @@ irc_value *irc_build_op(irc_rewriter *rewriter, const char *name, int operand_co
                    const char *text = attributes ? arena_vprintf(&module->arena, attributes, arguments) : "");
     Op *op = build_op(rewriter, op_kind_named(module, name)), *before = op->previous;
     op->name = op->location.op_name = module_text(module, "%s", name);
+    if (op->kind == OP_UNKNOWN && !text_ends_with(name, "_")) // nothing is built in place
+        module->dialect->identify(op, op->name);
     if (!fill_in(rewriter, op, operand_count, operands, text) || !infer_new_op(op))
         return NULL;
     for (Op *made = before ? before->next : op->block->first; made != op->next; made = made->next)
@@ -187,6 +189,40 @@ static bool is_in_plugin(Module *module) {
     return pass->is_expanding || (step && step->plugin);
 }
 
+// The ops through which the replacement is computed from the value, if they stand just after it.
+static Map ops_between(Arena *arena, const Value *value, const Value *replacement) {
+    enum { NEAR = 256 };
+    Map between = {0};
+    const Op *first = value->op ? value->op->next : value->block->first, *op = first;
+    for (int i = 0; op && op != replacement->op && i < NEAR; i++)
+        op = op->next;
+    if (!op || op != replacement->op)
+        return between;
+    map_add_bits(arena, &between, op, 1);
+    for (; op != first->previous; op = op->previous)
+        for (int i = 0; map_find_bits(&between, op) && i < op->operands.count; i++)
+            if (operand(op, i) && operand(op, i)->op)
+                map_add_bits(arena, &between, operand(op, i)->op, 1);
+    return between;
+}
+
+static Value *exchange(Value *value, void *pair) { return value == ((Value **)pair)[0] ? ((Value **)pair)[1] : value; }
+
+static void replace_other_uses(Value *value, Value *replacement) {
+    Arena scratch = {0};
+    Map between = ops_between(&scratch, value, replacement);
+    Ops others = {0};
+    FOR_EACH (user, value->users)
+        if (!map_find_bits(&between, *user))
+            PUSH(&scratch, others, *user);
+    if (others.count == value->users.count || !others.count) // the second is a cycle, which the verifier reports
+        replace_uses(value, replacement);
+    else
+        FOR_EACH (user, others)
+            replace_operands(*user, exchange, (Value *[]){value, replacement});
+    arena_free(&scratch);
+}
+
 bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *replacement) {
     Module *module = rewriter->module;
     if (!may_use(rewriter, value, "the value to replace") || !may_use(rewriter, replacement, "the replacement"))
@@ -199,7 +235,7 @@ bool irc_replace_uses(irc_rewriter *rewriter, irc_value *value, irc_value *repla
             return false;
     if (!module->is_lowered)
         module->dialect->note_replacement(value, replacement);
-    replace_uses(value, replacement);
+    replace_other_uses(value, replacement);
     // Later patterns must not build on types that were inferred from the old value.
     bool is_stale = value->contents || value->type.kind != TYPE_TENSOR || !type_equal(&value->type, &replacement->type);
     return module->is_lowered || !is_stale || PASS_TABLE(module, Retyping)->is_pending || infer_block(module->body);

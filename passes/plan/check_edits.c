@@ -69,13 +69,20 @@ static bool check_stretches(Plan *plan, Instrs before, const bool *is_target) {
     return true;
 }
 
-static bool is_plain(const Slot *slot) { return slot->kind == SLOT_ARENA && !slot->is_exclusive; }
+static const char *why_fixed(const Slot *slot) {
+    return slot->kind != SLOT_ARENA ? "is not in an arena"
+           : slot->is_exclusive     ? "is kept for an input or an output"
+                                    : NULL;
+}
 
-static bool may_take_slots(Accesses now, Accesses before) {
+static bool may_take_slots(const Plan *plan, int index, Accesses now, Accesses before) {
+    Arena *arena = &plan->module->arena;
     for (int i = 0; i < now.count; i++) {
-        const Slot *slot = now.items[i].slot, *old = before.items[i].slot;
-        if (slot != old && !(is_plain(slot) && is_plain(old) && slot->place == old->place))
-            return false;
+        const Slot *slot = now.items[i].slot, *old = before.items[i].slot, *fixed = why_fixed(old) ? old : slot;
+        if (slot != old && (why_fixed(fixed) || slot->place != old->place))
+            return object_to(plan, index, "cannot have %s in place of %s, since %s %s", slot_name(arena, slot),
+                             slot_name(arena, old), slot_name(arena, fixed),
+                             why_fixed(fixed) ? why_fixed(fixed) : "is in the other device's memory");
     }
     return true;
 }
@@ -86,9 +93,9 @@ static bool check_slots(const Plan *plan, Instrs before) {
         int index = (int)(instr - plan->instrs.items);
         if (is_event(instr))
             continue;
-        if (!may_take_slots(instr->reads, old->reads) || !may_take_slots(instr->writes, old->writes))
-            return object_to(plan, index,
-                             "has other slots; only those of one arena that hold no input or output are exchanged");
+        if (!may_take_slots(plan, index, instr->reads, old->reads) ||
+            !may_take_slots(plan, index, instr->writes, old->writes))
+            return false;
         for (int i = 0; instr->writes.count && i < instr->reads.count; i++)
             if (instr->reads.items[i].slot == instr->writes.items[0].slot &&
                 old->reads.items[i].slot != old->writes.items[0].slot)

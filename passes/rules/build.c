@@ -84,6 +84,17 @@ static bool build_open_list(Match *m, const Statement *s, Op *op, Attr *attr, Va
     return (*list = inferred(combine));
 }
 
+// In `maximum (%x) {y:0}`, the number is a scalar of the dtype of %x, unless that would lose its fraction.
+static Op *like_other_operand(const Op *op, Op *literal) {
+    const Value *x = op->operands.count > 1 ? operand(op, op->operands.count - 2) : NULL;
+    if (literal->kind != OP_FULL || !text_ends_with(op->kind->operands, "x y") || !x || x->type.kind != TYPE_TENSOR ||
+        (!dtype_is_float(dtype(x)) && attr_find(literal, "value")->kind == ATTR_REAL))
+        return literal;
+    set_word(literal, "dtype", dtype_name(dtype(x)));
+    set_ints(literal, "shape", 0, NULL);
+    return literal;
+}
+
 static bool conform_operands(Match *m, const Statement *s, Op *op) {
     Value **lists = NEW(&m->module->scratch, Value *, named_operand_count(op));
     FOR_EACH (attr, op->attrs) {
@@ -95,7 +106,7 @@ static bool conform_operands(Match *m, const Statement *s, Op *op) {
     if (!op_conform(op))
         return false;
     for (Op *literal = op->previous; literal != previous; literal = literal->previous)
-        if (!infer_op(literal))
+        if (!infer_op(like_other_operand(op, literal)))
             return false;
     for (int i = 0; i < named_operand_count(op); i++)
         if (lists[i])

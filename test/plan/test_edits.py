@@ -98,6 +98,7 @@ MISTAKES = {
     "foreign": ("%c:", "%other:", "has no instruction 'launch"),
     "early": (r"(.*// %a:.*\n)((?:.*\n)*)(.*// %d:.*\n)", r"\3\1\2", "does not find its operand"),
     "slot": (r"a\d+ (<- .*// %c:)", r"a77 \1", "the slot a77 is not declared above"),
+    "input": (r"a\d+ (<- .*// %c:)", r"x0 \1", "since x0 is not in an arena"),
     "stream": (r"host( +launch)", r"stream 1\1", "belongs to the host"),
     "event": ("^", "stream 0 record e9999999\n", "edited.plan:1: error: the events of this plan go up to"),
     "prose": ("^", "my plan\n", "edited.plan:1: error: expected a slot"),

@@ -503,6 +503,46 @@ def test_a_kernel_takes_integers_and_reals(compiled):
     assert_allclose(compiled(ramp, add_ramp).run(X)["y"], np.maximum(h, 0.5 * h) @ V)
 
 
+def test_new_data_brings_its_dtype_unless_that_is_a_default(compiled):
+    def assign(program):
+        w = program.parameters["w"]
+        for data, dtype in (
+            (W.astype("f2"), "f2"),
+            (W.astype("f8"), "f2"),
+            (W.astype("i1"), "i1"),
+            (W.astype("i8"), "i1"),
+        ):
+            w.data = data
+            assert w.dtype == dtype
+        w.data = W.astype("i8") * 100
+        assert w.dtype == "i8"
+        w.data = W
+        with pytest.raises(TypeError, match="cannot be changed in place"):
+            the(program, "pd_op.data").attrs["shape"].append(1)
+
+    assert_allclose(compiled(assign).run(X)["y"], layers())
+
+
+def test_an_op_is_put_behind_a_value_with_its_open_extents(compiled):
+    def add_ops(program):
+        a = the(program, "pd_op.leaky_relu").result
+        b = a.op.after()
+        a.replace_uses(b.reshape(b.tanh(b.reshape(a, [1, a.shape[0], 3])), [a.shape[0], 3]))
+
+    assert_allclose(compiled(add_ops).run(X)["y"], np.tanh(np.maximum(X @ W, 0.5 * X @ W)) @ V, rtol=1e-5)
+
+
+def test_a_pattern_runs_where_its_ops_are(compiled):
+    seen = []
+    compiled(on_core := passes.pattern("core.matmul")(lambda b, op: seen.append(op.name)))
+    assert seen == ["core.matmul"] * 2
+    for misplaced in passes.before("lower_to_core")(on_core), late(passes.pattern("pd_op.matmul")(lambda b, op: None)):
+        with pytest.raises(ValueError, match="lower_to_core, where there is no"):
+            compiled(misplaced)
+    with pytest.raises(irrun.CompileError, match="a pass sees pd_op.batch_norm_"):
+        compiled(lambda program: program.ops("pd_op.batch_norm"))
+
+
 def test_a_pass_edits_the_plan(compiled):
     def launches(plan):
         return [index for index, instruction in enumerate(plan) if instruction.kind == "launch"]

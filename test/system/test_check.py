@@ -92,16 +92,19 @@ def test_a_rewrite_that_leaves_a_parameter_unused_is_not_excused(work):
     assert "model.ir:5:10: note: pd_op.add: the first value to differ is %sum" in message
 
 
-def test_a_pass_may_change_a_parameter(work):
+def test_a_pass_may_change_a_parameter_if_that_is_meant(work):
     set_up(work)
-    said = verdicts(succeeded(check(work, "doubles_weights")))
+    meant = "--may-change", "my.early"
+    said = verdicts(succeeded(check(work, "doubles_weights", *meant)))
     assert said["my.early"] == "changes the parameter 'by', so 'y' cannot be compared; the rest agrees"
-    assert "my.late changes the output 'sine'" in failed(check(work, "doubles_weights late_cos"))
-    assert "my.early changes the output 'y'" in failed(check(work, "doubles_weights", "--strict"))
-    for name, want, stop in ("old", Y, "lower_to_core"), ("new", np.exp(SINE + 2 * BY), "my.early"):
-        np.savez(work / f"{name}.npz", y=want)
-        done = succeeded(check(work, "doubles_weights", "--expect", f"{name}.npz"))
-        assert verdicts(done)[stop] == "agrees with the expected outputs"
+    assert "my.late changes the output 'sine'" in failed(check(work, "doubles_weights late_cos", *meant))
+    np.savez(work / "old.npz", y=Y)
+    for flags in (), ("--expect", "old.npz"):
+        message = failed(check(work, "doubles_weights", *flags))
+        assert "my.early changes the output 'y'" in message and "give --may-change my.early" in message
+    np.savez(work / "new.npz", y=np.exp(SINE + 2 * BY))
+    done = succeeded(check(work, "doubles_weights", "--expect", "new.npz"))
+    assert verdicts(done)["my.early"] == "agrees with the expected outputs"
     np.savez(work / "neither.npz", y=-Y)
     assert "'y' is not as expected" in failed(check(work, "doubles_weights", "--expect", "neither.npz"))
 

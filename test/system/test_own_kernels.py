@@ -133,6 +133,7 @@ def test_it_may_call_the_usual_functions_and_keep_a_table(author):
 MISTAKES = {
     "syntax": ({"c": C.replace("by;", "by")}, "the C source of flip:4:"),
     "types": ({"c": C.replace("const float", "const double")}, "incompatible"),
+    "order": ({"c": C.replace("int64_t count, double by", "double by, int64_t count")}, "incompatible"),
     "state": ({"c": "static int calls;" + C.replace("* by", "* calls++")}, "static data that is not constant"),
     "library": ({"c": "int rand(void);" + C.replace("* by", "* rand()")}, "it uses rand, which irrun does not supply"),
     "no C": ({"c": None}, "has no C function"),
@@ -147,6 +148,14 @@ def test_a_mistake_is_an_error_at_the_op(author, changes, words):
     assert message.startswith("model.ir:") and "my.flip" in message and words in message, message
 
 
+def test_core_text_that_calls_it_compiles(author):
+    plugin = build(author)
+    first = author.compile(PROGRAM, *plugin)
+    again = author.compile(author.emit(PROGRAM, "core", *plugin), *plugin, name="again.bin")
+    x = {"x": np.float32([1, -2, 3])}
+    assert again.run(x)["e"].tolist() == first.run(x)["e"].tolist()
+
+
 def test_a_missing_c_compiler_is_named(author, monkeypatch):
     plugin = build(author)
     monkeypatch.setenv("CC", "no-such-cc")
@@ -159,3 +168,5 @@ def test_an_error_in_cuda_names_its_line(author):
     assert 'the CUDA source of flip(10): error: identifier "c"' in author.compile_error(
         PROGRAM, *plugin, *GPU.compile_flags
     )
+    plugin = build(author, cuda=CUDA.replace("int64_t count, double by", "double by, int64_t count"))
+    assert "cannot be used to initialize" in author.compile_error(PROGRAM, *plugin, *GPU.compile_flags)

@@ -237,6 +237,14 @@ def test_what_is_computed_twice_is_one_value(work, first, second, matches):
     assert ("swish" in rewritten(work, SWISH, program(ops))[0]) == matches
 
 
+@pytest.mark.parametrize("kind", ["-1x4xf32", "f64", "3xi32"])
+def test_a_number_takes_the_dtype_of_the_operand_beside_it(work, kind):
+    rules = "rule r { (%y) = pd_op.abs (%x) } => { (%n) = pd_op.multiply (%x) {y:-1} (%y) = pd_op.maximum (%x, %n) }"
+    text = program("(%y) = pd_op.abs (%x)", x=kind)
+    assert rewritten(work, rules, text)[0] == ["multiply", "maximum"]
+    agree(work, rules, text, x={"f64": np.float64(-2), "3xi32": np.int32([-1, 0, 5])}.get(kind, X))
+
+
 def test_an_inner_value_stays_for_its_other_users_and_in_place_ops_match(work):
     text = program("""
         (%s) = pd_op.sigmoid (%x)

@@ -44,7 +44,7 @@ static const char irc_usage[] =
     "  --check FEED         run the program after each pass, and name the first that changes its numbers or makes\n"
     "                       it go out of bounds; may be repeated\n"
     "  --expect FILE        the outputs that --check must get from the lowering, by name or as 0, 1, ...\n"
-    "  --strict             under --check, a pass that changes parameters must keep the outputs too\n"
+    "  --may-change PASS    under --check, let the parameters that this pass changes give other outputs\n"
     "  --tolerance T        the relative error that --check allows; by default 1e-3, 2e-2 for 16-bit floats,\n"
     "                       and 5e-2 under --precision\n";
 
@@ -59,7 +59,7 @@ static const char iropt_usage[] =
     "  --check FEED         in place of a script: shrink it while irc --check blames the same pass\n"
     "  --feed FEED          the whole program's inputs; the script then gets the candidate's after FILE\n"
     "  --params, --cpu, --shape, --fetch, --retype    as for irc\n"
-    "  --target, --tolerance, --strict                as for irc, with --check; the default target is cpu\n";
+    "  --target, --tolerance, --may-change            as for irc, with --check; the default target is cpu\n";
 
 static const char irc_examples[] =
     "\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Union, cast, overload
 
 import numpy as np
@@ -43,7 +43,8 @@ def _spell(value: object) -> str:
         return f"[{','.join(map(_spell, value))}]"
     if isinstance(value, (int, float)):
         return repr(value).lower()
-    raise TypeError(f"{value!r} cannot be an attribute")
+    hint = "; give open extents as an operand, as in b.reshape(x, [x.shape[0], -1])" * isinstance(value, Dim)
+    raise TypeError(f"{value!r} cannot be an attribute{hint}")
 
 
 def _spell_all(attrs: Mapping[str, object]) -> str:
@@ -85,7 +86,10 @@ class Value(Handle, letter="v"):
 
     @property
     def data(self) -> NDArray[Any]:
-        """A read-only copy of a constant's elements. Assigning to it gives a weight new ones, of its own dtype."""
+        """A read-only copy of a constant's elements. Assigning to it gives a weight new ones.
+
+        They bring their dtype, but for NumPy's defaults: f64 goes into any float, and i64 into any type that holds it.
+        """
         if not self.is_constant:
             raise ValueError(f"the elements of {self!r} are not known while compiling")
         shape, dtype = cast("tuple[int, ...]", self.shape), self.dtype
@@ -96,7 +100,11 @@ class Value(Handle, letter="v"):
 
     @data.setter
     def data(self, array: ArrayLike) -> None:
-        elements = np.asarray(array).astype(self.dtype, casting="same_kind", copy=False)
+        elements, own = np.asarray(array), self.dtype
+        if (elements.dtype == np.float64 and own.kind == "f") or (
+            elements.dtype == np.int64 and own != np.uint16 and (elements.astype(own) == elements).all()
+        ):
+            elements = elements.astype(own)
         self._rewriter()._call("set_data", self, elements)
 
     def _rewriter(self) -> Builder:
@@ -146,6 +154,15 @@ class Operands(Sequence[Value]):
         return repr(list(self))
 
 
+class _Items(list[Any]):
+    """The items of an attribute. It is a copy, so an edit would be lost."""
+
+    def _refuse(self, *arguments: object, **named: object) -> NoReturn:
+        raise TypeError("an attribute's list cannot be changed in place; assign a new one to op.attrs[name]")
+
+    __setitem__ = __delitem__ = append = extend = insert = pop = remove = clear = reverse = sort = _refuse
+
+
 class Attrs(Mapping[str, Any]):
     """Those of an op, which may be assigned to."""
 
@@ -167,7 +184,7 @@ class Attrs(Mapping[str, Any]):
         if not kind:
             raise KeyError(name)
         if kind == "list":
-            return [self._read(name, i) for i in range(self._op._call("attr_count", name))]
+            return _Items(self._read(name, i) for i in range(self._op._call("attr_count", name)))
         if kind == "data":
             return self._op.result.data
         found = self._op._call(f"attr_{'int' if kind == 'bool' else kind}{suffix}", name, *item)
@@ -309,11 +326,24 @@ class Builder(Handle, letter="r"):
             raise AttributeError(name)
         return functools.partial(self.op, f"pd_op.{name}")
 
+    def _integer(self, extent: Extent, others: Iterable[object]) -> Value:
+        """An i64 tensor of one element. An open extent is read from the shape of another operand, or of an input."""
+        if not isinstance(extent, Dim):
+            return self.constant([extent], np.int64)
+        for x in (*others, *self._scope.program.inputs.values()):
+            if isinstance(x, Value) and extent in x.shape:
+                return self.slice(self.shape64(x), axes=[0], starts=(axis := x.shape.index(extent)), ends=axis + 1)
+        raise ValueError(f"{extent!r} is no extent of an operand or an input; compute it by ops, from b.shape64(x)")
+
     def _operand(self, given: Any, others: Iterable[object]) -> Value | None:
         if given is None or isinstance(given, Value):
             return given
+        if isinstance(given, (list, tuple)) and any(isinstance(item, Dim) for item in given):
+            given = [self._integer(item, others) for item in given]
         if isinstance(given, (list, tuple)) and any(isinstance(item, Value) for item in given):
             return self.op("builtin.combine", *given)
+        if isinstance(given, Dim):
+            return self._integer(given, others)
         array = np.asarray(given)
         if array.dtype == object:
             raise TypeError(f"an operand is a Value, a list of them or a constant, not {given!r}")
@@ -429,7 +459,7 @@ class Builder(Handle, letter="r"):
         return self.core("core.reduce", shape=shape, space=list(space), combiner=combiner, body=expr).result
 
 
-class Named(Mapping[str, Value]):
+class Named(MutableMapping[str, Value]):
     """A program's inputs, outputs or parameters, in order. `del` removes one."""
 
     def __init__(self, scope: Scope, role: str) -> None:
@@ -447,6 +477,9 @@ class Named(Mapping[str, Value]):
     def __getitem__(self, name: str) -> Value:
         op = self._find(name)
         return op.operands[0] if self._role == "output" else op.result
+
+    def __setitem__(self, name: str, value: Value) -> None:
+        raise TypeError(f"use program.add_{self._role}, or change one through its `data` or `replace_uses`")
 
     def __delitem__(self, name: str) -> None:
         op = self._find(name)
@@ -507,9 +540,10 @@ class Program(Handle, letter="m"):
         """For a pass after make_plan."""
         return cast(Plan, self._call("plan_of"))
 
-    def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Value:
-        """An extent of -1 is open."""
-        return cast(Value, self._scope.rewriter._call("add_input", name, dtype_code(dtype), shape))
+    def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[Extent]) -> Value:
+        """An extent of -1 is open, and so is one that is open elsewhere."""
+        extents = [-1 if isinstance(extent, Dim) else extent for extent in shape]
+        return cast(Value, self._scope.rewriter._call("add_input", name, dtype_code(dtype), extents))
 
     def add_parameter(self, name: str, data: ArrayLike) -> Value:
         return cast(Value, self._scope.rewriter._call("add_parameter", name, np.asarray(data)))

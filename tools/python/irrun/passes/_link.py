@@ -203,6 +203,8 @@ def _describe(error: BaseException, with_traceback: bool) -> str:
     shown.stack[:] = [frame for frame in shown.stack if Path(frame.filename).parent != Path(__file__).parent]
     if not with_traceback:
         return "".join(shown.format_exception_only()).rstrip()
+    if isinstance(error, Refusal):
+        return "this is the call\n" + "".join(shown.stack.format()).rstrip()
     return "Python raises an exception\n" + "".join(shown.format()).rstrip()
 
 

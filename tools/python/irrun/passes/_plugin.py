@@ -27,6 +27,14 @@ Inference = Callable[[Op], Union[TensorType, list[TensorType]]]
 PassFunction = Callable[[Program], object]
 
 
+_KEPT_NAMES = "pd_op.if", "pd_op.while"  # which match the core's too
+
+
+def _is_core(name: str) -> bool:
+    """Outputs are the core's from before the lowering."""
+    return name.startswith("core.") and name != "core.output"
+
+
 @dataclasses.dataclass(frozen=True)
 class Pass:
     """A function of a program, and its place in the pipeline."""
@@ -36,8 +44,15 @@ class Pass:
     description: str = ""
     other: str = "lower_to_core"
     is_after: bool = False
+    takes: tuple[str, ...] = ()  # the ops of its pattern
 
     def __call__(self, program: Program) -> None:
+        # A model may be core text, so a pass that stands just before the lowering may meet a lowered program too.
+        is_late = program.is_lowered and (self.is_after or self.other not in ("lower_to_core", "choose_outputs"))
+        if self.takes and all(name.startswith("pd_op.") and name not in _KEPT_NAMES for name in self.takes) and is_late:
+            raise ValueError(f"{self.name} runs after lower_to_core, where there is no {' or '.join(self.takes)}")
+        if self.takes and all(map(_is_core, self.takes)) and not program.is_lowered:
+            raise ValueError(f"{self.name} runs before lower_to_core, where there is no {' or '.join(self.takes)}")
         self.run(program)
 
 
@@ -71,10 +86,15 @@ def after(other: str) -> Callable[[PassFunction], Pass]:
 
 
 def pattern(*names: str, once: bool = False) -> Callable[[Pattern], Pass]:
-    """Makes a pass that applies a pattern. It runs before the lowering, unless `before` or `after` places it."""
-    return lambda function: dataclasses.replace(
-        _as_pass(function), run=lambda program: program.apply(function, *names, once=once)
-    )
+    """Makes a pass that applies a pattern. Unless `before` or `after` places it, it runs where a rule would."""
+
+    def make(function: Pattern) -> Pass:
+        made = dataclasses.replace(
+            _as_pass(function), run=lambda program: program.apply(function, *names, once=once), takes=names
+        )
+        return after("fold_constants")(made) if names and all(map(_is_core, names)) else made
+
+    return make
 
 
 def _like_first_operand(op: Op) -> TensorType:
