@@ -121,4 +121,7 @@ MUST_CHECK bool expand_ops(Module *module);
 static inline bool is_dtype(irc_dtype dtype) { return dtype >= IRC_BOOL && dtype <= IRC_F64; }
 // Reports a mistake in the use of the interface at the op being worked on, unless an earlier one explains it.
 bool misuse(Module *module, const char *format, ...) PRINTF_LIKE(2, 3);
+// Both take blank-separated names. A misspelt one is reported, since it would otherwise just never match.
+MUST_CHECK bool are_op_names(Module *module, const char *names);
+bool has_name(const Op *op, const char *names);
 MUST_CHECK bool take_shape(Module *module, int rank, const Dim *const *dims, Shape *shape);

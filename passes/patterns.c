@@ -63,8 +63,7 @@ bool irc_decline(irc_rewriter *rewriter, const char *format, ...) {
     return false;
 }
 
-// A misspelt name would otherwise just never match.
-static bool are_op_names(Module *module, const char *names) {
+bool are_op_names(Module *module, const char *names) {
     for (size_t length; names && *(names += strspn(names, " ")); names += length) {
         char name[128];
         snprintf(name, sizeof name, "%.*s", (int)(length = strcspn(names, " ")), names);
@@ -78,7 +77,7 @@ static bool are_op_names(Module *module, const char *names) {
     return true;
 }
 
-static bool has_name(const Op *op, const char *names) {
+bool has_name(const Op *op, const char *names) {
     return text_is_one_of(op->name, names) || (op->kind->source_name && text_is_one_of(op->kind->source_name, names));
 }
 

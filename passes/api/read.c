@@ -27,20 +27,9 @@ static Op *next_with(Module *module, const Op *after, unsigned traits) {
     return op;
 }
 
-static bool is_one_of(const Op *op, Strings names) {
-    return is_named(names, op->name) || (op->kind->source_name && is_named(names, op->kind->source_name));
-}
-
 irc_op *irc_next_op(irc_module *module, const irc_op *after, const char *op_names) {
-    Strings names = {0};
-    char *rest = arena_printf(&module->scratch, "%s", op_names ? op_names : "");
-    for (const char *name; (name = strtok_r(rest, " ", &rest));) {
-        if (op_kind_named(module, name) == OP_UNKNOWN && !misuse(module, "there is no op named '%s'", name))
-            return NULL;
-        PUSH(&module->scratch, names, name);
-    }
-    Op *op = next_with(module, after, 0);
-    while (op && op_names && !is_one_of(op, names))
+    Op *op = are_op_names(module, op_names) ? next_with(module, after, 0) : NULL;
+    while (op && op_names && !has_name(op, op_names))
         op = following(op);
     return op;
 }
