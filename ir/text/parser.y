@@ -199,6 +199,11 @@ statement: untyped_statement
                *($$ = NEW(&r->scratch, Statement, 1)) = (Statement){text_values(r, $1), .op.location = @2};
                PUSH(&r->scratch, $$->operands, text_phrase(r, PHRASE_VALUE, $2, @2));
            }
+         | results VALUE OR VALUE {
+               *($$ = NEW(&r->scratch, Statement, 1)) = (Statement){text_values(r, $1), .op.location = @2};
+               PUSH(&r->scratch, $$->operands, text_phrase(r, PHRASE_VALUE, $2, @2));
+               PUSH(&r->scratch, $$->operands, text_phrase(r, PHRASE_VALUE, $4, @4));
+           }
          ;
 untyped_statement: results op_name '(' values ')' phrase_attrs {
                        $$ = NEW(&r->scratch, Statement, 1);

@@ -219,7 +219,8 @@ static bool build_statement(Match *m, const Statement *s, Builder *b) {
         if ((*value)->name && m->bound[(*value)->slot].is_left_out)
             return give_up(m, (*value)->location, "the program leaves out the result %%%s", (*value)->name);
     if (!s->kind) {
-        m->bound[s->results.items[0]->slot] = m->bound[s->operands.items[0]->slot];
+        int chosen = value_at(m, s->operands.items[0]) ? 0 : s->operands.count - 1;
+        m->bound[s->results.items[0]->slot] = m->bound[s->operands.items[chosen]->slot];
         return true;
     }
     Op *op = build_op(b, s->kind);

@@ -143,7 +143,9 @@ FOR_OPS = program("""
     (%g) = my.gated (%x, %x)
     (%mean, %variance) = custom_op.moments (%g) {unbiased:true}
     (%norms) = my.row_norms (%x)
-    (%sum) = pd_op.add (%mean, %variance)
+    (%shifted, %same) = custom_op.moments (%g, %x)
+    (%both) = pd_op.add (%mean, %shifted)
+    (%sum) = pd_op.add (%both, %variance)
     (%a) = pd_op.subtract (%sum, %norms)
     (%b) = pd_op.abs (%a)
     (%y) = pd_op.abs (%b)
@@ -154,7 +156,7 @@ FOR_OPS = program("""
 def test_the_ops_of_the_manual(work, mode):
     model = work.compile(FOR_OPS, *mode.compile_flags, *plugin(work, MANUAL))
     g = X * softmax(X, -1)
-    want = abs(g.mean(-1) + g.var(-1, ddof=1) - np.linalg.norm(X, axis=1))
+    want = abs(g.mean(-1) + (g + X).mean(-1) + g.var(-1, ddof=1) - np.linalg.norm(X, axis=1))
     np.testing.assert_allclose(mode.run(model, {"x": X})["y"], want, 1e-5, 1e-6)
 
 
