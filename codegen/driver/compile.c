@@ -52,8 +52,10 @@ static bool makes_binary(const Command *command) {
 }
 
 static bool follow_plan(const char *path, Plan *plan) {
-    char *text = read_file(plan->module, path, (irc_bytes){0}, MAX_PROGRAM_BYTES, &(size_t){0});
-    bool ok = text && read_plan(plan, path, text);
+    size_t size;
+    char *text = read_file(plan->module, path, (irc_bytes){0}, MAX_PROGRAM_BYTES, &size);
+    bool ok = text && (strlen(text) == size || complain(path, "it has a zero byte; save it as UTF-8 text")) &&
+              read_plan(plan, path, text);
     free(text);
     return ok;
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 static size_t slot_name_length(const char *word) {
     size_t digits = *word && strchr("xXcCaAgG", *word) ? strspn(word + 1, "0123456789") : 0;
-    return digits && strchr(" \t\r,)", word[1 + digits]) ? 1 + digits : 0;
+    return digits && strchr(" \t,)", word[1 + digits]) ? 1 + digits : 0;
 }
 
 // What identifies an instruction: its text without blanks, a jump's target or the names of slots, which are listed.
@@ -99,11 +99,14 @@ static bool read_instr(Reader *r, const char *text, int stream) {
 }
 
 static bool read_line(Reader *r, const char *line) {
-    line += strspn(line, " \t\r");
+    line += strspn(line, " \t");
     if (!*line || text_starts_with(line, "//"))
         return true;
     if (slot_name_length(line))
         return declare_slot(r, arena_copy_text(r->arena, line, slot_name_length(line)));
+    for (const char *c = line; *c && !strchr(",/(<", *c); c++)
+        if (*c != '\t' && !isprint((unsigned char)*c))
+            return REFUSE(r, "it has the byte 0x%02x, as a no-break space or a colour code does", (unsigned char)*c);
     line += strspn(line, "0123456789");
     char digits[4] = "-1";
     int length = 0;
@@ -131,9 +134,9 @@ bool read_plan(Plan *plan, const char *path, const char *text) {
     plan->instrs = (Instrs){0};
     bool ok = true;
     text += text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-    for (size_t length; ok && *text; text += length + (text[length] == '\n')) {
+    for (size_t length; ok && *text; text += length + (text[length] != 0) + text_starts_with(text + length, "\r\n")) {
         r.line++;
-        ok = read_line(&r, arena_copy_text(&arena, text, length = strcspn(text, "\n")));
+        ok = read_line(&r, arena_copy_text(&arena, text, length = strcspn(text, "\r\n")));
     }
     arena_free(&arena);
     return ok && check_edits(plan, before);

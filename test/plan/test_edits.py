@@ -101,6 +101,8 @@ MISTAKES = {
     "input": (r"a\d+ (<- .*// %c:)", r"x0 \1", "since x0 is not in an arena"),
     "stream": (r"host( +launch)", r"stream 1\1", "belongs to the host"),
     "event": ("^", "stream 0 record e9999999\n", "edited.plan:1: error: the events of this plan go up to"),
+    "zero": ("arena", "are\0na", "it has a zero byte"),
+    "space": ("host ", "host\u00a0", "as a no-break space"),
     "prose": ("^", "my plan\n", "edited.plan:1: error: expected a slot"),
 }
 
