@@ -11,6 +11,14 @@ typedef struct {
 // The attribute that holds the further loops of the expression `name`: `space` for `body`, `a_space` for `a_body`.
 const char *space_attribute(Arena *arena, const char *name);
 Loops loops_of(const Op *op, const char *name);
+// An expression attribute in which each index has the range of the op's loop, whatever loop it was made for.
+static inline const Expr *with_own_indices(const Op *op, const Attr *attr) {
+    Loops loops = loops_of(op, attr->name);
+    const Dim *indices[MAX_AXES] = {0};
+    for (int axis = 0; axis < MAX_AXES && loops.extents[axis]; axis++)
+        indices[axis] = dim_index(axis, loops.extents[axis]);
+    return expr_substitute(attr->expr, indices);
+}
 
 // Whether a dim and an expression can both be written as `name(...)`.
 bool is_ambiguous_call(ExprKind kind);

@@ -120,7 +120,9 @@ MUST_CHECK bool expand_ops(Module *module);
 // The two enums have the same values, and a plugin may pass any integer.
 static inline bool is_dtype(irc_dtype dtype) { return dtype >= IRC_BOOL && dtype <= IRC_F64; }
 // Reports a mistake in the use of the interface at the op being worked on, unless an earlier one explains it.
-bool misuse(Module *module, const char *format, ...) PRINTF_LIKE(2, 3);
+// Where there is no such op, it stands at `location`.
+bool misuse_at(Module *module, Location location, const char *format, ...) PRINTF_LIKE(3, 4);
+#define misuse(module, ...) misuse_at(module, (Location){0}, __VA_ARGS__)
 // Both take blank-separated names. A misspelt one is reported, since it would otherwise just never match.
 MUST_CHECK bool are_op_names(Module *module, const char *names);
 bool has_name(const Op *op, const char *names);

@@ -28,10 +28,10 @@ typedef struct {
     const Op *last_rewritten;
 } Driver;
 
-bool misuse(Module *module, const char *format, ...) {
+bool misuse_at(Module *module, Location location, const char *format, ...) {
     if (module->errors)
         return false;
-    WITH_ARGUMENTS(format, error_at(module, module->focus ? module->focus->location : (Location){0}, "%s",
+    WITH_ARGUMENTS(format, error_at(module, module->focus ? module->focus->location : location, "%s",
                                     arena_vprintf(&module->arena, format, arguments)));
     return false;
 }

@@ -55,11 +55,7 @@ static const Expr *test_load(const Expr *load, void *op) {
 
 // An index knows its range from whoever made it, who may have been wrong. So it first takes that of its loop.
 static const Expr *with_tested_loads(Op *op, const Attr *attr) {
-    Loops loops = loops_of(op, attr->name);
-    const Dim *indices[MAX_AXES] = {0};
-    for (int axis = 0; axis < MAX_AXES && loops.extents[axis]; axis++)
-        indices[axis] = dim_index(axis, loops.extents[axis]);
-    return expr_rewrite(expr_substitute(attr->expr, indices), test_load, op);
+    return expr_rewrite(with_own_indices(op, attr), test_load, op);
 }
 
 // An epilogue cannot fail, so one that might becomes a map after the op.

@@ -31,7 +31,7 @@ static Terminal terminal_of(const Op *op) {
                           module_text(module, "%s %lx", parameter_name(op),
                                       op->weights ? data_digest(result(op, 0), op->weights) : 0),
                           op};
-    const char *name = attr_text(op, attr_find(op, "name") ? "name" : "output_name");
+    const char *name = irc_name_in_model(op);
     const char *type = is_input(op) ? open_type_text(module, &result(op, 0)->type)
                                     : module_text(module, "%d %d", dtype(operand(op, 0)), rank(operand(op, 0)));
     return (Terminal){module_text(module, "the %s '%s'", is_input(op) ? "input" : "output", name),

@@ -94,6 +94,12 @@ void build_read(Builder *b, Value *x, int count, const Dim *const *symbols);
 // A symbol that holds 64 new random bits each time the run passes here.
 const Dim *build_draw(Builder *b);
 void build_check(Builder *b, Check check);
+// Those that the op's inference has left, before the op.
+static inline void build_checks(Op *op) {
+    Builder b = builder_before(op);
+    FOR_EACH (check, op->checks)
+        build_check(&b, *check);
+}
 // Makes another dialect's branch, loop or yield the core's.
 void lower_control_flow(Op *op);
 

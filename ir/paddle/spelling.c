@@ -59,8 +59,7 @@ static const char *why_not(const Op *op) {
     const char *name = arena_copy_text(&op->module->arena, start, strlen(start) - text_ends_with(start, "_"));
     if (text_starts_with(op->name, "custom_op."))
         return ": its code is not in the model; define it in a --plugin, by other ops in a .rules file or by your own "
-               "C "
-               "and CUDA kernels (see docs/passes.md)";
+               "C and CUDA kernels (see docs/passes.md)";
     if (text_ends_with(name, "_grad") || text_is_one_of(name, "stack_create tuple_push tuple_pop has_elements"))
         return ": gradients are out of irc's scope; export the model for inference";
     if (text_is_one_of(

@@ -3,8 +3,6 @@
 
 #include "passes/pass.h"
 
-// As misuse, but outside a pattern the error stands at `location`.
-bool misuse_at(Module *module, Location location, const char *format, ...) PRINTF_LIKE(3, 4);
 // At an op, or at the place of a rewriter.
 #define REFUSE(where, ...) misuse_at((where)->module, (where)->location, __VA_ARGS__)
 

@@ -138,23 +138,16 @@ bool verify_core_op(Op *op) {
 
 // An index may have been made for a longer loop, and passes rely on that of a loop of one turn being 0.
 static void take_own_indices(Op *op) {
-    FOR_EACH (attr, op->attrs) {
-        Loops loops = loops_of(op, attr->name);
-        const Dim *indices[MAX_AXES] = {0};
-        for (int i = 0; i < MAX_AXES && loops.extents[i]; i++)
-            indices[i] = dim_index(i, loops.extents[i]);
+    FOR_EACH (attr, op->attrs)
         if (attr->kind == ATTR_EXPR)
-            op_set_expr(op, attr->name, expr_substitute(attr->expr, indices));
-    }
+            op_set_expr(op, attr->name, with_own_indices(op, attr));
 }
 
 static bool check_extents(Op *op) {
     if ((op->results.count && !require_extents(op, shape(result(op, 0)))) ||
         (attr_find(op, "space") && !require_extents(op, space_of(op))) || !require_fit(op))
         return false;
-    Builder b = builder_before(op);
-    FOR_EACH (check, op->checks)
-        build_check(&b, *check);
+    build_checks(op);
     op->checks.count = 0;
     return true;
 }

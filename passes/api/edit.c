@@ -5,14 +5,6 @@
 #include "ir/text/read_formula.h"
 #include "passes/api/api.h"
 
-bool misuse_at(Module *module, Location location, const char *format, ...) {
-    if (module->errors)
-        return false;
-    WITH_ARGUMENTS(format, error_at(module, module->focus ? module->focus->location : location, "%s",
-                                    arena_vprintf(&module->arena, format, arguments)));
-    return false;
-}
-
 // Dead code removal also takes single results and arguments from branches and loops.
 bool is_erased(const Value *value) {
     const Op *op = value->op ? value->op : value->block->owner;

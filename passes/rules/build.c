@@ -5,12 +5,6 @@
 
 static bool is_expression(const Entry *entry) { return text_equal(entry->kind, "expr"); }
 
-static void build_checks(Op *op) {
-    Builder b = builder_before(op);
-    FOR_EACH (check, op->checks)
-        build_check(&b, *check);
-}
-
 // A list of one item and that item stand for each other.
 static bool set_entry(Match *m, Op *op, const Entry *entry) {
     Attr given, attr = {.kind = ATTR_LIST};
