@@ -1,13 +1,10 @@
-// The kernels that are generated whole: map, reduce, scan, scatter and sieve.
-#include "codegen/host/emitter.h"
-#include "codegen/loop_nest.h"
+// The loops of a map and of a reduce.
+#include "codegen/host/loops.h"
 
 enum {
     TASK_ELEMENTS = 2048, // enough to hide the divisions that find where a task starts
     SUM_BLOCK_STEPS = 256 // a long sum is added up in blocks, so that rounding errors grow slowly
 };
-
-static const Point origin = {.lanes = 1};
 
 // What is computed for each element of the result.
 typedef struct {
@@ -18,7 +15,7 @@ typedef struct {
     int space_width; // lanes along the innermost loop of the space; 1 if the vector runs along the result instead
 } Element;
 
-static LLVMValueRef combine(Emitter *e, Reduction r, LLVMValueRef total, LLVMValueRef next) {
+LLVMValueRef combine(Emitter *e, Reduction r, LLVMValueRef total, LLVMValueRef next) {
     DType dtype = r.body->dtype;
     LLVMValueRef combined = emit_binary(e, r.combiner, dtype, next, total);
     if (r.combiner == EXPR_ADD || r.combiner == EXPR_MUL || !dtype_is_float(dtype))
@@ -26,12 +23,12 @@ static LLVMValueRef combine(Emitter *e, Reduction r, LLVMValueRef total, LLVMVal
     return LLVMBuildSelect(e->builder, emit_binary(e, EXPR_NE, dtype, next, next), next, combined, "");
 }
 
-static LLVMValueRef new_total(Emitter *e, Reduction r, int lanes) {
+LLVMValueRef new_total(Emitter *e, Reduction r, int lanes) {
     return new_variable(
         e, splat(e, scalar_constant(e, r.body->dtype, combiner_identity(r.combiner, r.body->dtype)), lanes));
 }
 
-static void add_to(Emitter *e, Reduction r, LLVMValueRef total, LLVMValueRef next) {
+void add_to(Emitter *e, Reduction r, LLVMValueRef total, LLVMValueRef next) {
     LLVMBuildStore(e->builder, combine(e, r, variable_value(e, total), next), total);
 }
 
@@ -43,7 +40,7 @@ static LLVMValueRef half_of(Emitter *e, LLVMValueRef vector, int which) {
     return LLVMBuildShuffleVector(e->builder, vector, vector, mask, "");
 }
 
-static LLVMValueRef combine_lanes(Emitter *e, Reduction r, LLVMValueRef vector) {
+LLVMValueRef combine_lanes(Emitter *e, Reduction r, LLVMValueRef vector) {
     while (lanes_of(vector) > 2 && lanes_of(vector) % 2 == 0)
         vector = combine(e, r, half_of(e, vector, 0), half_of(e, vector, 1));
     LLVMValueRef total = lane_of(e, vector, 0);
@@ -86,7 +83,7 @@ static LLVMValueRef reduce_range(Emitter *e, const Element *element, Point point
     return variable_value(e, total);
 }
 
-static LLVMValueRef end_of_block(Emitter *e, LLVMValueRef from, int64_t size, LLVMValueRef limit) {
+LLVMValueRef end_of_block(Emitter *e, LLVMValueRef from, int64_t size, LLVMValueRef limit) {
     return emit_binary(e, EXPR_MIN, DT_I64, LLVMBuildNSWAdd(e->builder, from, int64(e, size), ""), limit);
 }
 
@@ -134,9 +131,7 @@ static void emit_pieces(Emitter *e, Point point, const Element *element, Span wh
     }
 }
 
-// Loops over this part's share of the tasks. A task is one step of each of the first `count` loops of the nest, except
-// that in the last of them it is `block` steps.
-static Loop begin_tasks(Emitter *e, const Nest *nest, int count, int64_t block, Point *point) {
+Loop begin_tasks(Emitter *e, const Nest *nest, int count, int64_t block, Point *point) {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef steps[MAX_RANK], tasks = int64(e, 1), part = LLVMGetParam(e->function, 1),
                                   parts = LLVMGetParam(e->function, 2);
@@ -194,10 +189,10 @@ static Nest nest_for(Shape extents, int first_axis, const Element *element) {
 }
 
 static Element element_of(const Emitter *e, const char *attribute) {
-    return (Element){.place = load_element(result(e->op, 0)), .value = attr_expr(e->op, attribute), .space_width = 1};
+    return (Element){.place = e->place, .value = attr_expr(e->op, attribute), .space_width = 1};
 }
 
-static void emit_map(Emitter *e, const char *attribute) {
+void emit_map(Emitter *e, const char *attribute) {
     Element element = element_of(e, attribute);
     emit_elements(e, &element, nest_for(shape(result(e->op, 0)), 0, &element), e->cpu->lanes, TASK_ELEMENTS);
 }
@@ -218,114 +213,6 @@ static void emit_reduce(Emitter *e) {
     }
     const Dim *steps = volume(e->module, r.space);
     emit_elements(e, &element, nest, width, dim_is_constant(steps) ? TASK_ELEMENTS / (dim_value(steps) + 1) + 1 : 1);
-}
-
-static void emit_scan(Emitter *e) {
-    Shape extents = shape(result(e->op, 0));
-    Element element = element_of(e, "body");
-    Reduction r = {combiner_of(e->op), .body = element.value};
-    Nest rows = nest_for(shape_range(extents, 0, extents.rank - 1), 0, &element);
-    Point point = origin;
-    Loop tasks = begin_tasks(e, &rows, rows.count, 1, &point);
-    LLVMValueRef total = new_total(e, r, 1);
-    Loop loop = loop_begin(e, int64(e, 0), emit_dim(e, &origin, shape_last(extents)), 1);
-    point.indices[extents.rank - 1] = loop.index;
-    add_to(e, r, total, emit_expr(e, &point, r.body));
-    store_result(e, emit_dim(e, &point, load_offset(element.place)), variable_value(e, total));
-    loop_end(e, loop);
-    loop_end(e, tasks);
-}
-
-typedef struct {
-    const Expr *target, *body;
-} Update;
-
-static void store_update(Emitter *e, const Point *at, void *context) {
-    const Update *update = context;
-    Point point = *at, first = *at;
-    first.lanes = 1;
-    LLVMValueRef target = emit_expr(e, &first, update->target);
-    Branch branch = branch_begin(e, emit_binary(e, EXPR_LE, DT_I64, int64(e, 0), target));
-    point.result = load_elements(e, result(e->op, 0), target, point.lanes);
-    store_result(e, target, emit_expr(e, &point, update->body));
-    branch_else(e, &branch, NULL);
-    branch_end(e, &branch, NULL);
-}
-
-// Whether each step along `axis` moves a target to the next element. One that is a Dim is never negative.
-static bool steps_by_one(const Expr *offset, int axis) {
-    return offset->kind == EXPR_DIM && dim_stride(offset->dim, axis) == dim_like(offset->dim, 1);
-}
-
-// The caller may have bound the result to the very input that is its base.
-static void emit_base(Emitter *e) {
-    const Expr *base = base_of(e->op);
-    Value *out = result(e->op, 0);
-    bool is_copy = base->kind == EXPR_LOAD && load_offset(base) == load_offset(load_element(out));
-    Branch branch = {0};
-    if (is_copy)
-        branch = branch_begin(e, LLVMBuildICmp(e->builder, LLVMIntNE, address_of(e, base->tensor, int64(e, 0)),
-                                               address_of(e, out, int64(e, 0)), ""));
-    emit_map(e, "base");
-    if (is_copy) {
-        branch_else(e, &branch, NULL);
-        branch_end(e, &branch, NULL);
-    }
-}
-
-static void emit_scatter(Emitter *e) {
-    e->kernel->sharing = SHARED_NOT;
-    if (!is_in_place(e->launch))
-        emit_base(e);
-    Shape space = space_of(e->op);
-    Update update = {target_of(e->op), body_of(e->op)};
-    Point point = origin;
-    Loop loops[MAX_RANK];
-    int first = rank(result(e->op, 0));
-    int outer = space.rank - (space.rank && steps_by_one(update.target, first + space.rank - 1));
-    for (int i = 0; i < outer; i++) {
-        loops[i] = loop_begin(e, int64(e, 0), emit_dim(e, &origin, space.dims[i]), 1);
-        point.indices[first + i] = loops[i].index;
-    }
-    if (outer < space.rank) {
-        Span row = {first + outer, e->cpu->lanes, int64(e, 0), emit_dim(e, &origin, shape_last(space)),
-                    shape_last(space)};
-        emit_span(e, point, row, store_update, &update);
-    } else {
-        store_update(e, &point, &update);
-    }
-    for (int i = outer - 1; i >= 0; i--)
-        loop_end(e, loops[i]);
-}
-
-static void emit_sieve(Emitter *e) {
-    Value *out = result(e->op, 0);
-    int last = rank(out) - 1;
-    Element element = element_of(e, "base");
-    element.reduction.body = body_of(e->op);
-    Nest rows = nest_for(shape_range(shape(out), 0, last), 0, &element);
-    Point point = origin;
-    Loop tasks = begin_tasks(e, &rows, rows.count, 1, &point);
-    LLVMValueRef row = emit_dim(e, &point, load_offset(element.place)), count = new_variable(e, int64(e, 0));
-    Loop own = loop_begin(e, int64(e, 0), emit_dim(e, &origin, extent(out, last)), 1);
-    point.indices[last] = own.index;
-    point.result = variable_value(e, count);
-    LLVMValueRef is_kept = new_variable(e, emit_expr(e, &point, element.value));
-
-    Loop earlier = loop_begin(e, int64(e, 0), own.index, 1);
-    loop_leave_unless(e, earlier, variable_value(e, is_kept));
-    point.indices[last + 1] = earlier.index;
-    Branch rival = branch_begin(e, load_elements(e, out, LLVMBuildAdd(e->builder, row, earlier.index, ""), 1));
-    LLVMBuildStore(e->builder, LLVMBuildNot(e->builder, emit_expr(e, &point, element.reduction.body), ""), is_kept);
-    branch_else(e, &rival, NULL);
-    branch_end(e, &rival, NULL);
-    loop_end(e, earlier);
-
-    store_result(e, LLVMBuildAdd(e->builder, row, own.index, ""), variable_value(e, is_kept));
-    LLVMValueRef one_if_kept = emit_cast(e, variable_value(e, is_kept), DT_BOOL, DT_I64);
-    LLVMBuildStore(e->builder, LLVMBuildAdd(e->builder, point.result, one_if_kept, ""), count);
-    loop_end(e, own);
-    loop_end(e, tasks);
 }
 
 void emit_loop_kernel(Emitter *e) {

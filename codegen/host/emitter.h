@@ -15,6 +15,7 @@ typedef struct {
     const Instr *launch;
     const Op *op;
     KernelInfo *kernel;
+    const Expr *place; // a load that says where each element of the result is stored
     LLVMContextRef context;
     LLVMModuleRef unit;
     LLVMBuilderRef builder;

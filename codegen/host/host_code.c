@@ -85,6 +85,7 @@ static void aim_at_target(Emitter *e, LLVMValueRef function) {
 static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *kind, const CpuTarget *cpu,
                                          KernelInfo *kernel) {
     Emitter e = {launch->op->module, cpu, launch, launch->op, kernel, .context = LLVMContextCreate()};
+    e.place = load_element(result(e.op, 0));
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.i64 = LLVMInt64TypeInContext(e.context);
     e.pointer = LLVMPointerTypeInContext(e.context, 0);
