@@ -209,6 +209,8 @@ static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo
         scalar_store(&bits, 0, DT_F32, (*scalar)->constant);
         PUSH(a->arena, integers, dim_constant(&a->plan->module->dims, bits));
     }
+    const Dim *scratch = kernel->scratch_bytes;
+    bool is_scratch_open = scratch && !(dim_is_constant(scratch) && dim_value(scratch) <= UINT32_MAX);
     FileLaunch record = {.entry = kernel->name ? string(a, kernel->name) : kernel->entry,
                          .first_operand = (uint32_t)a->tables.operands.count,
                          .reads = (uint32_t)instr->reads.count,
@@ -216,7 +218,7 @@ static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo
                          .registers = (uint32_t)integers.count,
                          .messages = (uint32_t)kernel->failures.count,
                          .sharing = kernel->sharing,
-                         .scratch_bytes = (uint32_t)kernel->scratch_bytes,
+                         .scratch_bytes = scratch && !is_scratch_open ? (uint32_t)dim_value(scratch) : 0,
                          .phases = (uint32_t)kernel->phases};
     record.name = string(a, runtime_name(instr->op));
     record.description = string(
@@ -235,7 +237,8 @@ static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo
     PUSH(a->arena, a->tables.launches, record);
     Opcode opcode = instr->kind == INSTR_CALL ? OPCODE_CALL : runs_on_gpu(instr) ? OPCODE_GPU_LAUNCH : OPCODE_LAUNCH;
     uint32_t amount = register_of(a, kernel->blocks ? kernel->blocks : instr->dims.items[0]);
-    return (FileInstruction){opcode, (uint32_t)a->tables.launches.count - 1, amount, .d = (uint32_t)instr->stream};
+    return (FileInstruction){opcode, (uint32_t)a->tables.launches.count - 1, amount,
+                             is_scratch_open ? register_of(a, scratch) + 1 : 0, .d = (uint32_t)instr->stream};
 }
 
 // The arithmetic of a segment's instructions has gone out already, so the host is done before the segment starts.

@@ -12,7 +12,7 @@ typedef struct {
     uint32_t entry;             // on the host: its offset in the image
     VEC(const Expr *) scalars;  // f32 constants that it takes after its symbols, so that more kernels are the same
     WorkSharing sharing;
-    int64_t scratch_bytes;
+    const Dim *scratch_bytes; // for each thread; may be null
     const char *name, *label; // on the GPU; the label starts the name, where the op's own does not
     const Dim *blocks;
     int phases;

@@ -13,11 +13,11 @@ typedef struct {
 
 // What a template or a library is told about one op.
 typedef struct {
-    Problem problem;       // each field is 1 at first
-    Dims own;              // the template's OWN_FIELDS, or the integers of a library call
-    const Dim *span;       // the columns that the tiles of `finish` divide, if not the problem's
-    int64_t scratch_bytes; // for each thread
-    bool shares_evenly;    // it wants one part for each thread
+    Problem problem;          // each field is 1 at first
+    Dims own;                 // the template's OWN_FIELDS, or the integers of a library call
+    const Dim *span;          // the columns that the tiles of `finish` divide, if not the problem's
+    const Dim *scratch_bytes; // for each thread, if any
+    bool shares_evenly;       // it wants one part for each thread
 } Binding;
 
 typedef struct Source Source;

@@ -95,9 +95,6 @@ static bool equip(irc_context *context, irc_error *error) {
     irc_reset_state(context);
     set_up_slots(context);
     options->threads = context->gpu ? 1 : options->threads ? options->threads : irc_usable_cores();
-    for (size_t i = 0; i < program->launches.count; i++)
-        if (program->launches.items[i].scratch_bytes > context->scratch_bytes)
-            context->scratch_bytes = round_up(program->launches.items[i].scratch_bytes, FORMAT_ALIGNMENT);
     return start_threads(context, error);
 }
 

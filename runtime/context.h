@@ -48,7 +48,7 @@ struct irc_context {
     Memory arenas[2];     // on the host, and on the GPU
     Memory staging[2];    // copies of inputs that cannot be read where they lie: those of the latest run, and a spare
     Memory scratch;       // for the kernels
-    size_t scratch_bytes; // of each thread
+    size_t scratch_bytes; // of each thread, in the latest launch
     size_t memory_used;
     SlotState *slots;
     Input *inputs;
@@ -82,6 +82,7 @@ bool irc_grow(irc_context *context, Memory *memory, int64_t bytes, irc_error *er
 bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error *error);
 void irc_release(irc_context *context, Memory *memory);
 bool irc_lay_out_arenas(irc_context *context, irc_error *error);
+bool irc_reserve_scratch(irc_context *context, size_t bytes, irc_error *error);
 // Outside a segment.
 bool irc_copy(irc_context *context, void *to, bool to_gpu, const irc_tensor *from, irc_error *error);
 // Whether it lies in memory that the next run works in.

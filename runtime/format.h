@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89irc\r\n\x1a\n"
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
     FORMAT_ALIGNMENT = 256,
     FORMAT_MAX_RANK = 10,
     FORMAT_MAX_STREAMS = 16,
@@ -111,7 +111,7 @@ typedef enum {
     OPCODE_RESERVE,          // make s[a] hold r[b] bytes
     OPCODE_COPY,             // copy r[c] bytes from s[b] to s[a], unless they are the same memory
     OPCODE_SWAP,             // exchange the memory of s[a] and s[b]
-    OPCODE_LAUNCH,           // run launch a, whose work is about r[b]; skipped if that is 0
+    OPCODE_LAUNCH,           // run launch a, whose work is about r[b], unless that is 0; r[c - 1] adds to its scratch
     OPCODE_JUMP,             // go to instruction a
     OPCODE_JUMP_IF_ZERO,     // the same, if r[b] is 0
     OPCODE_SEGMENT,          // queue the next `a` instructions; they are done before the host needs them

@@ -59,6 +59,13 @@ static bool place_tensors(irc_context *context, irc_error *error) {
     return irc_redirect_outputs(context, error);
 }
 
+static bool launch(irc_context *context, const FileInstruction *in, irc_error *error) {
+    const FileLaunch *record = &context->program->launches.items[in->a];
+    const int64_t *r = context->registers;
+    return irc_reserve_scratch(context, record->scratch_bytes + (size_t)(in->c ? r[in->c - 1] : 0), error) &&
+           irc_launch(context, record, r[in->b], error);
+}
+
 bool irc_interpret(irc_context *context, irc_error *error) {
     const Program *program = context->program;
     int64_t *r = context->registers;
@@ -105,7 +112,7 @@ bool irc_interpret(irc_context *context, irc_error *error) {
             s[b] = held;
             break;
         }
-        case OPCODE_LAUNCH: ok = !r[b] || irc_launch(context, &program->launches.items[a], r[b], error); break;
+        case OPCODE_LAUNCH: ok = !r[b] || launch(context, in, error); break;
         case OPCODE_JUMP:
             next = a;
             ok = irc_may_go_on(context, error);

@@ -130,15 +130,26 @@ static size_t arena_bytes(const irc_context *context, const FileSlot *slot) {
     return bytes > 0 ? round_up((size_t)bytes, FORMAT_ALIGNMENT) : 0;
 }
 
+static bool uncountable(irc_error *error) {
+    return irc_fail(error, IRC_OUT_OF_MEMORY, "the run needs more memory than 64 bits can count");
+}
+
+bool irc_reserve_scratch(irc_context *context, size_t bytes, irc_error *error) {
+    int64_t total;
+    context->scratch_bytes = round_up(bytes, FORMAT_ALIGNMENT);
+    return __builtin_mul_overflow(context->scratch_bytes, context->options.threads, &total)
+               ? uncountable(error)
+               : irc_reserve(context, &context->scratch, total, error);
+}
+
 bool irc_lay_out_arenas(irc_context *context, irc_error *error) {
     const FileSlot *slots = context->program->slots.items;
     size_t count = context->program->slots.count;
     int64_t totals[2] = {0};
     for (const FileSlot *slot = slots; slot < slots + count; slot++)
         if (__builtin_add_overflow(totals[slot->is_on_gpu], arena_bytes(context, slot), &totals[slot->is_on_gpu]))
-            return irc_fail(error, IRC_OUT_OF_MEMORY, "the run needs more memory than 64 bits can count");
+            return uncountable(error);
     if (!irc_reserve(context, &context->arenas[0], totals[0], error) ||
-        !irc_reserve(context, &context->scratch, (int64_t)context->scratch_bytes * context->options.threads, error) ||
         (context->gpu && !irc_reserve(context, &context->arenas[1], totals[1], error)))
         return false;
     size_t offsets[2] = {0};

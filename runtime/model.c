@@ -18,9 +18,9 @@ static bool check_header(const FileHeader *header, size_t size, irc_error *error
         return irc_fail(error, IRC_BAD_FILE, "it is not a compiled model; make one with 'irc MODEL -o model.bin'");
     if (size < sizeof *header)
         return irc_fail(error, IRC_BAD_FILE, "it is cut short, within its header");
-    if (header->version != FORMAT_VERSION)
+    if (header->version < 1 || header->version > FORMAT_VERSION)
         return irc_fail(error, IRC_BAD_FILE,
-                        "it has format version %u, and this runtime reads version %d; use a newer one", header->version,
+                        "it has format version %u, and this runtime reads up to %d; use a newer one", header->version,
                         FORMAT_VERSION);
     return header->file_size == size ||
            irc_fail(error, IRC_BAD_FILE, "it is %s: it has %zu bytes, but was written with %lu",

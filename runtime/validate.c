@@ -38,15 +38,15 @@ static bool is_sound_launch(const Program *p, const FileLaunch *launch) {
     return ok;
 }
 
-// What the fields a, b, c and d of each opcode are: a register, slot, message, host kernel, GPU kernel, call,
-// instruction, count of instructions, stream (queue) or event. A dash is any number.
+// What the fields a, b, c and d of each opcode are: a register, optional register, slot, message, host kernel, GPU
+// kernel, call, instruction, count of instructions, stream (queue) or event. A dash is any number.
 // clang-format off
 static const char field_kinds[][5] = {
     [OPCODE_MOVE] = "rr--", [OPCODE_ADD] = "rrr-", [OPCODE_MUL] = "rrr-", [OPCODE_DIV] = "rrr-", [OPCODE_MIN] = "rrr-",
     [OPCODE_MAX] = "rrr-", [OPCODE_BROADCAST] = "rrr-", [OPCODE_SCALE] = "rrr-", [OPCODE_IF_NEGATIVE] = "rrrr",
     [OPCODE_CHECK_EQUAL] = "mrr-", [OPCODE_CHECK_AT_MOST] = "mrr-", [OPCODE_CHECK_BROADCASTS] = "mrr-",
     [OPCODE_READ] = "rs--", [OPCODE_DRAW] = "r---", [OPCODE_ARENA] = "----", [OPCODE_RESERVE] = "sr--",
-    [OPCODE_COPY] = "ssr-", [OPCODE_SWAP] = "ss--", [OPCODE_LAUNCH] = "hr--", [OPCODE_JUMP] = "i---",
+    [OPCODE_COPY] = "ssr-", [OPCODE_SWAP] = "ss--", [OPCODE_LAUNCH] = "hro-", [OPCODE_JUMP] = "i---",
     [OPCODE_JUMP_IF_ZERO] = "ir--", [OPCODE_SEGMENT] = "n---", [OPCODE_GPU_LAUNCH] = "gr-q", [OPCODE_CALL] = "cr-q",
     [OPCODE_GPU_COPY] = "ssrq", [OPCODE_RECORD] = "e--q", [OPCODE_WAIT] = "e--q",
 };
@@ -55,6 +55,7 @@ static const char field_kinds[][5] = {
 static bool is_sound_field(const Program *p, const FileInstruction *in, char kind, uint32_t number) {
     switch (kind) {
     case 'r': return is_register(p, number);
+    case 'o': return !number || is_register(p, number - 1);
     case 's': return is_slot(p, number);
     case 'm': return is_string(p, number);
     case 'h': return number < p->launches.count && p->launches.items[number].entry < p->code_size;

@@ -236,9 +236,9 @@ static void describe(const Op *op, Binding *binding) {
     describe_conv(op, binding);
     binding->problem.is_whole = dim_like(chunk, false);
     binding->shares_evenly = true;
-    binding->scratch_bytes =
-        (int64_t)sizeof(float) * dim_value(extent(weights, 2)) *
-        (winograd_stride(dim_value(block), dim_value(chunk)) + winograd_stride(dim_value(block), dim_value(slice)));
+    binding->scratch_bytes = constant(op, (int64_t)sizeof(float) * dim_value(extent(weights, 2)) *
+                                              (winograd_stride(dim_value(block), dim_value(chunk)) +
+                                               winograd_stride(dim_value(block), dim_value(slice))));
 }
 
 extern const Embedded winograd_template[];

@@ -50,9 +50,12 @@ static void print_program(const Program *program, bool is_for_gpu) {
     for (size_t i = 0; i < program->launches.count; i++)
         if (program->launches.items[i].scratch_bytes > scratch)
             scratch = program->launches.items[i].scratch_bytes;
+    bool grows = false;
+    for (size_t i = 0; i < program->instructions.count; i++)
+        grows |= program->instructions.items[i].opcode == OPCODE_LAUNCH && program->instructions.items[i].c;
     print_size("    weights: ", program->constants.count, ", shared by all contexts");
     print_size("    code: ", program->code_size + program->gpu_code.count, "");
-    print_size("    scratch: ", scratch, " for each thread");
+    print_size("    scratch: ", scratch, grows ? " for each thread, or more as the run needs" : " for each thread");
     print_arena(program, false);
     if (is_for_gpu)
         print_arena(program, true);
