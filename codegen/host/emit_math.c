@@ -1,125 +1,34 @@
-// Arithmetic on scalars and vectors. In f32, exp, tanh and erf are inlined, and good to a few units in the last place.
-#include "codegen/host/emitter.h"
+// Arithmetic and conversions on scalars and vectors.
+#include "codegen/host/functions.h"
 
-#include <math.h>
-
-static LLVMValueRef like(Emitter *e, LLVMValueRef x, double value) {
-    return splat(e, LLVMConstReal(LLVMTypeOf(lane_of(e, LLVMGetPoison(LLVMTypeOf(x)), 0)), value), lanes_of(x));
-}
-
-static LLVMValueRef bits_like(Emitter *e, LLVMValueRef x, uint32_t value) {
-    return splat(e, LLVMConstInt(value_type(e, DT_I32, 1), value, false), lanes_of(x));
-}
-
-static LLVMValueRef reinterpret(Emitter *e, LLVMValueRef x, DType dtype) {
-    return LLVMBuildBitCast(e->builder, x, value_type(e, dtype, lanes_of(x)), "");
-}
-
-static LLVMValueRef multiply_add(Emitter *e, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c) {
-    return call_intrinsic(e, "llvm.fmuladd", (LLVMValueRef[]){a, b, c}, 3);
-}
-
-static LLVMValueRef is_below(Emitter *e, LLVMValueRef x, double limit) {
-    return LLVMBuildFCmp(e->builder, LLVMRealOLT, x, like(e, x, limit), "");
-}
-
-// The coefficients go from the constant term up.
-static LLVMValueRef polynomial(Emitter *e, LLVMValueRef x, const double *coefficients, int count) {
-    LLVMValueRef sum = like(e, x, coefficients[count - 1]);
-    for (int i = count - 2; i >= 0; i--)
-        sum = multiply_add(e, sum, x, like(e, x, coefficients[i]));
-    return sum;
-}
-
-static LLVMValueRef power_of_two(Emitter *e, LLVMValueRef exponent) {
-    LLVMValueRef biased = LLVMBuildAdd(e->builder, exponent, bits_like(e, exponent, 127), "");
-    return reinterpret(e, LLVMBuildShl(e->builder, biased, bits_like(e, exponent, 23), ""), DT_F32);
-}
-
-// e^x = 2^n * e^r, with n the integer nearest to x / ln 2 and e^r by its Taylor series.
-static LLVMValueRef exp_f32(Emitter *e, LLVMValueRef x) {
-    static const double series[] = {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720};
-    const double ln2_high = 0x1.63p-1, rounder = 0x1.8p23; // adding `rounder` leaves an integer in the low bits
-    LLVMBuilderRef b = e->builder;
-    LLVMValueRef vanishes = is_below(e, x, -104), zero = like(e, x, 0);
-    x = LLVMBuildSelect(b, vanishes, zero, emit_binary(e, EXPR_MIN, DT_F32, like(e, x, 89), x), "");
-    LLVMValueRef shifted = multiply_add(e, x, like(e, x, M_LOG2E), like(e, x, rounder));
-    LLVMValueRef n = LLVMBuildFSub(b, shifted, like(e, x, rounder), "");
-    LLVMValueRef r = multiply_add(e, n, like(e, x, ln2_high - M_LN2), multiply_add(e, n, like(e, x, -ln2_high), x));
-    // 2^n goes in as two factors, since it can lie outside f32 where the product does not.
-    LLVMValueRef whole =
-        LLVMBuildSub(b, reinterpret(e, shifted, DT_I32), reinterpret(e, like(e, x, rounder), DT_I32), "");
-    LLVMValueRef half = LLVMBuildAShr(b, whole, bits_like(e, x, 1), "");
-    LLVMValueRef y = LLVMBuildFMul(b, polynomial(e, r, series, COUNT(series)), power_of_two(e, half), "");
-    return LLVMBuildSelect(b, vanishes, zero,
-                           LLVMBuildFMul(b, y, power_of_two(e, LLVMBuildSub(b, whole, half, "")), ""), "");
-}
-
-// An odd function: a series in x^2 near zero, where `far`, its value at |x|, has lost its relative accuracy.
-static LLVMValueRef odd_function(Emitter *e, LLVMValueRef x, const double *series, int count, LLVMValueRef far) {
-    LLVMValueRef near =
-        LLVMBuildFMul(e->builder, x, polynomial(e, LLVMBuildFMul(e->builder, x, x, ""), series, count), "");
-    LLVMValueRef is_near = is_below(e, call_intrinsic(e, "llvm.fabs", &x, 1), 0.5);
-    return LLVMBuildSelect(e->builder, is_near, near, call_intrinsic(e, "llvm.copysign", (LLVMValueRef[]){far, x}, 2),
-                           "");
-}
-
-static LLVMValueRef tanh_f32(Emitter *e, LLVMValueRef x) {
-    static const double series[] = {1,           -1.0 / 3,         2.0 / 15,         -17.0 / 315,
-                                    62.0 / 2835, -1382.0 / 155925, 21844.0 / 6081075};
-    LLVMBuilderRef b = e->builder;
-    LLVMValueRef size = call_intrinsic(e, "llvm.fabs", &x, 1), one = like(e, x, 1);
-    LLVMValueRef denominator = LLVMBuildFAdd(b, exp_f32(e, LLVMBuildFAdd(b, size, size, "")), one, "");
-    return odd_function(e, x, series, COUNT(series),
-                        LLVMBuildFSub(b, one, LLVMBuildFDiv(b, like(e, x, 2), denominator, ""), ""));
-}
-
-// Away from zero, Hastings's approximation (Abramowitz and Stegun 7.1.26), which is within 1.5e-7.
-static LLVMValueRef erf_f32(Emitter *e, LLVMValueRef x) {
-    static const double series[] = {M_2_SQRTPI,       -M_2_SQRTPI / 3,  M_2_SQRTPI / 10,
-                                    -M_2_SQRTPI / 42, M_2_SQRTPI / 216, -M_2_SQRTPI / 1320};
-    static const double tail[] = {0, -0.254829592, 0.284496736, -1.421413741, 1.453152027, -1.061405429};
-    LLVMBuilderRef b = e->builder;
-    LLVMValueRef size = call_intrinsic(e, "llvm.fabs", &x, 1), one = like(e, x, 1);
-    LLVMValueRef t = LLVMBuildFDiv(b, one, multiply_add(e, size, like(e, x, 0.3275911), one), "");
-    LLVMValueRef bell = exp_f32(e, LLVMBuildFNeg(b, LLVMBuildFMul(b, x, x, ""), ""));
-    return odd_function(e, x, series, COUNT(series), multiply_add(e, polynomial(e, t, tail, COUNT(tail)), bell, one));
-}
-
-// Lane by lane. `y` is null for a function of one argument.
-static LLVMValueRef call_libm(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x, LLVMValueRef y) {
-    const char *name = module_text(e->module, "%s%s", expr_kind_name(kind), dtype == DT_F32 ? "f" : "");
-    unsigned count = y ? 2 : 1;
-    LLVMTypeRef scalar = value_type(e, dtype, 1);
-    LLVMTypeRef type = LLVMFunctionType(scalar, (LLVMTypeRef[]){scalar, scalar}, count, false);
-    LLVMValueRef callee = LLVMGetNamedFunction(e->unit, name), all = NULL;
-    if (!callee) {
-        callee = LLVMAddFunction(e->unit, name, type);
-        // Otherwise LLVM may turn it into a function that is not imported.
-        add_attribute(e, callee, LLVMAttributeFunctionIndex, "nobuiltin", 0);
-    }
-    for (int lane = 0; lane < lanes_of(x); lane++) {
-        LLVMValueRef args[] = {lane_of(e, x, lane), y ? lane_of(e, y, lane) : NULL};
-        all = with_lane(e, all, lanes_of(x), lane, LLVMBuildCall2(e->builder, type, callee, args, count, ""));
-    }
-    return all;
+// From 2^23 on, or 2^52 in f64, every number is whole, so adding that much rounds.
+static LLVMValueRef round_by_adding(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x) {
+    double whole = dtype == DT_F32 ? 0x1p23 : 0x1p52;
+    LLVMValueRef size = magnitude(e, x), rounded = subtract(e, add(e, size, like(e, x, whole)), like(e, x, whole));
+    LLVMValueRef nearest = choose(e, is_below(e, size, whole), with_sign_of(e, rounded, x), x);
+    if (kind == EXPR_RINT)
+        return nearest;
+    return subtract(e, nearest, choose(e, emit_binary(e, EXPR_LT, dtype, x, nearest), like(e, x, 1), like(e, x, 0)));
 }
 
 LLVMValueRef emit_unary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x) {
+    static Lanes (*const in_f32[])(Emitter *, Lanes) = {
+        [EXPR_EXP] = exp_f32,   [EXPR_EXPM1] = expm1_f32, [EXPR_TANH] = tanh_f32, [EXPR_ERF] = erf_f32,
+        [EXPR_LOG] = log_f32,   [EXPR_LOG1P] = log1p_f32, [EXPR_LOG2] = log2_f32, [EXPR_LOG10] = log10_f32,
+        [EXPR_SIN] = sin_f32,   [EXPR_COS] = cos_f32,     [EXPR_TAN] = tan_f32,   [EXPR_ASIN] = asin_f32,
+        [EXPR_ACOS] = acos_f32, [EXPR_ATAN] = atan_f32};
     if (!dtype_is_float(dtype)) { // only abs takes integers
         LLVMValueRef lowest_is_poison = LLVMConstNull(value_type(e, DT_BOOL, 1));
         return dtype_is_signed(dtype) ? call_intrinsic(e, "llvm.abs", (LLVMValueRef[]){x, lowest_is_poison}, 2) : x;
     }
-    switch (kind) {
-    case EXPR_ABS: return call_intrinsic(e, "llvm.fabs", &x, 1);
-    case EXPR_SQRT: return call_intrinsic(e, "llvm.sqrt", &x, 1);
-    case EXPR_FLOOR: return call_intrinsic(e, "llvm.floor", &x, 1);
-    case EXPR_RINT: return call_intrinsic(e, "llvm.rint", &x, 1);
-    default: break;
-    }
-    if (dtype == DT_F32 && (kind == EXPR_EXP || kind == EXPR_TANH || kind == EXPR_ERF))
-        return (kind == EXPR_EXP ? exp_f32 : kind == EXPR_TANH ? tanh_f32 : erf_f32)(e, x);
-    return call_libm(e, kind, dtype, x, NULL);
+    if (kind == EXPR_ABS)
+        return magnitude(e, x);
+    if (kind == EXPR_SQRT)
+        return call_intrinsic(e, "llvm.sqrt", &x, 1);
+    if (kind == EXPR_FLOOR || kind == EXPR_RINT)
+        return is_first_x86(e->cpu) ? round_by_adding(e, kind, dtype, x)
+                                    : call_intrinsic(e, kind == EXPR_FLOOR ? "llvm.floor" : "llvm.rint", &x, 1);
+    return dtype == DT_F32 ? in_f32[kind](e, x) : call_libm(e, kind, x, NULL);
 }
 
 static LLVMValueRef compare(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a, LLVMValueRef b) {
@@ -170,7 +79,10 @@ LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a,
     if (kind == EXPR_LOG_ADD_EXP)
         return log_add_exp(e, dtype, a, b);
     if (kind == EXPR_POW || kind == EXPR_ATAN2 || kind == EXPR_FMOD)
-        return call_libm(e, kind, dtype, a, b);
+        return dtype == DT_F32 ? (kind == EXPR_POW     ? pow_f32
+                                  : kind == EXPR_ATAN2 ? atan2_f32
+                                                       : fmod_f32)(e, a, b)
+                               : call_libm(e, kind, a, b);
     if (kind == EXPR_SHIFT_LEFT || kind == EXPR_SHIFT_RIGHT)
         return shift(e, kind, dtype, a, b);
     if (expr_is_comparison(kind))

@@ -34,6 +34,15 @@ static const Expr *softplus(const Expr *x, double beta, double threshold) {
     return expr_select(above(scaled, threshold), x, expr_div(log_one_plus_exp(scaled), expr_like(x, beta)));
 }
 
+// tanh(log(1 + e)) is n / (n + 2), for n = e (e + 2). Past `saturated` it is 1 in every dtype, as tanh(x) is.
+static const Expr *mish(const Expr *x, double threshold) {
+    const double saturated = 20;
+    if (threshold < saturated)
+        return expr_mul(x, expr_tanh(softplus(x, 1, threshold)));
+    const Expr *power = expr_exp(expr_min(expr_like(x, saturated), x)), *n = expr_mul(power, plus(power, 2));
+    return expr_mul(x, expr_div(n, plus(n, 2)));
+}
+
 // The exponent is never positive, so nothing overflows.
 const Expr *logsigmoid(const Expr *x) {
     return expr_sub(expr_min(expr_like(x, 0), x), log_one_plus_exp(times(expr_abs(x), -1)));
@@ -51,7 +60,7 @@ UNARY(sigmoid, sigmoid(x))
 UNARY(swish, swish(x))
 UNARY(logsigmoid, logsigmoid(x))
 UNARY(softplus, softplus(x, attr_real(op, "beta"), attr_real(op, "threshold")))
-UNARY(mish, expr_mul(x, expr_tanh(softplus(x, 1, f32_attr(op, "lambda")))))
+UNARY(mish, mish(x, f32_attr(op, "lambda")))
 UNARY(softsign, expr_div(x, plus(expr_abs(x), 1)))
 UNARY(hardsigmoid, clamp(plus(times(x, f32_attr(op, "slope")), f32_attr(op, "offset")), 0, 1))
 UNARY(hardswish, expr_mul(x, times(clamp(plus(x, 3), 0, 6), 1.0 / 6))) // x + 3 is exact where it cancels

@@ -139,12 +139,36 @@ static const Expr *floor_divide(const Expr *x, const Expr *y) {
     return is_real(x) ? expr_select(truth(y), floored, expr_div(x, y)) : floored;
 }
 
+// As pow takes it: without the sign of a zero or of an infinity.
+static const Expr *square_root(const Expr *x) {
+    return expr_abs(expr_select(expr_eq(x, expr_like(x, -INFINITY)), x, expr_sqrt(x)));
+}
+
+// The common exponents take a step or two, which overflow only where the power does.
+static const Expr *real_power(const Expr *x, const Expr *y) {
+    const Expr *square = expr_mul(x, x), *inverse = expr_div(expr_like(x, 1), x);
+    const struct {
+        double exponent;
+        const Expr *power;
+    } common[] = {{1, x},
+                  {3, expr_mul(square, x)},
+                  {4, expr_mul(square, square)},
+                  {0.5, square_root(x)},
+                  {-1, inverse},
+                  {-2, expr_mul(inverse, inverse)},
+                  {-0.5, expr_div(expr_like(x, 1), square_root(x))}};
+    for (int i = 0; i < COUNT(common); i++)
+        if (y == expr_like(x, common[i].exponent))
+            return common[i].power;
+    return expr_binary(EXPR_POW, x, y);
+}
+
 // Integers go through f64, as in Paddle.
 static const Expr *power(const Expr *x, const Expr *y) {
     if (y == expr_like(x, 2))
         return expr_mul(x, x);
     if (is_real(x))
-        return expr_binary(EXPR_POW, x, y);
+        return real_power(x, y);
     return expr_unary(EXPR_RINT, expr_binary(EXPR_POW, expr_cast(x, DT_F64), expr_cast(y, DT_F64)));
 }
 

@@ -1,37 +1,170 @@
-"""The functions that are inlined as vector code, over the whole range of f32."""
+"""The f32 functions over their whole range, held to the errors that docs/rounding.md states."""
+
+import re
 
 import numpy as np
 import pytest
 from cases.elementwise import erf, sigmoid
-from modes import BASELINE, LEVELS
+from harness import ROOT
+from modes import HOST_LEVELS, LEVELS, Mode
 
-# The reference, and the most units in the last place that a result may be off by.
-FUNCTIONS = {"exp": (np.exp, 4), "tanh": (np.tanh, 4), "erf": (erf, 8), "sigmoid": (sigmoid, 6), "sqrt": (np.sqrt, 0.5)}
+F32 = np.finfo(np.float32)
+OF_ONE = {
+    **{name: getattr(np, name) for name in ["exp", "expm1", "tanh", "log", "log1p", "log2", "log10"]},
+    **{name: getattr(np, name) for name in ["sin", "cos", "tan", "sqrt", "floor", "rint"]},
+    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan"]},
+    "erf": erf,
+    "sigmoid": sigmoid,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+}
+OF_TWO = {"pow": np.power, "atan2": np.arctan2, "fmod": np.fmod, "logaddexp": np.logaddexp}
+EXPONENTS = [1, 2, 3, 4, 0.5, -0.5, -1, -2, 0.3, 0, 5]
+SPECIAL = [0, F32.smallest_subnormal, F32.tiny, 0.3, 0.5, 1, 2, 2.5, 3, 2**23 + 1, 2**24, F32.max, np.inf, np.nan]
+CPUS = [pytest.param(Mode(("--cpu", level), ()), id=level) for level in HOST_LEVELS]
 
 
-def samples():
-    """Every exponent, the range in which the functions vary, and the neighbours of each place where they switch."""
-    spread = np.arange(0, 0x7F800000, 40009, dtype=np.uint32)
-    edges = np.array([0.5, 44.5, 87.33654, 88.72284, 89, 103.27893, 103.97208, 104], np.float32).view(np.int32)
-    near = (edges[:, None] + np.arange(-8, 9, dtype=np.int32)).ravel()
-    dense = [np.linspace(0, 6, 40001), np.linspace(6, 105, 20001), [np.finfo(np.float32).max, np.inf, np.nan]]
-    positive = np.concatenate([spread.view(np.float32), near.view(np.float32), *dense]).astype(np.float32)
+def stated_errors():
+    """The first two columns of the table of functions."""
+    section = (ROOT / "docs/rounding.md").read_text().split("## Functions")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \| ([\d.]+) \|", section, re.MULTILINE)
+    return {name: float(error) for names, error in rows for name in re.findall(r"`(.*?)`", names)}
+
+
+def both_signs(*parts):
+    positive = np.concatenate([np.asarray(part, np.float32).ravel() for part in parts])
     return np.concatenate([positive, -positive])
 
 
-@pytest.mark.parametrize("mode", [*LEVELS, BASELINE])
-def test_accuracy(work, mode):
-    text = '(%x) = pd_op.data () {name:"x"} -> tensor<-1xf32>\n'
-    text += "".join(f'(%{f}) = pd_op.{f} (%x)\n() = pd_op.fetch (%{f}) {{name:"{f}"}}\n' for f in FUNCTIONS)
-    x = samples()
-    outputs = mode.run(mode.compile(work, text), {"x": x})
-    for name, (reference, allowed) in FUNCTIONS.items():
-        with np.errstate(all="ignore"):
-            exact = reference(x.astype(np.float64))
-            rounded, got = exact.astype(np.float32), outputs[name]
-            # Where e^-x overflows f32, sigmoid gives 0 in place of a subnormal number, as Paddle's does.
-            finite = np.isfinite(rounded) & ~((name == "sigmoid") & (x < -88.7))
-            errors = np.where(finite, np.abs(got - exact) / np.spacing(np.abs(rounded)), 0)
-        assert errors.max() <= allowed, f"{name}({x[errors.argmax()]}) is off by {errors.max()} units"
-        np.testing.assert_allclose(got[~finite], rounded[~finite], rtol=0, atol=np.finfo(np.float32).tiny, err_msg=name)
-        assert (np.signbit(got) == np.signbit(rounded))[finite].all(), f"{name} has a wrong sign"
+def neighbours(values, reach):
+    return (np.float32(values).view(np.int32)[:, None] + np.arange(-reach, reach + 1, dtype=np.int32)).view(np.float32)
+
+
+def singles():
+    """Every exponent, the range in which the functions vary, the places where they switch, and the zeros of sin."""
+    spread = np.arange(0, 0x7F800000, 80021, dtype=np.uint32).view(np.float32)
+    edges = [2**-25, 0.5, 0.5**0.5, 1, 2**0.5, 3.92, 10, 20, 87.33654, 88.72284, 89, 103.27893, 103.97208, 176, 2**20]
+    quarters = np.append(np.arange(1, 500), np.random.default_rng(0).integers(500, 2**20, 2000)) * np.pi / 2
+    dense = [np.linspace(0, 6, 20001), np.linspace(6, 105, 10001), np.arange(0, 9, 0.5)]
+    return both_signs(spread, neighbours([*edges, 2**23], 8), neighbours(quarters, 1), *dense, SPECIAL)
+
+
+def pairs():
+    """All pairs of special values, any bits, modest numbers, and powers from the least f32 to the greatest."""
+    rng, count = np.random.default_rng(0), 20000
+    special = np.reshape(np.meshgrid(both_signs(SPECIAL), both_signs(SPECIAL)), (2, -1))
+    any_bits = rng.integers(0, 0x7F800000, (2, count), np.uint32).view(np.float32) * rng.choice([-1, 1], (2, count))
+    modest = rng.normal(0, 5, (2, count))
+    base = np.float32(2 ** (rng.uniform(-1, 1, count) * 10 ** rng.uniform(-2, 2, count)))
+    extreme = [base, rng.uniform(-152, 130, count) / np.log2(base + 1e-6)]
+    multiples = [modest[0] * 2 ** rng.integers(0, 32, count), modest[0]]
+    return np.float32(np.hstack([special, any_bits, modest, [modest[0], modest[1].round()], extreme, multiples]))
+
+
+def program(inputs, outputs):
+    """`outputs` gives the text of the op that computes each."""
+    text = "".join(f'(%{name}) = pd_op.data () {{name:"{name}"}} -> tensor<-1xf32>\n' for name in inputs)
+    for i, (name, op) in enumerate(outputs.items()):
+        text += f'(%{i}) = {op}\n() = pd_op.fetch (%{i}) {{name:"{name}"}}\n'
+    return text
+
+
+def maps(inputs, bodies):
+    """A program of core ops, which reach the functions that no pd_op is."""
+    text = "".join(f'(%{name}) = core.input () {{name:"{name}"}} -> tensor<(x.0)xf32>\n' for name in inputs)
+    operands = ", ".join(f"%{name}" for name in inputs)
+    for i, (name, body) in enumerate(bodies.items()):
+        text += f"(%{i}) = core.map ({operands}) {{body:({body})}} -> tensor<(x.0)xf32>\n"
+        text += f'() = core.output (%{i}) {{name:"{name}"}}\n'
+    return text
+
+
+def check(name, got, reference, arguments, allowed, least_unit=0.0, skipped=False):
+    """Holds `got` within `allowed` units in the last place, and to the right NaNs, infinities and signs."""
+    with np.errstate(all="ignore"):
+        exact = reference(*(argument.astype(np.float64) for argument in arguments))
+        rounded = exact.astype(np.float32)
+        unit = np.maximum(np.spacing(np.minimum(np.abs(rounded), F32.max / 2 + 2e31)), least_unit)
+        errors = np.where(np.isfinite(rounded) & ~np.bool_(skipped), np.abs(got - exact) / unit, 0)
+    worst = errors.argmax()
+    assert errors[worst] <= allowed, f"{name}{[a[worst] for a in arguments]} is off by {errors[worst]} units"
+    np.testing.assert_array_equal(got[~np.isfinite(rounded)], rounded[~np.isfinite(rounded)], err_msg=name)
+    if not least_unit:
+        assert (np.signbit(got) == np.signbit(rounded))[~np.isnan(rounded)].all(), f"{name} has a wrong sign"
+
+
+def check_singles(outputs, x, allowed):
+    for name, got in outputs.items():
+        # Where e^-x overflows f32, sigmoid gives 0 in place of a subnormal number, as Paddle's does.
+        # There mish multiplies a subnormal number, and so its error.
+        skipped = (x < -88.7) & (name == "sigmoid") | (x < -86) & (name == "mish")
+        check(name, got, OF_ONE[name], [x], allowed[name], skipped=skipped)
+        assert (np.abs(got[skipped & np.isfinite(x)]) < (F32.tiny if name == "sigmoid" else 1e-35)).all()
+
+
+def same_bits(a, b):
+    return ((a.view(np.int32) == b.view(np.int32)) | np.isnan(a) & np.isnan(b)).all()
+
+
+@pytest.mark.parametrize("mode", CPUS)
+def test_functions_of_one_argument(work, mode):
+    model, x = mode.compile(work, program("x", {name: f"pd_op.{name} (%x)" for name in OF_ONE})), singles()
+    outputs = mode.run(model, {"x": x})
+    check_singles(outputs, x, stated_errors())
+    assert all(np.nanmax(np.abs(outputs[name])) == 1 for name in ["sin", "cos", "tanh", "erf"])
+    # Other neighbours, huge ones among them, and too few elements for a vector.
+    order = np.random.default_rng(0).permutation(len(x))
+    for chosen in [order[:4001], *order[:9].reshape(3, 3)]:
+        again = mode.run(model, {"x": x[chosen]})
+        assert [name for name in OF_ONE if not same_bits(again[name], outputs[name][chosen])] == []
+
+
+@pytest.mark.parametrize("mode", LEVELS)
+def test_the_functions_of_activations_on_every_device(work, mode):
+    allowed, x = {"exp": 4, "tanh": 4, "erf": 8, "sigmoid": 6, "sqrt": 0.5}, singles()
+    model = mode.compile(work, program("x", {name: f"pd_op.{name} (%x)" for name in allowed}))
+    check_singles(mode.run(model, {"x": x}), x, allowed)
+
+
+@pytest.mark.parametrize("mode", CPUS)
+def test_functions_of_two_arguments(work, mode):
+    text = maps("xy", {name: f"{name}(%x[i0], %y[i0])" for name in OF_TWO})
+    x, y = pairs()
+    outputs = mode.run(mode.compile(work, text.replace("(x.0)", str(len(x)))), {"x": x, "y": y})
+    for name, reference in OF_TWO.items():
+        check(name, outputs[name], reference, [x, y], stated_errors()[name], F32.eps * (name == "logaddexp"))
+
+
+@pytest.mark.parametrize("mode", CPUS[:2])
+def test_constant_exponents(work, mode):
+    x = singles()
+    outputs = mode.run(mode.compile(work, program("x", {y: f"pd_op.pow (%x) {{y:{y}}}" for y in EXPONENTS})), {"x": x})
+    for y in EXPONENTS:
+        check("pow", outputs[str(y)], np.power, [x, np.full_like(x, y)], stated_errors()["x ** c"])
+
+
+@pytest.mark.parametrize("mode", CPUS)
+def test_what_can_be_exact_is(work, mode):
+    ops = {name: f"pd_op.{name} (%x)" for name in ["log2", "log10", "exp", "cos"]}
+    ops["pow"] = "pd_op.elementwise_pow (%x, %y)"
+    model = mode.compile(work, program("xy", ops))
+
+    def run(name, x, y=0):
+        return mode.run(model, dict(zip("xy", np.float32(np.broadcast_arrays(x, y)), strict=True)))[name].tolist()
+
+    assert run("log2", 2.0 ** np.arange(-149, 128)) == list(range(-149, 128))
+    assert run("log10", 10.0 ** np.arange(11)) == list(range(11))
+    assert run("exp", [0]) == run("cos", [0]) == [1]
+    powers = [(x, y, x**y) for x in range(-99, 100) for y in range(24) if abs(x**y) < 2**24]
+    x, y, power = zip(*powers, *((x * x, 0.5, x) for x in range(4096)), strict=True)
+    assert run("pow", x, y) == list(power)
+
+
+@pytest.mark.parametrize("mode", CPUS)
+def test_a_floor_under_the_argument_of_exp_changes_no_bit(work, mode):
+    floors = [-64, -128]
+    bodies = {"plain": "exp(%x[i0])"} | {low: f"exp(max({low}, %x[i0]))" for low in floors}
+    model, x = mode.compile(work, maps("x", bodies)), singles()
+    outputs = mode.run(model, {"x": x})
+    for low in floors:
+        assert same_bits(outputs[str(low)], mode.run(model, {"x": np.maximum(x, np.float32(low))})["plain"])
