@@ -1,22 +1,24 @@
 // Activation functions.
 #include "ir/paddle/norm.h"
 
-static const Expr *over_one_plus_exp_minus(const Expr *numerator, const Expr *x) {
-    return expr_div(numerator, plus(expr_exp(times(x, -1)), 1));
+// The floor changes no bit of the sum, and spares the CPU's exp its care for subnormal numbers.
+static const Expr *over_one_plus_exp(const Expr *numerator, const Expr *x) {
+    return expr_div(numerator, plus(expr_exp(expr_max(expr_like(x, LEAST_EXPONENT), x)), 1));
 }
 
 // NaN gives 0, as in Paddle.
 const Expr *relu(const Expr *x) { return expr_max(x, expr_like(x, 0)); }
 
-const Expr *sigmoid(const Expr *x) { return over_one_plus_exp_minus(expr_like(x, 1), x); }
+const Expr *sigmoid(const Expr *x) { return over_one_plus_exp(expr_like(x, 1), times(x, -1)); }
 
-const Expr *swish(const Expr *x) { return over_one_plus_exp_minus(x, x); }
+const Expr *swish(const Expr *x) { return over_one_plus_exp(x, times(x, -1)); }
 
+// The approximate form has (1 + tanh(u)) / 2, which is the sigmoid of 2u.
 const Expr *gelu(const Expr *x, bool approximate) {
-    const Expr *cubic = expr_mul(x, plus(times(expr_mul(x, x), 0.044715), 1));
-    const Expr *step =
-        approximate ? expr_tanh(times(cubic, M_2_SQRTPI * M_SQRT1_2)) : expr_unary(EXPR_ERF, times(x, M_SQRT1_2));
-    return expr_mul(times(x, 0.5), plus(step, 1));
+    const double slope = -2 * M_2_SQRTPI * M_SQRT1_2;
+    if (approximate)
+        return over_one_plus_exp(x, expr_mul(x, plus(times(expr_mul(x, x), slope * 0.044715), slope)));
+    return expr_mul(times(x, 0.5), plus(expr_unary(EXPR_ERF, times(x, M_SQRT1_2)), 1));
 }
 
 static const Expr *unless_positive(const Expr *x, const Expr *otherwise) {
