@@ -30,9 +30,28 @@ def test_bench(work):
 
 
 def test_a_profile_names_the_ops_that_were_fused(work):
-    header, row, total = measured(work, "--trace", "trace.json").splitlines()
-    assert "GFLOP/s" in header and "GB/s" in header and total.endswith("in all")
+    header, kind, total, gap, _, row = measured(work, "--trace", "trace.json").splitlines()
+    assert "GFLOP/s" in header and "GB/s" in header and total.endswith("in all") and not gap
+    assert kind.endswith("  matmul (cpu.matmul)")
     assert "cpu.matmul" in row and row.endswith("<- matmul:4 relu:5")
     (event,) = json.loads((work / "trace.json").read_text())["traceEvents"]
     assert event["ph"] == "X" and event["args"]["flops"] == 2 * 5 * 32 * 16
     assert event["args"]["bytes"] >= 4 * (5 * 32 + 32 * 16 + 5 * 16)
+
+
+def test_a_profile_leads_with_the_totals_of_each_kind_largest_first(work):
+    ops = ["tanh", "cumsum", "tanh", "argsort", "tanh"]
+    text = "".join(
+        f'(%x{i}) = pd_op.data () {{name:"x{i}"}} -> tensor<{1000 * (i + 1)}xf32>\n'
+        f"(%y{i}) = pd_op.{op} (%x{i}) {'{axis:0}' * (op == 'cumsum')}\n"
+        f'() = pd_op.fetch (%y{i}) {{name:"y{i}"}}\n'
+        for i, op in enumerate(ops)
+    )
+    feeds = {f"x{i}": np.ones(1000 * (i + 1), np.float32) for i in range(len(ops))}
+    tables = succeeded(work.compile(text).launch(feeds, "--profile", "--repeat", "2")).stdout.split("\n\n")
+    (*kinds, total), instructions = ([line.split(maxsplit=5) for line in table.splitlines()[1:]] for table in tables)
+    shares, calls = [float(row[1]) for row in kinds], {row[5]: int(row[2]) for row in kinds}
+    assert shares == sorted(shares, reverse=True) and abs(sum(shares) - 100) < 0.1 * len(shares)
+    assert calls["tanh (core.map)"] == 3 and len(calls) == len(kinds)
+    assert {kind.split()[0] for kind in calls} == set(ops)
+    assert sum(calls.values()) == int(total[2]) == len(instructions)

@@ -25,7 +25,7 @@ static const char usage[] =
     "  --info           print the inputs, outputs, targets and memory needs; with feeds, also what a run uses\n"
     "  --kernels        print the GPU kernels by the names that profilers show, and the ops that they came from\n"
     "  --bench          print the median and p95 time of a run, and the peak memory\n"
-    "  --profile        print each instruction's time and the ops that it came from\n"
+    "  --profile        print the time by kind of op, and then for each instruction\n"
     "  --trace FILE     the same, and write a trace that Perfetto opens\n"
     "  --help, --version\n"
     "\n"

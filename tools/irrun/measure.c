@@ -85,53 +85,16 @@ static void note_step(const irc_step *step, void *argument) {
     steps->items[steps->count++] = *step;
 }
 
-// One instruction's steps in one run, added up.
-typedef struct {
-    irc_step total;
-    int64_t calls;
-} Row;
-
 static void keep_fastest(Row *best, Row *latest, size_t rows, const Steps *steps) {
     memset(latest, 0, rows * sizeof *latest);
     for (const irc_step *step = steps->items; step < steps->items + steps->count; step++) {
-        Row *row = &latest[step->instruction];
-        row->total = (irc_step){step->instruction,
-                                step->description,
-                                step->sources,
-                                0,
-                                row->total.seconds + step->seconds,
-                                row->total.flops + step->flops,
-                                row->total.bytes + step->bytes};
-        row->calls++;
+        Row row = {*step, 1};
+        add_row(&row, &latest[step->instruction]);
+        latest[step->instruction] = row;
     }
     for (size_t i = 0; i < rows; i++)
         if (latest[i].calls && (!best[i].calls || latest[i].total.seconds < best[i].total.seconds))
             best[i] = latest[i];
-}
-
-static void print_row(const Row *row, double whole) {
-    const irc_step *step = &row->total;
-    printf("%9.3f %5.1f %6ld %8.1f %7.1f  ", step->seconds * 1e3, step->seconds / whole * 100, row->calls,
-           (double)step->flops / step->seconds / 1e9, (double)step->bytes / step->seconds / 1e9);
-    print_visibly(step->description, stdout);
-    fputs(*step->sources ? "  <- " : "", stdout);
-    print_visibly(step->sources, stdout);
-    putchar('\n');
-}
-
-static void print_rows(const Row *rows, size_t count) {
-    Row all = {.total = {.description = "in all", .sources = ""}};
-    for (const Row *row = rows; row < rows + count; row++) {
-        all.total.seconds += row->total.seconds;
-        all.total.flops += row->total.flops;
-        all.total.bytes += row->total.bytes;
-        all.calls += row->calls;
-    }
-    puts("       ms     %  calls  GFLOP/s    GB/s  instruction");
-    for (const Row *row = rows; row < rows + count; row++)
-        if (row->calls)
-            print_row(row, all.total.seconds);
-    print_row(&all, all.total.seconds);
 }
 
 static void write_json_text(const char *text, FILE *file) {
@@ -168,9 +131,8 @@ bool print_profile(Measurement m, const char *trace_path) {
         keep_fastest(rows, rows + count, count, &steps);
     }
     irc_trace(m.context, NULL, NULL);
-    if (ok)
-        print_rows(rows, count);
-    ok = ok && flush_output("irrun", stdout) && (!trace_path || write_whole_file(trace_path, write_trace, &steps));
+    ok = ok && print_rows(rows, count) && flush_output("irrun", stdout) &&
+         (!trace_path || write_whole_file(trace_path, write_trace, &steps));
     free(steps.items);
     free(rows);
     return ok;

@@ -37,5 +37,15 @@ bool print_benchmark(Measurement m);
 // `trace_path`, unless null, gets the last run as a trace in Chrome's format, which Perfetto opens.
 bool print_profile(Measurement m, const char *trace_path);
 
+// profile.c: the tables of --profile.
+// Steps of one run, added up: those of one instruction, or of one kind.
+typedef struct {
+    irc_step total;
+    int64_t calls;
+} Row;
+void add_row(Row *sum, const Row *row);
+// The totals by kind, and then a row for each instruction that ran. Reports its own errors.
+bool print_rows(const Row *rows, size_t count);
+
 // summary.c: what irrun prints of an output that is not saved.
 void print_summary(const Array *array, FILE *out);
