@@ -1,9 +1,13 @@
 kernels_sources = files('cpu/depthwise.c', 'cpu/gemm.c', 'cpu/sort.c', 'cpu/winograd.c',
+  'cpu/extreme.c', 'cuda/sort.c',
   'cuda/attention.c', 'cuda/libraries.c', 'cuda/tiled_conv.c')
 templates = {
   'depthwise_template': 'cpu/depthwise_template.c',
   'gemm_template': 'cpu/gemm_template.c',
-  'sort_template': 'cpu/sort.c',
+  'sort_across_template': 'cpu/sort_across_template.c',
+  'sort_leaders_template': 'cpu/sort_leaders_template.c',
+  'sort_template': 'cpu/sort_template.c',
+  'extreme_template': 'cpu/extreme_template.c',
   'winograd_template': 'cpu/winograd_template.c',
   'own_prelude': 'cpu/own_prelude.h',
   'cuda_prelude': 'cuda/prelude.cuh',

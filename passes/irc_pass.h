@@ -258,10 +258,10 @@ typedef struct {
 //   name          operands           formulas                  attributes
 //   core.map                         body
 //   core.reduce                      space body [epilogue]     combiner
-//   core.scan                        body                      combiner
+//   core.scan                        body                      combiner [axis]
 //   core.scatter                     base space target body    ordered
 //   core.sieve                       base space body
-//   core.sort     keys
+//   core.sort     keys                                         [descending]
 //   core.matmul   x y                [epilogue]
 //   core.conv     x filter           pads [epilogue]           strides dilations groups
 //   core.rnn      x state 4 weights                            mode

@@ -312,21 +312,21 @@ static void emit_rows(Source *s) {
 
 static void emit_scan(Source *s) {
     Shape extents = shape(result(s->op, 0));
-    int last = extents.rank - 1;
+    int axis = scanned_axis(s->op);
     Reduction r = {combiner_of(s->op), .body = body_of(s->op)};
-    Nest rows = result_nest(s, (1U << last) - 1);
-    const char *length = dim_code(s, extents.dims[last]), *type = dtype_name(r.body->dtype);
+    Nest rows = result_nest(s, ~(1U << axis));
+    const char *length = dim_code(s, extents.dims[axis]), *type = dtype_name(r.body->dtype);
     line(s, "FOR_BLOCKS(row, %s) {", dim_code(s, steps_of(s, &rows)));
     set_indices(s, &rows, "row");
     line(s, "%s carried = %s;", type, identity_code(s, r));
     line(s, "for (i64 start = 0; start < %s; start += BLOCK) {", length);
-    line(s, "x%d = start + threadIdx.x;", last);
+    line(s, "x%d = start + threadIdx.x;", axis);
     line(s, "Pack<%s, 1> own = {%s};", type, identity_code(s, r));
-    line(s, "if (x%d < %s) {", last, length);
+    line(s, "if (x%d < %s) {", axis, length);
     line(s, "own = %s;", emit_pack(s, r.body, one_lane));
     line(s, "}");
     line(s, "own.at[0] = block_scan(own.at[0], carried, %s);", combiner_code(s, r));
-    line(s, "if (x%d < %s) {", last, length);
+    line(s, "if (x%d < %s) {", axis, length);
     store_pack(s, dim_code(s, load_offset(stored_element(s))), "own", 1);
     for (int i = 0; i < 3; i++)
         line(s, "}");
@@ -338,7 +338,8 @@ static void emit_sort(Source *s) {
     const Dim *rows = volume(s->op->module, shape_range(extents, 0, extents.rank - 1));
     const char *length = dim_code(s, shape_last(extents));
     line(s, "FOR_BLOCKS(row, %s)", dim_code(s, rows));
-    line(s, "    sort_row(p0 + row * %s, p1 + row * %s, %s);", length, length, length);
+    line(s, "    sort_row(p0 + row * %s, p1 + row * %s, %s, %s);", length, length, length,
+         attr_bool(s->op, "descending") ? "true" : "false");
     ask_for_blocks(s, rows, 1);
 }
 

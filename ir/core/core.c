@@ -45,10 +45,18 @@ Value *build_reduce(Builder *b, ExprKind combiner, Shape extents, Shape space, c
 }
 
 Value *build_scan(Builder *b, ExprKind combiner, Shape extents, const Expr *body) {
+    return build_scan_along(b, combiner, extents, extents.rank - 1, body);
+}
+
+// The attribute counts from the end.
+Value *build_scan_along(Builder *b, ExprKind combiner, Shape extents, int axis, const Expr *body) {
     Op *op = build_loops(b, OP_CORE_SCAN, extents, expr_widen(body));
     set_word(op, "combiner", expr_kind_name(combiner));
+    set_int(op, "axis", axis - extents.rank);
     return result(op, 0);
 }
+
+int scanned_axis(const Op *op) { return rank(result(op, 0)) + (int)attr_int(op, "axis"); }
 
 Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, int ordered, const Expr *target,
                      const Expr *body) {
@@ -67,8 +75,12 @@ Value *build_sieve(Builder *b, Shape extents, const Expr *candidate, const Expr 
     return result(op, 0);
 }
 
-Value *build_sort(Builder *b, Value *keys) {
-    return result(build_with_result(b, OP_CORE_SORT, keys, DT_I64, shape(keys)), 0);
+Value *build_sort(Builder *b, Value *keys) { return build_first_places(b, keys, shape_last(shape(keys)), false); }
+
+Value *build_first_places(Builder *b, Value *keys, const Dim *places, bool descending) {
+    Op *op = build_with_result(b, OP_CORE_SORT, keys, DT_I64, shape_with(shape(keys), rank(keys) - 1, places));
+    set_bool(op, "descending", descending);
+    return result(op, 0);
 }
 
 Value *build_matmul(Builder *b, Value *x, Value *y) {

@@ -55,8 +55,10 @@ Value *build_view(Builder *b, Value *x, Shape extents);
 Value *build_map(Builder *b, Shape extents, const Expr *body);
 // `combiner` is EXPR_ADD, EXPR_MUL, EXPR_MIN or EXPR_MAX. A NaN wins in all.
 Value *build_reduce(Builder *b, ExprKind combiner, Shape extents, Shape space, const Expr *body);
-// Inclusive, along the last axis. Floats may also be combined by EXPR_LOG_ADD_EXP.
+// Inclusive, along the last axis or the one given. Floats may also be combined by EXPR_LOG_ADD_EXP.
 Value *build_scan(Builder *b, ExprKind combiner, Shape extents, const Expr *body);
+Value *build_scan_along(Builder *b, ExprKind combiner, Shape extents, int axis, const Expr *body);
+int scanned_axis(const Op *op);
 // Fills the result with `base`, then stores `body` at offset `target` for each point of `space`, unless the target is
 // negative, which a plain Dim must never be. In the body, expr_result is the element that it replaces. Two points may
 // have the same target only if they differ along none but the first `ordered` axes of the space: those loops run in
@@ -69,6 +71,9 @@ Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, i
 Value *build_sieve(Builder *b, Shape extents, const Expr *candidate, const Expr *removes);
 // The i64 indices that sort the last axis: ascending, stable, NaN last.
 Value *build_sort(Builder *b, Value *keys);
+// Only the first `places` of them, which is no more than there are keys. Descending, it is still stable, with NaN
+// first.
+Value *build_first_places(Builder *b, Value *keys, const Dim *places, bool descending);
 // [..., M, K] times [K, N], or times [..., K, N] with the same leading extents.
 Value *build_matmul(Builder *b, Value *x, Value *y);
 

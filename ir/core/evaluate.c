@@ -271,10 +271,12 @@ static void reduce(Evaluator *e, const Op *op, void *data) {
 static void scan(Evaluator *e, const Op *op, void *data) {
     const Value *out = result(op, 0);
     fill(e, out, body_of(op), NULL, data);
+    int axis = scanned_axis(op);
+    int64_t stride = dim_value(volume(op->module, shape_range(shape(out), axis + 1, rank(out))));
     for (int64_t i = 0; i < e->total; i++)
-        if (i % dim_value(shape_last(shape(out))))
+        if (i / stride % dim_value(extent(out, axis)))
             scalar_store(data, i, dtype(out),
-                         combine(combiner_of(op), dtype(out), scalar_load(data, i - 1, dtype(out)),
+                         combine(combiner_of(op), dtype(out), scalar_load(data, i - stride, dtype(out)),
                                  scalar_load(data, i, dtype(out))));
 }
 
@@ -316,6 +318,7 @@ static void sieve(Evaluator *e, const Op *op, void *data) {
 typedef struct {
     const void *keys;
     DType dtype;
+    bool descends;
     int64_t first;
 } SortRow;
 
@@ -327,17 +330,24 @@ static int compare_keys(const void *left, const void *right, void *context) {
     int order = (int)(apply(EXPR_LT, row->dtype, b, a).integer - apply(EXPR_LT, row->dtype, a, b).integer);
     if (!order && dtype_is_float(row->dtype))
         order = !isnan(b.real) - !isnan(a.real);
-    return order ? order : (i > j) - (i < j);
+    return !order ? (i > j) - (i < j) : row->descends ? -order : order;
 }
 
-static void sort(const Op *op, int64_t *indices) {
+static void sort(Evaluator *e, const Op *op, void *data) {
     const Value *keys = operand(op, 0);
     int64_t length = dim_value(shape_last(shape(keys))), count = dim_value(element_count(keys));
-    for (SortRow row = {constant_data(keys), dtype(keys), 0}; row.first < count; row.first += length) {
+    int64_t places = dim_value(shape_last(shape(result(op, 0)))),
+            *indices = calloc((size_t)length + 1, sizeof *indices);
+    if ((e->failed = !indices))
+        return;
+    for (SortRow row = {constant_data(keys), dtype(keys), attr_bool(op, "descending"), 0}; row.first < count;
+         row.first += length) {
         for (int64_t i = 0; i < length; i++)
-            indices[row.first + i] = i;
-        qsort_r(indices + row.first, (size_t)length, sizeof *indices, compare_keys, &row);
+            indices[i] = i;
+        qsort_r(indices, (size_t)length, sizeof *indices, compare_keys, &row);
+        memcpy((int64_t *)data + row.first / length * places, indices, (size_t)places * sizeof *indices);
     }
+    free(indices);
 }
 
 bool can_evaluate(const Op *op) {
@@ -358,12 +368,11 @@ const void *evaluate(const Op *op) {
     Evaluator e = {0};
     if (op->kind == OP_CORE_MAP)
         fill(&e, result(op, 0), body_of(op), NULL, data);
-    else if (op->kind == OP_CORE_SORT)
-        sort(op, data);
     else
         (epilogue_of(op)             ? reduce
          : op->kind == OP_CORE_SCAN  ? scan
          : op->kind == OP_CORE_SIEVE ? sieve
+         : op->kind == OP_CORE_SORT  ? sort
                                      : scatter)(&e, op, data);
     arena_free(&e.scratch);
     return e.failed ? NULL : data;

@@ -80,8 +80,24 @@ static bool verify_view(Op *op) {
 
 static bool verify_along_rows(Op *op) { return rank(result(op, 0)) ? verify_expressions(op) : misfit(op); }
 
+static bool verify_scan(Op *op) {
+    return attr_int(op, "axis") < 0 && attr_int(op, "axis") >= -rank(result(op, 0)) ? verify_expressions(op)
+                                                                                    : misfit(op);
+}
+
 static bool verify_sort(Op *op) {
-    return (rank(operand(op, 0)) && may_have(result(op, 0), DT_I64, shape(operand(op, 0)))) || misfit(op);
+    const Value *keys = operand(op, 0), *out = result(op, 0);
+    if (!rank(keys) || rank(out) != rank(keys) || dtype_is_half(dtype(keys)))
+        return misfit(op);
+    const Dim *places = shape_last(shape(out));
+    return (may_have(out, DT_I64, shape_with(shape(keys), rank(keys) - 1, places)) &&
+            !dim_proves_at_most(dim_plus(shape_last(shape(keys)), 1), places)) ||
+           misfit(op);
+}
+
+// A place costs as much as passing over some dozens of the keys that get none.
+static Shape sort_steps(const Op *op) {
+    return SHAPE(dim_div(shape_last(shape(operand(op, 0))), dim_times(shape_last(shape(result(op, 0))), 64)));
 }
 
 static bool verify_matmul(Op *op) {
@@ -172,9 +188,9 @@ OP(CORE_COPY, "core.copy", "x", "", "out", verify_copy, .traits = IS_CORE | IS_C
 OP(CORE_VIEW, "core.view", "x", "", "out", verify_view, .traits = IS_CORE | IS_PURE)
 OP(CORE_MAP, "core.map", "...", "body:expr", "out", verify_expressions, .traits = KERNEL_TRAITS | MAY_OVERWRITE)
 OP(CORE_REDUCE, "core.reduce", "...", "combiner:add|mul|min|max space:dims body:expr epilogue:expr", "out", verify_expressions, .traits = KERNEL_TRAITS, .steps = space_of)
-OP(CORE_SCAN, "core.scan", "...", "combiner:add|mul|min|max|logaddexp body:expr", "out", verify_along_rows, .traits = KERNEL_TRAITS)
+OP(CORE_SCAN, "core.scan", "...", "combiner:add|mul|min|max|logaddexp body:expr axis:int=-1", "out", verify_scan, .traits = KERNEL_TRAITS)
 OP(CORE_SCATTER, "core.scatter", "...", "base:expr space:dims ordered:int target:expr body:expr", "out", verify_expressions, .traits = KERNEL_TRAITS | MAY_OVERWRITE)
 OP(CORE_SIEVE, "core.sieve", "...", "base:expr space:dims body:expr", "out", verify_along_rows, .traits = KERNEL_TRAITS, .steps = space_of)
-OP(CORE_SORT, "core.sort", "keys", "", "out", verify_sort, .traits = KERNEL_TRAITS)
+OP(CORE_SORT, "core.sort", "keys", "descending:bool=false", "out", verify_sort, .traits = KERNEL_TRAITS, .steps = sort_steps)
 OP(CORE_MATMUL, "core.matmul", "x y ...", "epilogue:expr", "out", verify_matmul, .traits = KERNEL_TRAITS)
 OP(CORE_CONV, "core.conv", "x filter ...", CONV_GEOMETRY " epilogue:expr", "out", verify_conv, .traits = KERNEL_TRAITS)

@@ -53,17 +53,15 @@ Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t 
     return build_reduce_axes(b, EXPR_MIN, extents, axes, candidate);
 }
 
-Value *swap_with_last(Builder *b, Value *x, int axis) {
-    if (!rank(x))
-        return build_reshape(b, x, SHAPE(element_count(x)));
-    int order[MAX_RANK] = {0};
-    for (int i = 0; i < rank(x); i++)
-        order[i] = i == axis ? rank(x) - 1 : i == rank(x) - 1 ? axis : i;
-    return build_transpose(b, x, order);
-}
+Value *at_least_vector(Builder *b, Value *x) { return rank(x) ? x : build_reshape(b, x, SHAPE(element_count(x))); }
 
-Value *reverse_last(Builder *b, Value *x) {
-    Shape at = indices_of(x);
-    at.dims[at.rank - 1] = dim_sub(dim_plus(shape_last(shape(x)), -1), shape_last(at));
-    return build_map(b, shape(x), expr_load(x, at));
+Value *move_axis(Builder *b, Value *x, int from, int to) {
+    x = at_least_vector(b, x);
+    from += from < 0 ? rank(x) : 0, to += to < 0 ? rank(x) : 0;
+    int order[MAX_RANK] = {0};
+    for (int i = 0, next = 0; i < rank(x); i++) {
+        next += next == from;
+        order[i] = i == to ? from : next++;
+    }
+    return from == to ? x : build_transpose(b, x, order);
 }

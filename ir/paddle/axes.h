@@ -16,6 +16,7 @@ Value *log_of_sum_of_exp(Builder *b, Shape extents, uint32_t axes, const Expr *e
 // The first offset along the axes that holds the extreme. As in Paddle, a NaN is never chosen over a number.
 Value *build_arg_extreme(Builder *b, ExprKind combiner, Shape extents, uint32_t axes, const Expr *element);
 
-// Exchanges `axis` with the last; a scalar counts as a vector of one.
-Value *swap_with_last(Builder *b, Value *x, int axis);
-Value *reverse_last(Builder *b, Value *x);
+// A scalar becomes a vector of one.
+Value *at_least_vector(Builder *b, Value *x);
+// The other axes keep their order. A negative axis counts from the end, and a scalar is taken as a vector.
+Value *move_axis(Builder *b, Value *x, int from, int to);

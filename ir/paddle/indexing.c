@@ -151,17 +151,11 @@ void build_binding(Builder *b, const Dim *symbol, const Expr *number) {
     build_read(b, build_map(b, (Shape){0}, expr_cast(number, DT_I64)), 1, &symbol);
 }
 
-// A running count gives each element that is set its place in the result.
+// The elements that are set come first in a stable sort.
 Value *build_selection(Builder *b, Value *flags, const Dim *count) {
-    Value *flat = build_flat(b, flags);
-    const Expr *one_if_set = expr_cast(expr_cast(load_element(flat), DT_BOOL), DT_I64);
-    build_read(b, build_reduce_axes(b, EXPR_ADD, shape(flat), 1, one_if_set), 1, &count);
-    Value *counts = build_scan(b, EXPR_ADD, shape(flat), one_if_set);
-    Shape at = shape_indices(shape(flat), 1);
-    const Expr *zero = expr_like(one_if_set, 0);
-    const Expr *number = expr_select(expr_cast(expr_load(flat, at), DT_BOOL), expr_load(counts, at), zero);
-    return build_scatter(b, SHAPE(count), zero, shape(flat), 0, expr_sub(number, expr_like(zero, 1)),
-                         expr_dim(at.dims[0]));
+    Value *flat = build_flat(b, build_cast(b, flags, DT_BOOL));
+    build_read(b, build_reduce_axes(b, EXPR_ADD, shape(flat), 1, expr_cast(load_element(flat), DT_I64)), 1, &count);
+    return build_first_places(b, flat, count, true);
 }
 
 static const Expr *comes_before(const Expr *item, const Expr *value, bool or_equal) {

@@ -35,31 +35,32 @@ static bool infer_argsort(Op *op) {
            set_result(op, 1, DT_I64, shape(x));
 }
 
-// Gives the op's results: the elements of `x` at `index` along the last axis, which is the op's `axis`, and the
-// indices.
-static Value *set_picked(Builder *b, Op *op, Value *x, int axis, Shape extents, const Expr *index) {
-    set_lowered(b, op, 1, swap_with_last(b, build_map(b, extents, index), axis));
-    return swap_with_last(b, build_map(b, extents, load_picked(x, shape_indices(extents, 0), rank(x) - 1, index)),
-                          axis);
+// The operand as the keys of a sort along the last axis.
+static Value *keys_along(Builder *b, const Op *op, int axis) {
+    Value *x = move_axis(b, operand(op, 0), axis, -1);
+    return build_cast(b, x, dtype_computed(dtype(x)));
 }
 
-// Sorts the operand along its axis, and gives the values and the indices of places [first, first + count). Equal
-// elements keep their order: a descending sort is an ascending one of the reversed row, read backwards.
+// Gives the op's results: the elements at `index` along the op's `axis`, and the indices. `index` is written over
+// `extents`, in which that axis is the last.
+static Value *set_picked(Builder *b, Op *op, int axis, Shape extents, const Expr *index) {
+    Value *x = at_least_vector(b, operand(op, 0)), *indices = move_axis(b, build_map(b, extents, index), -1, axis);
+    set_lowered(b, op, 1, indices);
+    return build_map(b, shape(indices), load_picked(x, indices_of(indices), axis, load_element(indices)));
+}
+
+// Sorts the operand along its axis, and gives the values and the indices of places [first, first + count).
 static Value *lower_sorted(Builder *b, Op *op, bool descending, int64_t first) {
     int axis;
     if (!resolve_axis(op, attr_int(op, "axis"), rank(operand(op, 0)), &axis))
         return NULL;
-    Value *x = swap_with_last(b, operand(op, 0), axis), *keys = build_cast(b, x, dtype_computed(dtype(x)));
-    Value *order = build_sort(b, descending ? reverse_last(b, keys) : keys);
-    int last = rank(x) - 1;
+    Value *keys = keys_along(b, op, axis);
+    int last = rank(keys) - 1;
     bool takes_one = op->kind == OP_KTHVALUE || !rank(result(op, 0));
-    Shape extents = shape_with(shape(x), last, takes_one ? constant(op, 1) : extent(result(op, 0), axis));
+    Shape extents = shape_with(shape(keys), last, takes_one ? constant(op, 1) : extent(result(op, 0), axis));
     Shape at = shape_indices(extents, 0);
-    const Dim *place = dim_plus(at.dims[last], first), *end = dim_plus(extent(x, last), -1);
-    const Expr *index = expr_load(order, shape_with(at, last, descending ? dim_sub(end, place) : place));
-    if (descending)
-        index = expr_sub(expr_dim(end), index);
-    return set_picked(b, op, x, axis, extents, index);
+    Value *order = build_first_places(b, keys, dim_plus(extents.dims[last], first), descending);
+    return set_picked(b, op, axis, extents, expr_load(order, shape_with(at, last, dim_plus(at.dims[last], first))));
 }
 
 static Value *lower_kthvalue(Builder *b, Op *op) { return lower_sorted(b, op, false, attr_int(op, "k") - 1); }
@@ -82,8 +83,7 @@ static bool infer_mode(Op *op) {
 // least of the most frequent.
 static Value *lower_mode(Builder *b, Op *op) {
     int axis = axis_in(op, attr_int(op, "axis"), rank(operand(op, 0)));
-    Value *x = swap_with_last(b, operand(op, 0), axis);
-    Value *order = build_sort(b, build_cast(b, x, dtype_computed(dtype(x))));
+    Value *x = keys_along(b, op, axis), *order = build_sort(b, x);
     int last = rank(x) - 1;
     Shape at = indices_of(x), before = shape_with(at, last, dim_max(dim_plus(at.dims[last], -1), constant(op, 0)));
     const Expr *place = expr_dim(at.dims[last]), *zero = expr_like(place, 0);
@@ -95,7 +95,7 @@ static Value *lower_mode(Builder *b, Op *op) {
     const Expr *is_deepest = expr_eq(depth, load_broadcast(deepest, shape(x)));
     Value *first =
         build_reduce_axes(b, EXPR_MIN, shape(x), 1U << last, expr_select(is_deepest, place, expr_dim(extent(x, last))));
-    return set_picked(b, op, x, axis, shape(first), load_picked(order, at, last, load_element(first)));
+    return set_picked(b, op, axis, shape(first), load_picked(order, at, last, load_element(first)));
 }
 
 // With no axes named, it takes all.

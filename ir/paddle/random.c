@@ -125,9 +125,9 @@ static Value *sample_independently(Builder *b, const Op *op, Value *weights) {
 // Each class waits an exponential time at the rate of its weight, and the first to arrive are taken.
 static Value *sample_distinct(Builder *b, const Op *op, Value *weights) {
     const Expr *wait = random_exponential(drawn_key(b), counter_over(b, shape(weights)), DT_F64);
-    Value *order = build_sort(b, build_map(b, shape(weights), expr_div(wait, load_element(weights))));
+    Value *waits = build_map(b, shape(weights), expr_div(wait, load_element(weights)));
     Shape at = result_indices(op);
-    const Expr *taken = expr_load(order, at);
+    const Expr *taken = load_element(build_first_places(b, waits, shape_last(shape(result(op, 0))), false));
     return map_result(b, op,
                       expr_require(above(load_picked(weights, at, at.rank - 1, taken), 0), taken, taken,
                                    failure(op, "a row has fewer positive weights than there are samples")));

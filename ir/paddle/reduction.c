@@ -279,26 +279,32 @@ static bool infer_cumulative(Op *op) {
            set_result(op, 0, dtype(x), flatten ? SHAPE(element_count(x)) : shape(x));
 }
 
+static Value *reverse_along(Builder *b, Value *x, int axis) {
+    Shape at = indices_of(x);
+    at.dims[axis] = dim_sub(dim_plus(extent(x, axis), -1), at.dims[axis]);
+    return build_map(b, shape(x), expr_load(x, at));
+}
+
 // `identity` is what an exclusive scan starts with.
 static Value *lower_cumulative(Builder *b, Op *op, double identity) {
     int axis;
     if (!operand_axis(op, 1, rank(result(op, 0)), &axis))
         return NULL;
-    Value *x = swap_with_last(b, build_reshape(b, operand(op, 0), shape(result(op, 0))), axis);
+    Value *x = at_least_vector(b, build_reshape(b, operand(op, 0), shape(result(op, 0))));
     if (attr_bool(op, "reverse"))
-        x = reverse_last(b, x);
+        x = reverse_along(b, x, axis);
     const Expr *element = load_element(x);
     if (attr_bool(op, "exclusive")) {
         Shape at = indices_of(x);
-        element = expr_guard(expr_less(constant(op, 0), shape_last(at)),
-                             expr_load(x, shape_with(at, at.rank - 1, dim_plus(shape_last(at), -1))),
-                             expr_like(element, identity));
+        element =
+            expr_guard(expr_less(constant(op, 0), at.dims[axis]),
+                       expr_load(x, shape_with(at, axis, dim_plus(at.dims[axis], -1))), expr_like(element, identity));
     }
     // In f32, a long row's logarithm would stop growing.
     Value *totals = op->kind == OP_LOGCUMSUMEXP
-                        ? build_scan(b, EXPR_LOG_ADD_EXP, shape(x), expr_cast(element, DT_F64))
-                        : build_scan(b, op->kind == OP_CUMPROD ? EXPR_MUL : EXPR_ADD, shape(x), element);
-    return swap_with_last(b, attr_bool(op, "reverse") ? reverse_last(b, totals) : totals, axis);
+                        ? build_scan_along(b, EXPR_LOG_ADD_EXP, shape(x), axis, expr_cast(element, DT_F64))
+                        : build_scan_along(b, op->kind == OP_CUMPROD ? EXPR_MUL : EXPR_ADD, shape(x), axis, element);
+    return attr_bool(op, "reverse") ? reverse_along(b, totals, axis) : totals;
 }
 
 static Value *lower_cumsum(Builder *b, Op *op) { return lower_cumulative(b, op, 0); }
@@ -322,12 +328,13 @@ static Value *lower_running_extreme(Builder *b, Op *op, ExprKind combiner) {
     int axis;
     if (!operand_axis(op, 1, rank(result(op, 0)), &axis))
         return NULL;
-    Value *x = swap_with_last(b, operand(op, 0), axis), *extremes = build_scan(b, combiner, shape(x), load_element(x));
-    const Expr *element = load_element(x), *index = expr_dim(shape_last(indices_of(x)));
+    Value *x = at_least_vector(b, operand(op, 0));
+    const Expr *element = load_element(x), *index = expr_dim(indices_of(x).dims[axis]);
+    Value *extremes = build_scan_along(b, combiner, shape(x), axis, element);
     const Expr *leads = expr_or(expr_eq(element, load_element(extremes)), is_nan(element));
-    Value *indices = build_scan(b, EXPR_MAX, shape(x), expr_select(leads, index, expr_like(index, 0)));
-    set_lowered(b, op, 1, swap_with_last(b, indices, axis));
-    return swap_with_last(b, extremes, axis);
+    set_lowered(b, op, 1,
+                build_scan_along(b, EXPR_MAX, shape(x), axis, expr_select(leads, index, expr_like(index, 0))));
+    return extremes;
 }
 
 static Value *lower_cummax(Builder *b, Op *op) { return lower_running_extreme(b, op, EXPR_MAX); }

@@ -64,9 +64,10 @@ static Value *reorder(Builder *b, Value *ranking, const Expr *key, int64_t limit
     Shape extents = shape(ranking);
     const Expr *last =
         dtype_is_float(key->dtype) ? expr_like(key, NAN) : expr_constant(b->module, DT_I64, (Scalar){INT64_MAX});
-    Value *order = build_sort(b, build_map(b, extents, expr_select(is_filled(ranking), key, last)));
+    Value *keys = build_map(b, extents, expr_select(is_filled(ranking), key, last));
     if (limit >= 0)
         extents.dims[extents.rank - 1] = dim_min(shape_last(extents), dim_constant(&b->module->dims, limit));
+    Value *order = build_first_places(b, keys, shape_last(extents), false);
     Shape at = shape_indices(extents, 0);
     return build_map(b, extents, load_picked(ranking, at, at.rank - 1, expr_load(order, at)));
 }
@@ -82,11 +83,9 @@ static Value *rank_by_score(Builder *b, Value *scores, const Expr *is_candidate,
     Shape extents = shape_with(shape(scores), last, dim_late_symbol(&b->module->dims, 0));
     build_binding(b, shape_last(extents), expr_max(most, expr_like(most, 0)));
 
-    Shape at = shape_indices(shape(scores), extents.rank);
-    const Expr *number = expr_load(build_scan(b, EXPR_ADD, shape(scores), one_if_set), at);
-    const Expr *target = offset_within(b->module, extents, position_with(at, last, plus(number, -1)));
-    Value *packed = build_scatter(b, extents, none, shape(scores), 0, expr_select(expr_load(flags, at), target, none),
-                                  expr_dim(at.dims[last]));
+    const Expr *place = load_element(build_first_places(b, flags, shape_last(extents), true));
+    const Expr *is_set = expr_lt(expr_dim(dim_index(last, shape_last(extents))), load_broadcast(counts, extents));
+    Value *packed = build_map(b, extents, expr_select(is_set, place, none));
     return reorder(b, packed, times(load_ranked(scores, packed), -1), limit);
 }
 

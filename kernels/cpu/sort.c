@@ -1,46 +1,105 @@
-// The indices that sort each row. Heap sort needs no scratch memory, and breaking ties by index makes it stable.
-#ifdef IRC_TEMPLATE
-#include "kernels/cpu/template.h"
+// Sorts and selections. One template takes any core.sort. A long row first gets leaders, which let it skip nearly all
+// its blocks, and a few places along an axis that is not the last are found where the keys lie.
+#include "kernels/cpu/sort.h"
+#include "kernels/cpu/rows.h"
 
-INLINE bool is_before(const KernelArg *args, int64_t row_start, int64_t a, int64_t b) {
-    return a < b ? !precedes(args, row_start + b, row_start + a) : precedes(args, row_start + a, row_start + b);
+enum {
+    LONG_ROW = 1 << 13, // a second pass over it would not find it in the first cache
+    STEP_WORK = 2       // steps of a generated loop, for each key
+};
+
+static const Dim *places_of(const Op *op) { return shape_last(shape(result(op, 0))); }
+
+static Shape rows_of(const Op *op) { return shape_range(shape(result(op, 0)), 0, rank(result(op, 0)) - 1); }
+
+static Shape block_steps(const Op *op) { return SHAPE(constant(op, (int64_t)BLOCK_VECTORS * STEP_WORK)); }
+
+static Shape leader_steps(const Op *op) { return SHAPE(constant(op, 256)); }
+
+static Shape across_steps(const Op *op) { return SHAPE(extent(operand(op, 0), 1)); }
+
+OP(CPU_LEADERS, "cpu.leaders", "keys", "descending:bool", "out", NULL, .traits = KERNEL_TRAITS | IS_CHOSEN, .steps = block_steps)
+OP(CPU_SORT_LED, "cpu.sort_led", "keys leaders", "descending:bool", "out", NULL, .traits = KERNEL_TRAITS | IS_CHOSEN, .steps = leader_steps)
+OP(CPU_SORT_ACROSS, "cpu.sort_across", "keys", "descending:bool", "out", NULL, .traits = KERNEL_TRAITS | IS_CHOSEN, .steps = across_steps)
+
+static Value *build_like(Builder *b, const Op *sort, const OpKind *kind, Value *keys, Type type) {
+    Op *op = build_op_on(b, kind, keys);
+    set_bool(op, "descending", attr_bool(sort, "descending"));
+    return op_add_result(op, type);
 }
 
-INLINE void sift_down(const KernelArg *args, int64_t row_start, int64_t *heap, int64_t size, int64_t hole,
-                      int64_t item) {
-    for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
-        child += child + 1 < size && is_before(args, row_start, heap[child], heap[child + 1]);
-        if (!is_before(args, row_start, item, heap[child]))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = item;
+static double cost_led(Builder *b, const Op *op) {
+    const Value *keys = operand(op, 0);
+    const Dim *length = shape_last(shape(keys));
+    if (dtype(keys) == DT_BOOL || length->facts.high < LONG_ROW || places_of(op) == length ||
+        places_of(op)->facts.low > length->facts.high / (4 * BLOCK_VECTORS))
+        return irc_decline(b, "it is for a small part of a long row of numbers");
+    return 0.5;
 }
 
-int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown[2], float *scratch) {
-    Problem p;
-    describe(args, &p);
-    FOR_TASKS (row, p.rows) {
-        const int64_t start = row * p.columns;
-        int64_t *heap = (int64_t *)args[1].pointer + start;
-        for (int64_t i = p.columns - 1; i >= 0; i--)
-            sift_down(args, start, heap, p.columns, i, i);
-        for (int64_t size = p.columns - 1; size > 0; size--) {
-            const int64_t item = heap[size];
-            heap[size] = heap[0];
-            sift_down(args, start, heap, size, 0, item);
-        }
-    }
-    return 0;
+static bool build_led(Builder *b, Op *op, void *context) {
+    Value *keys = operand(op, 0);
+    int64_t lanes = options_of(b->module)->cpu->lanes;
+    const Dim *blocks = dim_ceil_div(shape_last(shape(keys)), constant(op, BLOCK_VECTORS * lanes));
+    Type type = tensor_type(DT_I32, shape_join(rows_of(op), SHAPE(dim_times(blocks, lanes))));
+    Value *leaders = build_like(b, op, OP_CPU_LEADERS, keys, type);
+    Value *order = build_like(b, op, OP_CPU_SORT_LED, keys, result(op, 0)->type);
+    op_add_operand(order->op, leaders);
+    return irc_replace_op(b, op, order);
 }
 
-#else
-#include "passes/cpu/tiles.h"
+// Whether the keys are a transpose of [batch, key, row], and those extents.
+static bool lies_across(const Op *op, Shape *extents) {
+    const Value *keys = operand(op, 0);
+    return defined_by(keys, OP_CORE_MAP) &&
+           reads_as_rows(body_of(keys->op), rows_of(op), SHAPE(shape_last(shape(keys))), extents) &&
+           extents->dims[2]->facts.high >= options_of(op->module)->cpu->lanes;
+}
 
-static void describe(const Op *op, Binding *binding) { describe_rows(op, 0, &binding->problem); }
+static double cost_across(Builder *b, const Op *op) {
+    Shape extents;
+    if (!lies_across(op, &extents) || !dim_is_constant(places_of(op)) ||
+        dim_value(places_of(op)) > MOST_PLACES_ACROSS || extents.dims[1]->facts.high > INT32_MAX ||
+        dtype_size(dtype(operand(op, 0))) > 4 || dtype(operand(op, 0)) == DT_BOOL)
+        return irc_decline(b, "it is for a few places of narrow keys, along a fixed axis that is not the last");
+    return 0.25;
+}
 
-extern const Embedded sort_template[];
-static const KernelKind sort = {"sort", ON_CPU, .op = OP_CORE_SORT, sort_template, describe};
+static bool build_across(Builder *b, Op *op, void *context) {
+    Shape extents;
+    lies_across(op, &extents);
+    Value *keys = build_view(b, body_of(operand(op, 0)->op)->tensor, extents);
+    return irc_replace_op(b, op, build_like(b, op, OP_CPU_SORT_ACROSS, keys, result(op, 0)->type));
+}
 
-EXTENSION(registry) { add_kernel(registry, &sort); }
-#endif
+static void describe(const Op *op, Binding *binding) {
+    const Value *keys = operand(op, 0);
+    DType type = dtype(keys);
+    bool is_across = op->kind == OP_CPU_SORT_ACROSS;
+    Problem *p = &binding->problem;
+    p->batches = extent(keys, 0), p->rows = volume(op->module, rows_of(op)), p->columns = places_of(op);
+    p->depth = is_across ? extent(keys, 1) : shape_last(shape(keys));
+    const Dim *key_bytes = constant(op, dtype_size(type)), *is_float = constant(op, dtype_is_float(type)),
+              *is_signed = constant(op, dtype_is_signed(type)), *is_flag = constant(op, type == DT_BOOL),
+              *descends = constant(op, attr_bool(op, "descending")),
+              *has_leaders = constant(op, op->kind == OP_CPU_SORT_LED),
+              *inner = is_across ? extent(keys, 2) : constant(op, 1);
+#define X(field) PUSH(&op->module->arena, binding->own, field);
+    SORT_FIELDS(X)
+#undef X
+    if (IS_ANY_OF(op, OP_CORE_SORT, OP_CPU_SORT_LED) && type != DT_BOOL)
+        binding->scratch_bytes = dim_times(dim_plus(p->depth, SPARE_ITEMS), SORT_ITEM_BYTES);
+}
+
+extern const Embedded sort_template[], sort_leaders_template[], sort_across_template[];
+static const KernelKind kernels[] = {
+    {"sort", ON_CPU, .op = OP_CORE_SORT, sort_template, describe},
+    {"leaders", ON_CPU, .op = OP_CPU_LEADERS, sort_leaders_template, describe},
+    {"sort_led", ON_CPU, "core.sort", .cost = cost_led, build_led, OP_CPU_SORT_LED, sort_template, describe},
+    {"sort_across", ON_CPU, "core.sort", .cost = cost_across, build_across, OP_CPU_SORT_ACROSS, sort_across_template,
+     describe}};
+
+EXTENSION(registry) {
+    for (int i = 0; i < COUNT(kernels); i++)
+        add_kernel(registry, &kernels[i]);
+}

@@ -234,8 +234,8 @@ template <class T, class Combine> inline T block_scan(T value, T &carried, Combi
 }
 
 // One block sorts the indices of one row. This is the bitonic network in the form whose every comparison puts the
-// lesser first, so a length that is no power of two needs no padding. Ties go by index, and NaN last.
-template <class T> inline void sort_row(const T *keys, i64 *order, i64 length) {
+// lesser first, so a length that is no power of two needs no padding. Ties go by index, and NaN is greatest.
+template <class T> inline void sort_row(const T *keys, i64 *order, i64 length, bool descends) {
     for (i64 i = threadIdx.x; i < length; i += BLOCK)
         order[i] = i;
     for (i64 half = 1; half < length; half *= 2) {
@@ -246,7 +246,7 @@ template <class T> inline void sort_row(const T *keys, i64 *order, i64 length) {
                 if (high < low || high >= length)
                     continue;
                 i64 i = order[low], j = order[high];
-                T x = keys[i], y = keys[j];
+                T x = keys[descends ? j : i], y = keys[descends ? i : j];
                 if (x == y || (x != x && y != y) ? j < i : y < x || x != x) {
                     order[low] = j;
                     order[high] = i;

@@ -111,7 +111,8 @@ static bool require_fit(Op *op) {
     if (op->kind == OP_CORE_VIEW)
         return require_at_most(op, element_count(out), element_count(x), "a view has {0} elements, of {1} that exist");
     if (op->kind == OP_CORE_SORT)
-        return require_shape(op, out, shape(x));
+        return require_shape(op, out, shape_range(shape(x), 0, rank(x) - 1)) &&
+               require_at_most(op, shape_last(shape(out)), shape_last(shape(x)), "a sort has {0} places, of {1} keys");
     if (op->kind == OP_CORE_MATMUL)
         return require_shape(op, out, shape_with(shape(x), rank(x) - 1, shape_last(shape(y)))) &&
                require_shape(op, y,
