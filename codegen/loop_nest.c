@@ -1,7 +1,5 @@
 #include "codegen/loop_nest.h"
 
-enum { MAX_CUTS = 64 };
-
 static bool can_merge(const Expr *node, int outer, int inner, const Dim *inner_extent) {
     uint32_t both = 1U << outer | 1U << inner;
     const Dim *offset = node->kind == EXPR_LOAD ? load_offset(node) : NULL;
@@ -41,6 +39,20 @@ Nest merge_loops(Shape extents, int first_axis, Exprs exprs) {
     return nest;
 }
 
+const Dim *load_stride(const Expr *load, int axis) {
+    const Dim *stride = dim_constant(&load->module->dims, 0);
+    for (int i = 0; i < load->count; i++) {
+        const Expr *index = load->args[i];
+        if (index->kind != EXPR_DIM && index->axes >> axis & 1)
+            return NULL;
+        const Dim *step = index->kind == EXPR_DIM ? dim_stride(index->dim, axis) : dim_like(stride, 0);
+        if (!step) // divisions in several indices may cancel in their sum
+            return load_offset(load) ? dim_stride(load_offset(load), axis) : NULL;
+        stride = dim_add(dim_mul(stride, extent(load->tensor, i)), step);
+    }
+    return stride;
+}
+
 bool walks_contiguously(const Expr *expr, int axis) {
     bool moves = false;
     FOR_ALL (node, expr_nodes(expr)) {
@@ -49,34 +61,38 @@ bool walks_contiguously(const Expr *expr, int axis) {
         if ((*node)->kind != EXPR_LOAD || !((*node)->axes >> axis & 1))
             continue;
         const Dim *stride = load_offset(*node) ? dim_stride(load_offset(*node), axis) : NULL;
-        if (!stride || stride->facts.low < 0 || stride->facts.high > 1)
+        if (!is_unit_stride(stride))
             return false;
         moves = true;
     }
     return moves;
 }
 
-int64_t cut_of(const Expr *node, int axis, const Dim *extent) {
-    if ((node->kind != EXPR_LT && node->kind != EXPR_LE) || node->args[0]->kind != EXPR_DIM ||
-        node->args[1]->kind != EXPR_DIM)
-        return 0;
-    const Dim *excess = dim_plus(dim_sub(node->args[0]->dim, node->args[1]->dim), -(node->kind == EXPR_LE));
-    const Dim *index = dim_index(axis, extent), *rising = dim_sub(index, excess), *falling = dim_add(index, excess);
-    return dim_is_constant(rising) ? dim_value(rising) : dim_is_constant(falling) ? dim_value(falling) + 1 : 0;
+// A program's own integers may have any size, and then their difference could overflow.
+static bool is_moderate(const Expr *expr) {
+    if (expr->kind != EXPR_DIM)
+        return false;
+    for (const Term *term = expr->dim->terms; term < expr->dim->terms + expr->dim->count; term++) {
+        if (term->factor < -(1LL << 48) || term->factor > 1LL << 48)
+            return false;
+        for (int i = 0; i < term->degree; i++)
+            if (term->atoms[i]->kind == ATOM_SYMBOL && term->atoms[i]->facts.low == INT64_MIN)
+                return false;
+    }
+    return true;
 }
 
-Cuts find_cuts(const Expr *expr, int axis, const Dim *extent) {
-    Cuts cuts = {0};
-    Exprs nodes = expr_nodes(expr);
-    for (int64_t last = 0; dim_is_constant(extent) && cuts.count <= MAX_CUTS;) {
-        int64_t next = dim_value(extent);
-        FOR_EACH (node, nodes) {
-            int64_t cut = cut_of(*node, axis, extent);
-            next = cut > last && cut < next ? cut : next;
-        }
-        if (next == dim_value(extent))
-            return cuts;
-        PUSH(&expr->module->arena, cuts, last = next);
-    }
-    return (Cuts){0};
+const Dim *shortfall_of(const Expr *node) {
+    if ((node->kind != EXPR_LT && node->kind != EXPR_LE) || !is_moderate(node->args[0]) || !is_moderate(node->args[1]))
+        return NULL;
+    return dim_plus(dim_sub(node->args[0]->dim, node->args[1]->dim), -(node->kind == EXPR_LE));
+}
+
+int64_t cut_of(const Expr *node, int axis, const Dim *extent) {
+    const Dim *shortfall = shortfall_of(node);
+    if (!shortfall)
+        return 0;
+    const Dim *index = dim_index(axis, extent), *rising = dim_sub(index, shortfall),
+              *falling = dim_add(index, shortfall);
+    return dim_is_constant(rising) ? dim_value(rising) : dim_is_constant(falling) ? dim_value(falling) + 1 : 0;
 }

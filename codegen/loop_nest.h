@@ -12,12 +12,22 @@ typedef struct {
 
 // The loops over `extents`, numbered from `first_axis`, for a kernel that evaluates `exprs`.
 Nest merge_loops(Shape extents, int first_axis, Exprs exprs);
+// For a load, how far its offset moves with each step along `axis`; null where that is not fixed.
+const Dim *load_stride(const Expr *load, int axis);
+// Whether it is 0 or 1.
+static inline bool is_unit_stride(const Dim *stride) {
+    return stride && stride->facts.low >= 0 && stride->facts.high <= 1;
+}
+// Whether whole vectors and shuffles serve it better than single loads.
+enum { WIDEST_STRIDE = 4 };
+static inline bool is_small_stride(const Dim *stride) {
+    return stride && stride->count && dim_is_constant(stride) && dim_value(stride) >= -WIDEST_STRIDE &&
+           dim_value(stride) <= WIDEST_STRIDE;
+}
 // Whether every load in `expr` either stays put along `axis` or moves to the next element, and one does move.
 bool walks_contiguously(const Expr *expr, int axis);
 
-// The places in (0, extent) at which a guard of `expr` switches sides along `axis`, in order. Between them, the loop
-// needs no guard: this makes a concat along the innermost axis a few plain vector loops.
-typedef VEC(int64_t) Cuts;
-Cuts find_cuts(const Expr *expr, int axis, const Dim *extent);
+// For a comparison of Dims, what is negative just where it holds. Null for any other node.
+const Dim *shortfall_of(const Expr *node);
 // Where `index + c < d` or `d < index + c` changes its answer; 0 if the node is no such comparison.
 int64_t cut_of(const Expr *node, int axis, const Dim *extent);

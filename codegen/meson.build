@@ -13,6 +13,9 @@ llvm = declare_dependency(
   link_args: llvm_link_args)
 
 codegen_sources = files(
+  'host/borders.c', 'host/emit_dim.c', 'host/emit_map.c', 'host/emit_memory.c', 'host/emit_reduce.c',
+  'host/emit_rows.c', 'host/emit_shuffles.c', 'host/emit_totals.c', 'host/emit_transpose.c',
+  'host/emit_windows.c', 'host/space.c',
   'assemble.c', 'loop_nest.c', 'own_kernels.c', 'write_model.c',
   'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c',
   'host/emit_scan.c', 'host/emit_scatter.c', 'host/emit_sieve.c', 'host/emit_support.c',

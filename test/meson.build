@@ -31,7 +31,7 @@ pytest_runs = {
   'ops': [files('system/test_ops.py'), '-k', 'not simgpu'],
 }
 foreach name : ['other_cpus', 'gpu', 'gpu_costs', 'gpu_kit', 'gpu_plans', 'precision',
-  'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits', 'math',
+  'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits', 'loops', 'math',
   'names', 'numpy_files', 'ordered', 'own_kernels', 'paddle_files', 'passes', 'measure', 'plugins', 'printed_weights', 'random',
   'rounding_rule', 'rules', 'run_time_choices', 'state', 'threads', 'winograd']
   pytest_runs += {name: files('system/test_@0@.py'.format(name))}

@@ -57,18 +57,39 @@ LLVMValueRef scalar_constant(Emitter *e, DType dtype, Scalar value) {
     return LLVMConstInt(value_type(e, dtype, 1), bits, false);
 }
 
-LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *args, int count) {
-    LLVMTypeRef overload = LLVMTypeOf(args[0]);
-    LLVMValueRef callee = LLVMGetIntrinsicDeclaration(e->unit, LLVMLookupIntrinsicID(name, strlen(name)), &overload, 1);
+LLVMValueRef call_overloaded(Emitter *e, const char *name, LLVMTypeRef types[2], LLVMValueRef *args, int count) {
+    LLVMValueRef callee =
+        LLVMGetIntrinsicDeclaration(e->unit, LLVMLookupIntrinsicID(name, strlen(name)), types, types[1] ? 2 : 1);
     return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(callee), callee, args, (unsigned)count, "");
 }
 
-// A stack slot in the entry block, which LLVM turns into a register.
-LLVMValueRef new_variable(Emitter *e, LLVMValueRef initial) {
+LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *args, int count) {
+    return call_overloaded(e, name, (LLVMTypeRef[]){LLVMTypeOf(args[0]), NULL}, args, count);
+}
+
+// It stands in the entry block, so that LLVM can turn it into registers.
+static LLVMValueRef new_slot(Emitter *e, LLVMTypeRef type) {
     LLVMBasicBlockRef here = LLVMGetInsertBlock(e->builder), entry = LLVMGetEntryBasicBlock(e->function);
     LLVMPositionBuilder(e->builder, entry, LLVMGetFirstInstruction(entry));
-    LLVMValueRef variable = LLVMBuildAlloca(e->builder, LLVMTypeOf(initial), "");
+    LLVMValueRef slot = LLVMBuildAlloca(e->builder, type, "");
     LLVMPositionBuilderAtEnd(e->builder, here);
+    return slot;
+}
+
+LLVMValueRef new_array(Emitter *e, LLVMTypeRef element, int count) {
+    return new_slot(e, LLVMArrayType2(element, (uint64_t)count));
+}
+
+LLVMValueRef array_item(Emitter *e, LLVMValueRef array, LLVMValueRef index) {
+    return LLVMBuildInBoundsGEP2(e->builder, LLVMGetElementType(LLVMGetAllocatedType(array)), array, &index, 1, "");
+}
+
+LLVMValueRef array_value(Emitter *e, LLVMValueRef array, LLVMValueRef index) {
+    return LLVMBuildLoad2(e->builder, LLVMGetElementType(LLVMGetAllocatedType(array)), array_item(e, array, index), "");
+}
+
+LLVMValueRef new_variable(Emitter *e, LLVMValueRef initial) {
+    LLVMValueRef variable = new_slot(e, LLVMTypeOf(initial));
     LLVMBuildStore(e->builder, initial, variable);
     return variable;
 }
@@ -126,30 +147,4 @@ LLVMValueRef branch_end(Emitter *e, Branch *branch, LLVMValueRef else_value) {
     LLVMValueRef value = LLVMBuildPhi(e->builder, LLVMTypeOf(else_value), "");
     LLVMAddIncoming(value, (LLVMValueRef[]){branch->then_value, else_value}, ends, 2);
     return value;
-}
-
-void emit_span(Emitter *e, Point point, Span span, SpanStep *step, void *context) {
-    LLVMBuilderRef b = e->builder;
-    bool is_known = dim_is_constant(span.extent);
-    int rest = is_known ? (int)(dim_value(span.extent) % span.width) : span.width > 1;
-    LLVMValueRef whole_end = span.to;
-    if (rest) {
-        LLVMValueRef length = LLVMBuildNSWSub(b, span.to, span.from, "");
-        whole_end = LLVMBuildNSWSub(b, span.to, LLVMBuildURem(b, length, int64(e, span.width), ""), "");
-    }
-    point.axis = span.axis;
-    if (!is_known || dim_value(span.extent) >= span.width) {
-        Loop whole = loop_begin(e, span.from, whole_end, span.width);
-        point.indices[span.axis] = whole.index;
-        point.lanes = span.width;
-        step(e, &point, context);
-        loop_end(e, whole);
-    }
-    if (rest) { // one short vector where its length is known, or else an element at a time
-        Loop tail = loop_begin(e, whole_end, span.to, rest);
-        point.indices[span.axis] = tail.index;
-        point.lanes = rest;
-        step(e, &point, context);
-        loop_end(e, tail);
-    }
 }

@@ -1,8 +1,7 @@
 // Building one host kernel as LLVM IR.
 //
 // Vector code is emitted directly, not left to LLVM's vectoriser: an expression is emitted for several consecutive
-// steps of one loop at once. A part that does not vary along that loop stays scalar, and a part that cannot be done as
-// a vector is done lane by lane.
+// steps of one loop at once. A part that does not vary along that loop stays scalar.
 #pragma once
 
 #include "codegen/codegen.h"
@@ -24,11 +23,19 @@ typedef struct {
     Arena scratch; // freed once the kernel is built
 } Emitter;
 
+typedef struct {
+    const void *node; // an Expr or an Atom
+    LLVMValueRef value;
+} Known;
+typedef VEC(Known) Knowns;
+
 // Where an expression is evaluated: at these indices, and for `lanes` steps along `axis` from there.
 typedef struct {
     LLVMValueRef indices[MAX_AXES];
     int axis, lanes;
     LLVMValueRef result; // for EXPR_RESULT
+    LLVMValueRef mask;   // the lanes that exist, of which there is one at least; null for all
+    Knowns given;        // parts of the expression that the caller has computed
 } Point;
 
 // emit_support.c
@@ -45,6 +52,11 @@ LLVMValueRef with_lane(Emitter *e, LLVMValueRef vector, int lanes, int lane, LLV
 LLVMValueRef scalar_constant(Emitter *e, DType dtype, Scalar value);
 // An intrinsic that is overloaded on the type of its first argument.
 LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMValueRef *args, int count);
+LLVMValueRef call_overloaded(Emitter *e, const char *name, LLVMTypeRef types[2], LLVMValueRef *args, int count);
+// Stack memory, which is undefined at first.
+LLVMValueRef new_array(Emitter *e, LLVMTypeRef element, int count);
+LLVMValueRef array_item(Emitter *e, LLVMValueRef array, LLVMValueRef index);
+LLVMValueRef array_value(Emitter *e, LLVMValueRef array, LLVMValueRef index);
 LLVMValueRef new_variable(Emitter *e, LLVMValueRef initial);
 LLVMValueRef variable_value(Emitter *e, LLVMValueRef variable);
 
@@ -65,19 +77,46 @@ Branch branch_begin(Emitter *e, LLVMValueRef condition);
 void branch_else(Emitter *e, Branch *branch, LLVMValueRef then_value);
 LLVMValueRef branch_end(Emitter *e, Branch *branch, LLVMValueRef else_value);
 
+// emit_shuffles.c
+// 0, step, 2 * step and so on.
+LLVMValueRef ramp(Emitter *e, DType dtype, int lanes, int64_t step);
+// The mask of the lanes whose numbers are below `count`, which is any i64.
+LLVMValueRef first_lanes(Emitter *e, LLVMValueRef count, int lanes);
+LLVMValueRef any_lane(Emitter *e, LLVMValueRef mask);
+// Lane `i` is lane `picks[i]` of the vectors laid end to end.
+LLVMValueRef pick_lanes(Emitter *e, const LLVMValueRef *vectors, int count, const int *picks, int lanes);
+LLVMValueRef lane_range(Emitter *e, LLVMValueRef vector, int first, int lanes);
+// The first lane of each vector, then the second of each, and so on.
+LLVMValueRef interleave(Emitter *e, const LLVMValueRef *vectors, int count);
+// With both cut into runs of `run` lanes, exchanges the odd runs of `a` for the even ones of `b`.
+void exchange_runs(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int run);
+// As many vectors as each has lanes, which is a power of two.
+void transpose_vectors(Emitter *e, LLVMValueRef *vectors, DType dtype);
+
 // emit_math.c: operands have the same number of lanes.
 LLVMValueRef emit_cast(Emitter *e, LLVMValueRef x, DType from, DType to);
 LLVMValueRef emit_unary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x);
 LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a, LLVMValueRef b);
 
-// emit_expr.c
+// emit_dim.c: at the point's first lane.
 LLVMValueRef emit_dim(Emitter *e, const Point *point, const Dim *dim);
+
+// emit_expr.c
 // With the point's number of lanes.
 LLVMValueRef emit_expr(Emitter *e, const Point *point, const Expr *expr);
+// What they have in common is computed once.
+void emit_exprs(Emitter *e, const Point *point, int count, const Expr *const *exprs, LLVMValueRef *values);
+
+// emit_memory.c
 LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset);
 LLVMValueRef load_elements(Emitter *e, const Value *tensor, LLVMValueRef offset, int lanes);
 void store_result(Emitter *e, LLVMValueRef offset, LLVMValueRef value);
+// Only the lanes of `mask`, unless that is null.
+void store_masked(Emitter *e, LLVMValueRef offset, LLVMValueRef value, LLVMValueRef mask);
+// The point's lanes, each at its own offset.
+void store_lanes(Emitter *e, const Point *point, const Dim *offset, LLVMValueRef value);
 
+// emit_rows.c
 // Calls `step` to cover [from, to) along `axis`, `width` lanes at a time, and then the rest. The spans of one axis
 // must start at multiples of `width` and end at one or at `extent`, which tells how long a rest can be.
 typedef void SpanStep(Emitter *e, const Point *point, void *context);
@@ -87,6 +126,8 @@ typedef struct {
     const Dim *extent;
 } Span;
 void emit_span(Emitter *e, Point point, Span span, SpanStep *step, void *context);
+// The same for a step that heeds the point's mask: a rest of open length is then no loop over single elements.
+void emit_masked_span(Emitter *e, Point point, Span span, SpanStep *step, void *context);
 
 // These define the function `kernel`: by generating its loops, or by completing the template that `unit` holds.
 void emit_loop_kernel(Emitter *e);

@@ -290,5 +290,6 @@ Value *build_as_loops(Builder *b, const Op *op) {
     Value *loops = build_reduce(b, r.combiner, shape(result(op, 0)), r.space, r.body);
     loops->type = result(op, 0)->type;
     set_epilogue(loops->op, epilogue_of(op));
+    allow_multiply_adds(loops->op);
     return loops;
 }

@@ -166,3 +166,6 @@ Reduction reduction_of(const Op *op);
 static inline Shape matmul_steps(const Op *op) { return SHAPE(shape_last(shape(operand(op, 0)))); }
 // The core.reduce that computes a matmul or a conv, epilogue included.
 Value *build_as_loops(Builder *b, const Op *op);
+// Marks a reduce as the sum of a matmul or a conv, whose products need not be rounded.
+static inline void allow_multiply_adds(Op *reduce) { set_bool(reduce, "multiply_adds", true); }
+static inline bool allows_multiply_adds(const Op *op) { return attr_find(op, "multiply_adds") != NULL; }

@@ -66,7 +66,7 @@ def test_each_attribute_that_the_code_names_is_declared():
         text for text in SOURCES.values() if "OP(" in text or "irc_add_kernel(" in text or "attribute lists" in text
     )
     declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
-    hung = {"reason", "outputs", "level_body", "direct_body", "persistable", "record", "array"}
+    hung = {"reason", "outputs", "level_body", "direct_body", "persistable", "record", "array", "multiply_adds"}
     named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)
     assert len(named) > 100 and set(named) - declared <= hung
 
