@@ -1,10 +1,14 @@
-"""irrun --bench, --profile and --trace. No time is compared with another."""
+"""irrun --bench, --profile and --trace, and the sweep of ops. No time is compared with another."""
 
 import json
 import re
+import sys
 
 import numpy as np
-from harness import succeeded
+import op_table
+import pytest
+from benchmark import sized_ops
+from harness import BUILD, ROOT, call, succeeded
 
 LAYER = """(%x) = pd_op.data () {name:"x"} -> tensor<-1x32xf32>
     (%w) = builtin.parameter () {parameter_name:"w"}
@@ -55,3 +59,15 @@ def test_a_profile_leads_with_the_totals_of_each_kind_largest_first(work):
     assert calls["tanh (core.map)"] == 3 and len(calls) == len(kinds)
     assert {kind.split()[0] for kind in calls} == set(ops)
     assert sum(calls.values()) == int(total[2]) == len(instructions)
+
+
+def test_the_sweep_has_each_op_of_the_table_once_or_says_why_not():
+    names = [entry.name for entry in sized_ops.entries()] + " ".join(sized_ops.UNTIMED.values()).split()
+    table = [row.name.removeprefix("pd_op.") for row in op_table.read_rows()]
+    assert sorted(name.removesuffix("_") for name in names) == sorted(name.removesuffix("_") for name in table)
+
+
+@pytest.mark.skipif(not list(BUILD.glob("tools/python/irrun/_native*.so")), reason="the Python package is not built")
+def test_the_sweep_lists_the_ops_that_it_is_given():
+    printed = succeeded(call(sys.executable, ROOT / "test/benchmark/op_speed.py", "relu*")).stdout.splitlines()
+    assert sorted(line.split()[-1] for line in printed[2:-1]) == ["relu", "relu6"]
