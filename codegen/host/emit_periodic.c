@@ -109,13 +109,16 @@ Lanes atan2_f32(Emitter *e, Lanes y, Lanes x) {
     return with_sign_of(e, choose(e, has_sign_bit(e, x), short_of(e, 2, angle), angle), y);
 }
 
-// In f64, a quotient under 2^28 is never rounded up to an integer, and its floor times the divisor is exact.
+// A quotient under 2^24 is rounded up to the next integer at worst, which leaves a rest below 0. The rest is exact as
+// long as the product is not rounded, which takes a fused multiply-add or else f64.
 Lanes fmod_f32(Emitter *e, Lanes x, Lanes y) {
-    Lanes size = magnitude(e, x), period = magnitude(e, y);
-    Lanes a = emit_cast(e, size, DT_F32, DT_F64), b = emit_cast(e, period, DT_F32, DT_F64);
-    Lanes rest = subtract(e, a, multiply(e, emit_unary(e, EXPR_FLOOR, DT_F64, divide(e, a, b)), b));
-    rest = choose(e, emit_binary(e, EXPR_LT, DT_F32, size, period), x,
-                  with_sign_of(e, emit_cast(e, rest, DT_F64, DT_F32), x));
-    Lanes is_far = emit_binary(e, EXPR_LT, DT_F32, multiply(e, period, like(e, y, 0x1p28)), size);
-    return libm_where(e, is_far, EXPR_FMOD, x, y, rest);
+    DType wide = is_first_x86(e->cpu) ? DT_F64 : DT_F32;
+    Lanes size = magnitude(e, x), period = magnitude(e, y), quotient = divide(e, size, period);
+    Lanes taken = LLVMBuildFNeg(e->builder, emit_unary(e, EXPR_FLOOR, DT_F32, quotient), "");
+    Lanes rest = multiply_add(e, emit_cast(e, taken, DT_F32, wide), emit_cast(e, period, DT_F32, wide),
+                              emit_cast(e, size, DT_F32, wide));
+    rest = emit_cast(e, rest, wide, DT_F32);
+    rest = with_sign_of(e, choose(e, is_below(e, rest, 0), add(e, rest, period), rest), x);
+    return libm_where(e, is_above(e, quotient, 0x1p24 - 1), EXPR_FMOD, x, y,
+                      choose(e, emit_binary(e, EXPR_LT, DT_F32, size, period), x, rest));
 }

@@ -131,12 +131,11 @@ static const Expr *floored_remainder(const Expr *x, const Expr *y) {
     return expr_select(rounds_up(x, y), expr_add(rest, y), rest);
 }
 
-// Floats go by the exact remainder, since x / y may round up to a whole number.
+// Floats go by the exact remainder, since x / y may round up to a whole number. A division by 0 leaves none.
 static const Expr *floor_divide(const Expr *x, const Expr *y) {
-    const Expr *whole =
-        is_real(x) ? expr_unary(EXPR_RINT, expr_div(expr_sub(x, truncated_remainder(x, y)), y)) : expr_div(x, y);
-    const Expr *floored = expr_sub(whole, expr_cast(rounds_up(x, y), whole->dtype));
-    return is_real(x) ? expr_select(truth(y), floored, expr_div(x, y)) : floored;
+    const Expr *multiple = expr_select(truth(y), expr_sub(x, truncated_remainder(x, y)), x);
+    const Expr *whole = is_real(x) ? expr_unary(EXPR_RINT, expr_div(multiple, y)) : expr_div(x, y);
+    return expr_sub(whole, expr_cast(rounds_up(x, y), whole->dtype));
 }
 
 // As pow takes it: without the sign of a zero or of an infinity.
@@ -145,12 +144,13 @@ static const Expr *square_root(const Expr *x) {
 }
 
 // The common exponents take a step or two, which overflow only where the power does.
-static const Expr *real_power(const Expr *x, const Expr *y) {
+const Expr *real_power(const Expr *x, const Expr *y) {
     const Expr *square = expr_mul(x, x), *inverse = expr_div(expr_like(x, 1), x);
     const struct {
         double exponent;
         const Expr *power;
     } common[] = {{1, x},
+                  {2, square},
                   {3, expr_mul(square, x)},
                   {4, expr_mul(square, square)},
                   {0.5, square_root(x)},
@@ -165,10 +165,10 @@ static const Expr *real_power(const Expr *x, const Expr *y) {
 
 // Integers go through f64, as in Paddle.
 static const Expr *power(const Expr *x, const Expr *y) {
-    if (y == expr_like(x, 2))
-        return expr_mul(x, x);
     if (is_real(x))
         return real_power(x, y);
+    if (y == expr_like(x, 2))
+        return expr_mul(x, x);
     return expr_unary(EXPR_RINT, expr_binary(EXPR_POW, expr_cast(x, DT_F64), expr_cast(y, DT_F64)));
 }
 
@@ -238,18 +238,29 @@ static const double huge = 0x1p30;
 
 // log(1 + near), which is log(2 * size) for a huge size.
 static const Expr *inverse_hyperbolic(const Expr *size, const Expr *near) {
-    return expr_select(above(size, huge), plus(expr_log(size), M_LN2), expr_unary(EXPR_LOG1P, near));
+    const Expr *is_huge = above(size, huge), *log = expr_unary(EXPR_LOG1P, expr_select(is_huge, size, near));
+    return expr_select(is_huge, plus(log, M_LN2), log);
+}
+
+// An odd function that is 0 at 0, from its value at |x|.
+static const Expr *made_odd(const Expr *x, const Expr *at_size) {
+    return expr_select(below(x, 0), times(at_size, -1), expr_select(truth(x), at_size, x));
 }
 
 static const Expr *inverse_sinh(const Expr *x) {
     const Expr *size = expr_abs(x), *square = expr_mul(x, x);
     const Expr *near = expr_add(size, expr_div(square, plus(expr_sqrt(plus(square, 1)), 1)));
-    return copy_sign(inverse_hyperbolic(size, near), x);
+    return made_odd(x, inverse_hyperbolic(size, near));
 }
 
 static const Expr *inverse_cosh(const Expr *x) {
     const Expr *excess = plus(x, -1);
     return inverse_hyperbolic(x, expr_add(excess, expr_mul(expr_sqrt(excess), expr_sqrt(plus(x, 1)))));
+}
+
+static const Expr *inverse_tanh(const Expr *x) {
+    const Expr *size = expr_abs(x), *excess = expr_div(times(size, 2), expr_sub(expr_like(x, 1), size));
+    return made_odd(x, times(expr_unary(EXPR_LOG1P, excess), 0.5));
 }
 
 static const Expr *logit(const Expr *x, double margin) {
@@ -352,7 +363,7 @@ UNARY(sinh, expr_mul(expr_tanh(x), hyperbolic_cosine(x)))
 UNARY(cosh, hyperbolic_cosine(x))
 UNARY(asinh, inverse_sinh(x))
 UNARY(acosh, inverse_cosh(x))
-UNARY(atanh, times(expr_sub(expr_unary(EXPR_LOG1P, x), expr_unary(EXPR_LOG1P, times(x, -1))), 0.5))
+UNARY(atanh, inverse_tanh(x))
 UNARY(logit, logit(x, attr_real(op, "eps")))
 // clang-format on
 

@@ -42,6 +42,8 @@ static inline const Expr *clamp(const Expr *x, double low, double high) {
 const Expr *are_equal(const Expr *x, const Expr *y);
 // What isclose gives at each point of `extents`.
 const Expr *are_close(const Op *op, Shape extents);
+// What pow gives of floats, in fewer steps where `y` is a common constant.
+const Expr *real_power(const Expr *x, const Expr *y);
 const Expr *round_half_away(const Expr *x);
 // Fails the run unless `p` is in [0, 1].
 const Expr *checked_probability(const Op *op, const Expr *p);

@@ -25,7 +25,9 @@ static const Expr *random_bits(const Expr *key, const Dim *counter) {
 // In [0, 1), and exact in `dtype`, so that storing it cannot round it up to 1.
 static const Expr *random_fraction(const Expr *key, const Dim *counter, DType dtype) {
     int digits = dtype == DT_F64 ? 53 : dtype == DT_F16 ? 11 : dtype == DT_BF16 ? 8 : 24;
-    return times(expr_cast(top_bits(random_bits(key, counter), digits), dtype_computed(dtype)), ldexp(1, -digits));
+    // Most CPUs convert no vectors of i64.
+    const Expr *whole = expr_cast(top_bits(random_bits(key, counter), digits), digits < 32 ? DT_I32 : DT_I64);
+    return times(expr_cast(whole, dtype_computed(dtype)), ldexp(1, -digits));
 }
 
 static const Dim *counter_over(Builder *b, Shape extents) {

@@ -1,19 +1,23 @@
 """The f32 functions over their whole range, held to the errors that docs/rounding.md states."""
 
+import functools
 import re
 
 import numpy as np
 import pytest
 from cases.elementwise import erf, sigmoid
+from cases.special import erfinv, lgamma
 from harness import ROOT
 from modes import HOST_LEVELS, LEVELS, Mode
 
 F32 = np.finfo(np.float32)
 OF_ONE = {
     **{name: getattr(np, name) for name in ["exp", "expm1", "tanh", "log", "log1p", "log2", "log10"]},
-    **{name: getattr(np, name) for name in ["sin", "cos", "tan", "sqrt", "floor", "rint"]},
-    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan"]},
+    **{name: getattr(np, name) for name in ["sin", "cos", "tan", "sqrt", "floor", "rint", "sinh", "cosh"]},
+    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh"]},
     "erf": erf,
+    "erfinv": lambda x: np.where(np.abs(x) < 1e-6, x * np.pi**0.5 / 2, np.vectorize(erfinv)(x)),
+    "lgamma": np.vectorize(lgamma),
     "sigmoid": sigmoid,
     "softplus": lambda x: np.logaddexp(0, x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
@@ -69,14 +73,18 @@ def program(inputs, outputs):
     return text
 
 
-def maps(inputs, bodies):
+def maps(inputs, bodies, length="(x.0)"):
     """A program of core ops, which reach the functions that no pd_op is."""
-    text = "".join(f'(%{name}) = core.input () {{name:"{name}"}} -> tensor<(x.0)xf32>\n' for name in inputs)
+    text = "".join(f'(%{name}) = core.input () {{name:"{name}"}} -> tensor<{length}xf32>\n' for name in inputs)
     operands = ", ".join(f"%{name}" for name in inputs)
     for i, (name, body) in enumerate(bodies.items()):
-        text += f"(%{i}) = core.map ({operands}) {{body:({body})}} -> tensor<(x.0)xf32>\n"
+        text += f"(%{i}) = core.map ({operands}) {{body:({body})}} -> tensor<{length}xf32>\n"
         text += f'() = core.output (%{i}) {{name:"{name}"}}\n'
     return text
+
+
+SINGLES = program("x", {name: f"pd_op.{name} (%x)" for name in OF_ONE})
+PAIRS = maps("xy", {name: f"{name}(%x[i0], %y[i0])" for name in OF_TWO}, pairs().shape[1])
 
 
 def check(name, got, reference, arguments, allowed, least_unit=0.0, skipped=False):
@@ -89,8 +97,14 @@ def check(name, got, reference, arguments, allowed, least_unit=0.0, skipped=Fals
     worst = errors.argmax()
     assert errors[worst] <= allowed, f"{name}{[a[worst] for a in arguments]} is off by {errors[worst]} units"
     np.testing.assert_array_equal(got[~np.isfinite(rounded)], rounded[~np.isfinite(rounded)], err_msg=name)
-    if not least_unit:
+    if not np.any(least_unit):
         assert (np.signbit(got) == np.signbit(rounded))[~np.isnan(rounded)].all(), f"{name} has a wrong sign"
+
+
+@functools.cache
+def exact_values(name, data):
+    """Some references are slow, and each level asks for the same."""
+    return OF_ONE[name](np.frombuffer(data))
 
 
 def check_singles(outputs, x, allowed):
@@ -98,8 +112,14 @@ def check_singles(outputs, x, allowed):
         # Where e^-x overflows f32, sigmoid gives 0 in place of a subnormal number, as Paddle's does.
         # There mish multiplies a subnormal number, and so its error.
         skipped = (x < -88.7) & (name == "sigmoid") | (x < -86) & (name == "mish")
-        check(name, got, OF_ONE[name], [x], allowed[name], skipped=skipped)
+        least_unit = 8 * F32.eps * (x < 0) * (name == "lgamma")
+        check(name, got, lambda x, name=name: exact_values(name, x.tobytes()), [x], allowed[name], least_unit, skipped)
         assert (np.abs(got[skipped & np.isfinite(x)]) < (F32.tiny if name == "sigmoid" else 1e-35)).all()
+
+
+def check_pairs(outputs, x, y):
+    for name, reference in OF_TWO.items():
+        check(name, outputs[name], reference, [x, y], stated_errors()[name], F32.eps * (name == "logaddexp"))
 
 
 def same_bits(a, b):
@@ -108,7 +128,7 @@ def same_bits(a, b):
 
 @pytest.mark.parametrize("mode", CPUS)
 def test_functions_of_one_argument(work, mode):
-    model, x = mode.compile(work, program("x", {name: f"pd_op.{name} (%x)" for name in OF_ONE})), singles()
+    model, x = mode.compile(work, SINGLES), singles()
     outputs = mode.run(model, {"x": x})
     check_singles(outputs, x, stated_errors())
     assert all(np.nanmax(np.abs(outputs[name])) == 1 for name in ["sin", "cos", "tanh", "erf"])
@@ -128,11 +148,8 @@ def test_the_functions_of_activations_on_every_device(work, mode):
 
 @pytest.mark.parametrize("mode", CPUS)
 def test_functions_of_two_arguments(work, mode):
-    text = maps("xy", {name: f"{name}(%x[i0], %y[i0])" for name in OF_TWO})
     x, y = pairs()
-    outputs = mode.run(mode.compile(work, text.replace("(x.0)", str(len(x)))), {"x": x, "y": y})
-    for name, reference in OF_TWO.items():
-        check(name, outputs[name], reference, [x, y], stated_errors()[name], F32.eps * (name == "logaddexp"))
+    check_pairs(mode.run(mode.compile(work, PAIRS), {"x": x, "y": y}), x, y)
 
 
 @pytest.mark.parametrize("mode", CPUS[:2])

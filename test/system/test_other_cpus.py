@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_math
 from cases import FAMILIES, batch
 from cases.case import DTYPES, dtype_of
 from harness import ROOT, call, succeeded
@@ -52,18 +53,26 @@ def unpack(stream):
     return take(DTYPES[ORDER[dtype]], shape.prod()).reshape(shape)
 
 
+def emulate(runner, model, feeds, outputs):
+    packed = b"".join(map(pack, feeds.values()))
+    done = subprocess.run([EMULATOR, runner, model.path], input=packed, capture_output=True, check=False)
+    stream = io.BytesIO(succeeded(done).stdout)
+    return {name: unpack(stream) for name in outputs}
+
+
 @pytest.mark.parametrize("family", KERNEL_FAMILIES)
 def test_aarch64_under_qemu(work, arm_runner, family):
     program = batch(FAMILIES[family]())
     model = work.compile(program.text, "--cpu", "aarch64", weights=program.weights)
+    check_program(program, lambda feeds: emulate(arm_runner, model, feeds, program.cases))
 
-    def run(feeds):
-        packed = b"".join(map(pack, feeds.values()))
-        done = subprocess.run([EMULATOR, arm_runner, model.path], input=packed, capture_output=True, check=False)
-        stream = io.BytesIO(succeeded(done).stdout)
-        return {name: unpack(stream) for name in program.cases}
 
-    check_program(program, run)
+def test_the_errors_of_functions_on_aarch64(work, arm_runner):
+    x, (a, b) = test_math.singles()[::7].copy(), test_math.pairs()
+    model = work.compile(test_math.SINGLES, "--cpu", "aarch64")
+    test_math.check_singles(emulate(arm_runner, model, {"x": x}, test_math.OF_ONE), x, test_math.stated_errors())
+    model = work.compile(test_math.PAIRS, "--cpu", "aarch64")
+    test_math.check_pairs(emulate(arm_runner, model, {"x": a, "y": b}, test_math.OF_TWO), a, b)
 
 
 @needs_x86
