@@ -39,14 +39,14 @@ static Shape diagonal_extents(Diagonal d, Shape matrices) {
     return along_diagonal(d, matrices, dim_max(length, dim_like(length, 0)));
 }
 
-// The element of `values` where the point being computed lies on the diagonal, and `otherwise` elsewhere.
+// The result is `values` on the diagonal, and `otherwise` elsewhere. A scalar is a diagonal of one element.
 static Value *place_diagonal(Builder *b, const Op *op, Diagonal d, Value *values, const Expr *otherwise) {
-    Shape at = result_indices(op);
-    const Dim *row = dim_plus(at.dims[d.row_axis], -d.first_row);
-    const Dim *column = dim_plus(at.dims[d.column_axis], -d.first_column);
-    const Expr *is_on = expr_eq(expr_dim(row), expr_dim(column));
-    Shape source = shape_range(along_diagonal(d, at, row), 0, rank(values));
-    return map_result(b, op, expr_guard(is_on, expr_load(values, source), otherwise));
+    Shape extents = shape(result(op, 0)), source = shape_indices(shape(values), extents.rank);
+    const Dim *step = source.rank ? shape_last(source) : constant(op, 0);
+    Shape place = across_diagonal(d, shape_range(source, 0, extents.rank - 2), dim_plus(step, d.first_row),
+                                  dim_plus(step, d.first_column));
+    return build_scatter(b, extents, otherwise, shape(values), 0, expr_dim(offset_in(b->module, extents, place)),
+                         expr_load(values, source));
 }
 
 // Paddle adds the offset to the -1 of an open extent.

@@ -19,7 +19,8 @@ static Value *eliminate(Builder *b, const Op *op, Value *x, const Dim *k) {
     const Expr *pivot_row = expr_load(pivots, SHAPE(at.dims[0], constant(op, 0)));
     const Expr *pivot = load_picked(x, shape_with(at, 2, k), 1, pivot_row);
     pivot = expr_require(expr_cast(pivot, DT_BOOL), pivot, pivot, failure(op, "the matrix is singular"));
-    const Expr *scaled = expr_div(load_picked(x, at, 1, pivot_row), pivot);
+    const Expr *quotient = expr_div(load_picked(x, at, 1, pivot_row), pivot);
+    const Expr *scaled = load_broadcast(build_map(b, shape_with(shape(x), 1, constant(op, 1)), quotient), shape(x));
     const Expr *swapped = expr_select(expr_eq(row, pivot_row), own, row);
     const Expr *cleared =
         expr_sub(load_picked(x, at, 1, swapped), expr_mul(load_picked(x, shape_with(at, 2, k), 1, swapped), scaled));

@@ -68,7 +68,7 @@ static const Expr *log_gamma(const Expr *x) {
     const Expr *sine = times(expr_unary(EXPR_SIN, times(fraction, M_PI)), M_1_PI);
     const Expr *mirrored = times(expr_add(expr_log(expr_mul(size, sine)), y), -1);
     const Expr *negative = expr_select(above(fraction, 0), mirrored, expr_like(x, INFINITY));
-    return expr_select(below(x, -0x1p-60), negative, y);
+    return expr_guard(below(x, -0x1p-60), negative, y);
 }
 
 UNARY(erfinv, (x->dtype == DT_F64 ? inverse_erf_f64 : inverse_erf_f32)(expr_widen(x)))

@@ -294,7 +294,7 @@ def products():
     layer = TOKENS, None, None, learned(512, 2048), None, learned(2048, 512)
     yield from ops("fused_feedforward", *layer, is_test=True, besides=8 * dense)
     step = f32(1, 3 * 16 * 64), f32(2, 1, 16, 1024, 64), None, None, None, given("i32", [[1000]])
-    yield from ops("masked_multihead_attention_", *step)
+    yield from ops("masked_multihead_attention_", *step, outputs=2)
     lstm = f32(100, 8, 256), [f32(1, 8, 256)] * 2, [learned(1024, 256)] * 2 + [ROW] * 2
     yield from ops("rnn", *lstm, mode="LSTM", input_size=256, hidden_size=256, is_test=True, besides=800 * 512 * 1024)
     tagged = f32(16, 128, 32), learned(32, 32), given("i64", [128] * 16)
