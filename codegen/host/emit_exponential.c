@@ -85,10 +85,10 @@ Lanes erf_f32(Emitter *e, Lanes x) {
     return with_sign_of(e, choose(e, is_above(e, size, 3.92), like(e, x, 1), at_most(e, y, 1)), x);
 }
 
-// x = 2^exponent * fraction, with the fraction between the roots of 1/2 and 2. For an x that is not positive and
-// finite, the exponent is its logarithm, and the fraction some finite number.
+// x = 2^exponent * (1 + excess), with that factor between the roots of 1/2 and 2. For an x that is not positive and
+// finite, the exponent is its logarithm, and the excess some finite number.
 typedef struct {
-    Lanes exponent, fraction;
+    Lanes exponent, excess;
     Lanes field; // the exponent, in its place among the bits
 } Split;
 
@@ -104,7 +104,7 @@ static Split split_normal(Emitter *e, Lanes x, Lanes normal, Lanes raised) {
     // All ones are a NaN.
     Lanes negative = LLVMBuildSExt(e->builder, is_below(e, x, 0), LLVMTypeOf(bits), "");
     return (Split){reinterpret(e, either(e, reinterpret(e, exponent, DT_I32), negative), DT_F32),
-                   reinterpret(e, subtract_bits(e, bits, field), DT_F32), field};
+                   subtract(e, reinterpret(e, subtract_bits(e, bits, field), DT_F32), like(e, x, 1)), field};
 }
 
 static Split split(Emitter *e, Lanes x) {
@@ -113,40 +113,51 @@ static Split split(Emitter *e, Lanes x) {
                         choose(e, is_tiny, like(e, x, FRACTION_BITS), like(e, x, 0)));
 }
 
-// ln(2^exponent * (1 + f)), summed from the smallest part up.
+// `sum` + ln(1 + f) - f
+static Lanes plus_log_terms(Emitter *e, Lanes f, Lanes sum) {
+    return multiply_add(e, POLYNOMIAL(e, f, log_terms), multiply(e, f, f), sum);
+}
+
+// ln(2^exponent * (1 + f))
 static Lanes log_of_parts(Emitter *e, Lanes exponent, Lanes f) {
-    Lanes rest = multiply_add(e, POLYNOMIAL(e, f, log_terms), multiply(e, f, f), scale_add(e, exponent, ln2_low, f));
-    return scale_add(e, exponent, ln2_high, rest);
+    return scale_add(e, exponent, ln2_high, plus_log_terms(e, f, scale_add(e, exponent, ln2_low, f)));
 }
 
 Lanes log_f32(Emitter *e, Lanes x) {
     Split parts = split(e, x);
-    return log_of_parts(e, parts.exponent, subtract(e, parts.fraction, like(e, x, 1)));
+    return log_of_parts(e, parts.exponent, parts.excess);
 }
 
-// What the sum 1 + x rounds away is added to its fraction again.
+Lanes log2_f32(Emitter *e, Lanes x) {
+    Split parts = split(e, x);
+    return scale_add(e, plus_log_terms(e, parts.excess, parts.excess), M_LOG2E, parts.exponent);
+}
+
+// log10(2) is in two parts, as ln(2) is.
+Lanes log10_f32(Emitter *e, Lanes x) {
+    const double high = 0x1.344p-2, low = M_LN2 / M_LN10 - high;
+    Split parts = split(e, x);
+    Lanes rest = scale_add(e, plus_log_terms(e, parts.excess, parts.excess), M_LOG10E,
+                           multiply(e, parts.exponent, like(e, x, low)));
+    return scale_add(e, parts.exponent, high, rest);
+}
+
+// What the sum 1 + x rounds away is added to its excess again.
 Lanes log1p_f32(Emitter *e, Lanes x) {
     Lanes one = like(e, x, 1), sum = add(e, x, one), lost = subtract(e, x, subtract(e, sum, one));
     Split parts = split_normal(e, sum, sum, like(e, x, 0));
     Lanes scale = reinterpret(e, subtract_bits(e, bits_like(e, x, BITS_OF_ONE), parts.field), DT_F32);
     Lanes restored = choose(e, is_below(e, magnitude(e, x), 0x1p24), multiply(e, lost, scale), like(e, x, 0));
-    return with_sign_of(e, log_of_parts(e, parts.exponent, add(e, subtract(e, parts.fraction, one), restored)), x);
+    return with_sign_of(e, log_of_parts(e, parts.exponent, add(e, parts.excess, restored)), x);
 }
 
-// In f64, and good to 37 bits. So what is rounded from it is exact where it can be, as log10(1000) and pow(9, 0.5) are.
+// In f64, and good to 37 bits. So a power is exact where it can be, as pow(9, 0.5) is.
 static Lanes wide_log2(Emitter *e, Lanes x) {
     Split parts = split(e, x);
-    Lanes fraction = emit_cast(e, parts.fraction, DT_F32, DT_F64), one = like(e, fraction, 1);
-    Lanes s = divide(e, subtract(e, fraction, one), add(e, fraction, one));
+    Lanes excess = emit_cast(e, parts.excess, DT_F32, DT_F64),
+          s = divide(e, excess, add(e, excess, like(e, excess, 2)));
     return multiply_add(e, s, POLYNOMIAL(e, multiply(e, s, s), log2_terms),
                         emit_cast(e, parts.exponent, DT_F32, DT_F64));
-}
-
-Lanes log2_f32(Emitter *e, Lanes x) { return emit_cast(e, wide_log2(e, x), DT_F64, DT_F32); }
-
-Lanes log10_f32(Emitter *e, Lanes x) {
-    Lanes log = wide_log2(e, x);
-    return emit_cast(e, multiply(e, log, like(e, log, M_LN2 / M_LN10)), DT_F64, DT_F32);
 }
 
 // Of an f64, to 29 bits. Beyond the limit, f32 has only 0 and infinity.

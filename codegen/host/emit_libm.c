@@ -39,7 +39,7 @@ static LLVMValueRef cold_calls(Emitter *e, ExprKind kind, Lanes x) {
 
 Lanes libm_where(Emitter *e, Lanes rare, ExprKind kind, Lanes x, Lanes y, Lanes usual) {
     LLVMValueRef calls = cold_calls(e, kind, x);
-    Branch branch = branch_begin(e, lanes_of(x) == 1 ? rare : call_intrinsic(e, "llvm.vector.reduce.or", &rare, 1));
+    Branch branch = branch_begin(e, in_any_lane(e, rare));
     Lanes called = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(calls), calls, (Lanes[]){x, y}, y ? 2 : 1, "");
     branch_else(e, &branch, choose(e, rare, called, usual));
     return branch_end(e, &branch, usual);

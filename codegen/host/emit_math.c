@@ -133,8 +133,30 @@ static LLVMValueRef truncate_real(Emitter *e, LLVMValueRef x, DType to) {
                            LLVMBuildNot(b, highest, ""), "");
 }
 
-LLVMValueRef emit_cast(Emitter *e, LLVMValueRef x, DType from, DType to) {
+static LLVMValueRef convert_number(Emitter *e, LLVMValueRef x, DType from, DType to) {
     LLVMTypeRef type = value_type(e, to, lanes_of(x));
+    if (dtype_is_float(from) && dtype_is_float(to))
+        return LLVMBuildFPCast(e->builder, x, type, "");
+    if (dtype_is_float(to))
+        return (dtype_is_signed(from) ? LLVMBuildSIToFP : LLVMBuildUIToFP)(e->builder, x, type, "");
+    if (dtype_is_float(from))
+        return LLVMBuildIntCast2(e->builder, truncate_real(e, x, to == DT_I64 ? DT_I64 : DT_I32), type, true, "");
+    return LLVMBuildIntCast2(e->builder, x, type, dtype_is_signed(from), "");
+}
+
+// Before AVX-512, x86 converts between i64 and floats one lane at a time. Numbers that all fit i32 go by way of that.
+static LLVMValueRef convert_through_i32(Emitter *e, LLVMValueRef x, DType from, DType to) {
+    LLVMBuilderRef b = e->builder;
+    LLVMTypeRef narrow = value_type(e, DT_I32, lanes_of(x));
+    LLVMValueRef word = from == DT_I64 ? LLVMBuildTrunc(b, x, narrow, "") : LLVMBuildFPToSI(b, x, narrow, "");
+    LLVMValueRef fits = from == DT_I64 ? compare(e, EXPR_EQ, from, x, convert_number(e, word, DT_I32, from))
+                                       : is_below(e, magnitude(e, x), 0x1p31);
+    Branch branch = branch_begin(e, in_any_lane(e, LLVMBuildNot(b, fits, "")));
+    branch_else(e, &branch, convert_number(e, x, from, to));
+    return branch_end(e, &branch, convert_number(e, word, DT_I32, to));
+}
+
+LLVMValueRef emit_cast(Emitter *e, LLVMValueRef x, DType from, DType to) {
     if (from == to)
         return x;
     if (dtype_is_half(from))
@@ -143,11 +165,7 @@ LLVMValueRef emit_cast(Emitter *e, LLVMValueRef x, DType from, DType to) {
         return narrow_to_half(e, emit_cast(e, x, from, DT_F32), to);
     if (to == DT_BOOL)
         return compare(e, EXPR_NE, from, x, LLVMConstNull(LLVMTypeOf(x)));
-    if (dtype_is_float(from) && dtype_is_float(to))
-        return LLVMBuildFPCast(e->builder, x, type, "");
-    if (dtype_is_float(to))
-        return (dtype_is_signed(from) ? LLVMBuildSIToFP : LLVMBuildUIToFP)(e->builder, x, type, "");
-    if (dtype_is_float(from))
-        return LLVMBuildIntCast2(e->builder, truncate_real(e, x, to == DT_I64 ? DT_I64 : DT_I32), type, true, "");
-    return LLVMBuildIntCast2(e->builder, x, type, dtype_is_signed(from), "");
+    bool is_slow = e->cpu->architecture == ARCH_X86_64 && !text_equal(e->cpu->level, "x86-64-v4") && lanes_of(x) >= 4 &&
+                   (from == DT_I64 ? dtype_is_float(to) : to == DT_I64 && dtype_is_float(from));
+    return (is_slow ? convert_through_i32 : convert_number)(e, x, from, to);
 }

@@ -69,6 +69,10 @@ TEST(is_below, LLVMRealOLT) TEST(is_above, LLVMRealOGT) TEST(is_exactly, LLVMRea
     static inline Lanes choose(Emitter *e, Lanes condition, Lanes then, Lanes otherwise) {
     return LLVMBuildSelect(e->builder, condition, then, otherwise, "");
 }
+// For a branch. A lane that is not in use may hold poison.
+static inline LLVMValueRef in_any_lane(Emitter *e, Lanes condition) {
+    return any_lane(e, LLVMBuildFreeze(e->builder, condition, ""));
+}
 // These two let NaN through.
 static inline Lanes at_least(Emitter *e, Lanes x, double low) {
     return choose(e, is_below(e, x, low), like(e, x, low), x);

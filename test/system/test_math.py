@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from cases.case import DTYPES
 from cases.elementwise import erf, sigmoid
 from cases.special import erfinv, lgamma
 from harness import ROOT
@@ -170,7 +171,7 @@ def test_what_can_be_exact_is(work, mode):
         return mode.run(model, dict(zip("xy", np.float32(np.broadcast_arrays(x, y)), strict=True)))[name].tolist()
 
     assert run("log2", 2.0 ** np.arange(-149, 128)) == list(range(-149, 128))
-    assert run("log10", 10.0 ** np.arange(11)) == list(range(11))
+    assert run("log10", 10.0 ** np.arange(-37, 39)) == list(range(-37, 39))
     assert run("exp", [0]) == run("cos", [0]) == [1]
     powers = [(x, y, x**y) for x in range(-99, 100) for y in range(24) if abs(x**y) < 2**24]
     x, y, power = zip(*powers, *((x * x, 0.5, x) for x in range(4096)), strict=True)
@@ -185,3 +186,34 @@ def test_a_floor_under_the_argument_of_exp_changes_no_bit(work, mode):
     outputs = mode.run(model, {"x": x})
     for low in floors:
         assert same_bits(outputs[str(low)], mode.run(model, {"x": np.maximum(x, np.float32(low))})["plain"])
+
+
+@pytest.mark.parametrize("mode", CPUS)
+@pytest.mark.parametrize("real", ["f32", "f64"])
+def test_one_large_number_among_small_ones_converts_to_and_from_i64(work, mode, real):
+    edges = [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32 + 5, 2**53 + 2**29 + 1, -(2**63)]
+    whole = np.random.default_rng(0).integers(-(2**30), 2**30, (len(edges), 37))
+    whole[:, 20] = edges
+    reals = np.append(whole / 3, [np.nan, np.inf, -np.inf, 2**31, -(2**31) - 0.5]).astype(DTYPES[real])
+    text = f"""(%i) = pd_op.data () {{name:"i"}} -> tensor<-1xi64>
+        (%r) = pd_op.data () {{name:"r"}} -> tensor<-1x{real}>
+        (%real) = pd_op.cast (%i) {{dtype:{reals.dtype}}}
+        (%whole) = pd_op.cast (%r) {{dtype:int64}}
+        () = pd_op.fetch (%real) {{name:"real"}}
+        () = pd_op.fetch (%whole) {{name:"whole"}}"""
+    outputs = mode.run(mode.compile(work, text), {"i": whole.ravel(), "r": reals})
+    assert (outputs["real"] == whole.ravel().astype(reals.dtype)).all()
+    assert outputs["whole"].tolist() == [int(x) if np.isfinite(x) else 2**63 - 1 if x > 0 else -(2**63) for x in reals]
+
+
+@pytest.mark.parametrize("mode", CPUS)
+def test_an_epilogue_gives_the_same_bits_as_a_map(work, mode):
+    text = """(%x) = pd_op.data () {name:"x"} -> tensor<-1x1xf32>
+        (%w) = builtin.parameter () {parameter_name:"w"}
+        (%product) = pd_op.matmul (%x, %w)
+        (%y) = pd_op.sin (%product)
+        () = pd_op.fetch (%y) {name:"y"}"""
+    x, w = np.float32([[1], [-3], [1e-3], [7e4], [0.3]]), np.float32([2.0 ** np.arange(-20, 25)])
+    fused = mode.run(mode.compile(work, text, {"w": w}), {"x": x})["y"]
+    alone = mode.run(mode.compile(work, program("x", {"y": "pd_op.sin (%x)"})), {"x": (x * w).ravel()})["y"]
+    assert same_bits(fused.ravel(), alone)
