@@ -96,7 +96,7 @@ typedef struct {
 static bool assume(const Narrowing *n, const Dim *margin) {
     const Dim *zero = dim_like(margin, 0);
     for (int axis = n->space->extents.rank; axis < MAX_AXES; axis++) {
-        if (!(margin->facts.axes >> axis & 1))
+        if (axis == n->axis || !(margin->facts.axes >> axis & 1))
             continue;
         int64_t slope = slope_of(margin, axis);
         if (!slope)
@@ -137,8 +137,14 @@ static const Dim *unclamped_atom(const Narrowing *n, const Atom *atom) {
         if (slope && assume(n, dim_times(lead, (atom->kind == ATOM_MAX) == (index == 0) ? 1 : -1)))
             return args[index];
     }
-    if (atom->kind == ATOM_IF_NEGATIVE && slope_of(args[0], n->axis) && assume_negative(n, args[0]))
-        return args[1];
+    if (atom->kind == ATOM_IF_NEGATIVE && slope_of(args[0], n->axis)) {
+        bool is_negative = typical_value(at_index(args[0], n->axis, dim_over(extent_along(n->space, n->axis), 2))) < 0;
+        if (is_negative ? assume_negative(n, args[0]) : assume(n, args[0]))
+            return args[is_negative ? 1 : 2];
+    }
+    bool wraps_round = atom->kind == ATOM_DIV && !dim_is_constant(args[1]) && slope_of(args[0], n->axis) == 1;
+    if (wraps_round && assume(n, args[0]) && assume_negative(n, dim_sub(args[0], args[1])))
+        return dim_like(args[0], 0);
     return dim_apply(atom->kind, args[0], args[1], args[2]);
 }
 

@@ -96,7 +96,15 @@ static LLVMValueRef walk_constant(Emitter *e, const Expr *constant) {
 // Few CPUs convert vectors of i64, so it pays to start from 32 bits.
 static LLVMValueRef walk_varying_dim(Walk *w, const Dim *dim, DType to) {
     DType type = to == DT_I32 ? to : index_type(dim->facts);
-    return emit_cast(w->e, walk_dim_lanes(w, dim, type), type, to);
+    Emitter *e = w->e;
+    LLVMValueRef whole = walk_dim_lanes(w, dim, type);
+    if (type == DT_I32 || !dtype_is_float(to))
+        return emit_cast(e, whole, type, to);
+    LLVMValueRef narrow = emit_cast(e, whole, DT_I64, DT_I32);
+    Branch is_large =
+        branch_begin(e, any_lane(e, emit_binary(e, EXPR_NE, DT_I64, emit_cast(e, narrow, DT_I32, DT_I64), whole)));
+    branch_else(e, &is_large, emit_cast(e, whole, DT_I64, to));
+    return branch_end(e, &is_large, emit_cast(e, narrow, DT_I32, to));
 }
 
 static LLVMValueRef walk_operation(Walk *w, const Expr *expr, int lanes) {

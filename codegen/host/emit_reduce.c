@@ -14,6 +14,7 @@ typedef struct {
     Space space;
     Reduction reduction;
     int step_lanes; // along the innermost loop of the steps; 0 if the vector runs along the result instead
+    bool is_short;  // the run has found that the steps are few
 } Reducer;
 
 // `narrow` serves the rest of a row of steps.
@@ -51,7 +52,12 @@ static bool is_innermost(const Reducer *reducer, Span span) {
 
 static void add_loops(Emitter *e, Totals *totals, Point point, Span span) {
     if (span.width) {
-        cover_span(e, point, span, &(Cover){add_step, totals, .border = totals});
+        Reducer inner = *totals->reducer;
+        Totals inside = {&inner, totals->wide, totals->narrow};
+        Cover cover = {add_step, &inside, .border = totals};
+        if (span.width > e->cpu->lanes)
+            inner.space.body = away_from_borders(&inner.space, inner.space.body, span.axis, &cover.interior);
+        cover_span(e, point, span, &cover);
         return;
     }
     Loop loop = loop_begin(e, span.from, span.to, 1);
@@ -103,6 +109,8 @@ static LLVMValueRef reduce_span(Emitter *e, const Reducer *reducer, Point point,
 // Where the vector runs along the steps, its lanes are yet to be combined.
 static LLVMValueRef reduce_level(Emitter *e, const Reducer *reducer, Point point, int level) {
     Span all = all_steps(e, reducer, level), block = all;
+    if (reducer->is_short)
+        return reduce_at_once(e, reducer, point, all);
     if (!rounds_much(reducer->reduction, all.extent, all.width))
         return reduce_span(e, reducer, point, all);
     // The blocks' sums are added in f64, which no length exhausts.
@@ -169,10 +177,9 @@ static void reduce_across(Emitter *e, Point point, Span row, void *context) {
     Cover cover = {reduce_lanes, &inside, border, .may_overlap = true};
     inside.space.body = away_from_borders(&border->space, border->space.body, row.axis, &cover.interior);
     row.width = width_along(e, inside.space.body, row.axis);
-    if (dim_is_constant(row.extent) && !cover.interior.from)
-        emit_span(e, point, row, reduce_lanes, border);
-    else
-        cover_span(e, point, row, &cover);
+    while (row.width > e->cpu->lanes && row.width > row.extent->facts.high)
+        row.width /= 2;
+    cover_span(e, point, row, &cover);
 }
 
 // The totals of many columns are kept in memory, so that the steps can sweep along whole rows of what they read.
@@ -228,7 +235,7 @@ static void reduce_by_sweeps(Emitter *e, Point point, Span row, void *context) {
     sweep.steps.from = sweeps.index;
     sweep.steps.to = end_of_block(e, sweeps.index, SWEEP_STEPS, steps.to);
     columns.width = CHAINS * e->cpu->lanes;
-    emit_masked_span(e, point, columns, sweep_step, &sweep);
+    cover_span(e, point, columns, &(Cover){sweep_step, &sweep, .border = &sweep});
     loop_end(e, sweeps);
     columns.width = e->cpu->lanes;
     emit_masked_span(e, point, columns, finish_sweep, &sweep);
@@ -242,14 +249,24 @@ static bool needs_sweeps(const Emitter *e, const Space *space) {
            walks_contiguously(space->body, row_axis(space));
 }
 
-// For each term, in units of one contiguous load.
+// An open extent is never taken to be small, since a loop that suits few steps is far worse for many than the reverse.
+static double likely_size(const Dim *size) { return fmax(typical_value(size), dim_is_constant(size) ? 1 : 64); }
+
+static bool is_guarded_along(const Expr *body, int axis) {
+    FOR_ALL (node, expr_nodes(body))
+        if ((*node)->kind == EXPR_GUARD && (*node)->args[0]->axes >> axis & 1)
+            return true;
+    return false;
+}
+
+// For each term, in units of one contiguous load. Along the result, masks are needed only at the borders.
 static double cost_along(const Emitter *e, const Space *space, int axis) {
-    const Dim *extent = extent_along(space, axis);
-    double lanes = e->cpu->lanes, length = dim_is_constant(extent) ? fmax((double)dim_value(extent), 1) : 8 * lanes;
-    double steps = fmax(typical_value(volume(e->module, space->steps)), 1), used = length / ceil(length / lanes);
+    enum { MASK_COST = 3, COMBINING_COST = 6 };
+    double length = likely_size(extent_along(space, axis)), used = length / ceil(length / e->cpu->lanes);
+    double steps = likely_size(volume(e->module, space->steps));
     double cost = (1 + loads_cost(space->body, axis)) / used;
     if (axis > row_axis(space))
-        return cost + 6 / steps;
+        return cost + (is_guarded_along(space->body, axis) ? MASK_COST / used : 0) + COMBINING_COST / steps;
     return cost + (load_cost(space->place, axis) + loads_cost(space->value, axis)) / used / steps;
 }
 
@@ -260,29 +277,56 @@ static int cheapest_axis(const Emitter *e, const Space *space) {
     return best;
 }
 
-void emit_reduce(Emitter *e) {
-    Reducer reducer = {.reduction = reduction_of(e->op)};
-    Space *space = &reducer.space;
-    *space = simplified((Space){shape(result(e->op, 0)), reducer.reduction.space, e->place, epilogue_of(e->op),
-                                reducer.reduction.body});
+// The least that a part takes of a row of results, in whole multiples of `unit`.
+static Grain grain_of(const Emitter *e, const Space *space, int unit) {
+    int64_t results = (int64_t)(TASK_TERMS / likely_size(volume(e->module, space->steps)));
+    return (Grain){1, (results / unit + 1) * unit};
+}
+
+static void reduce_along_steps(Emitter *e, Reducer reducer) {
+    const Space *space = &reducer.space;
     const Dim *steps = volume(e->module, space->steps);
-    if (!space->steps.rank)
-        space->steps = SHAPE(steps);
-    int axis = cheapest_axis(e, space), lanes = e->cpu->lanes, wide = CHAINS * lanes;
-    *space = with_innermost(*space, axis);
-    int64_t results = dim_is_constant(steps) ? TASK_TERMS / (dim_value(steps) + 1) + 1 : 1;
-    if (axis > row_axis(space)) {
-        bool is_long = shape_last(space->steps)->facts.high >= wide && steps->facts.high >= CHAINS * wide;
-        reducer.step_lanes = is_long ? width_along(e, space->body, row_axis(space) + space->steps.rank) : lanes;
-        if (steps->facts.high <= SHORT_ROW && shape_last(space->extents)->facts.high > 2)
-            share_rows(e, space->extents, (Grain){1, (results + lanes - 1) / lanes * lanes}, reduce_short_rows,
-                       &reducer);
-        else
-            share_rows(e, space->extents, (Grain){1, results}, reduce_one_by_one, &reducer);
-    } else if (needs_sweeps(e, space)) {
+    int lanes = e->cpu->lanes, wide = CHAINS * lanes;
+    bool is_long = !reducer.is_short && shape_last(space->steps)->facts.high >= wide &&
+                   steps->facts.high >= (int64_t)CHAINS * wide;
+    reducer.step_lanes = is_long ? width_along(e, space->body, row_axis(space) + space->steps.rank) : lanes;
+    if ((reducer.is_short || steps->facts.high <= SHORT_ROW) && shape_last(space->extents)->facts.high > 2)
+        share_rows(e, space->extents, grain_of(e, space, lanes), reduce_short_rows, &reducer);
+    else
+        share_rows(e, space->extents, grain_of(e, space, 1), reduce_one_by_one, &reducer);
+}
+
+// Short rows and long ones want different loops, so where their length is open the run chooses.
+static void reduce_along_any_steps(Emitter *e, Reducer reducer) {
+    const Space *space = &reducer.space;
+    if (dim_is_constant(shape_last(space->steps)) || shape_last(space->extents)->facts.high <= 2) {
+        reduce_along_steps(e, reducer);
+        return;
+    }
+    const Dim *length = shape_last(space->steps), *limit = dim_like(length, 4LL * CHAINS * e->cpu->lanes);
+    const Expr *is_short =
+        expr_and(expr_less(length, limit), expr_less(volume(e->module, space->steps), dim_like(length, SHORT_ROW)));
+    Branch branch = branch_begin(e, emit_expr(e, &origin, is_short));
+    reduce_along_steps(e, (Reducer){*space, reducer.reduction, .is_short = true});
+    branch_else(e, &branch, NULL);
+    reduce_along_steps(e, reducer);
+    branch_end(e, &branch, NULL);
+}
+
+void emit_reduce(Emitter *e) {
+    Reduction r = reduction_of(e->op);
+    Space space = simplified((Space){shape(result(e->op, 0)), r.space, e->place, epilogue_of(e->op), r.body});
+    if (!space.steps.rank)
+        space.steps = SHAPE(volume(e->module, space.steps));
+    int axis = cheapest_axis(e, &space), wide = CHAINS * e->cpu->lanes;
+    space = with_innermost(space, axis);
+    Reducer reducer = {space, .reduction = r};
+    if (axis > row_axis(&space)) {
+        reduce_along_any_steps(e, reducer);
+    } else if (needs_sweeps(e, &space)) {
         e->kernel->sharing = SHARED_EVENLY; // which keeps the rows long
-        share_rows(e, space->extents, (Grain){1, wide}, reduce_by_sweeps, &reducer);
-    } else if (!emit_windows(e, space, reducer.reduction)) {
-        share_rows(e, space->extents, (Grain){1, (results + wide - 1) / wide * wide}, reduce_across, &reducer);
+        share_rows(e, space.extents, (Grain){1, wide}, reduce_by_sweeps, &reducer);
+    } else if (!emit_windows(e, &space, r)) {
+        share_rows(e, space.extents, grain_of(e, &space, wide), reduce_across, &reducer);
     }
 }

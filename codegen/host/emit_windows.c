@@ -8,7 +8,7 @@ enum {
     MOST_NODES = 48,      // of the body
     MOST_STEPS = 1 << 13, // a longer sum would need blocks
     NARROW_ROW = 128,     // so much of it is border that shared masks alone pay
-    TASK_COLUMNS = 1536,  // a multiple of every width
+    TASK_COLUMNS = 1024,
 };
 
 // The rows lie along the loop around the last. With `is_unrolled`, the innermost loop of the steps is written out.
@@ -83,10 +83,10 @@ static void cover_rows(Emitter *e, Point point, Span row, const Window *window) 
     Cover cover = {emit_tile, &inside, &border, .may_overlap = true};
     FOR_EACH (body, border.bodies)
         PUSH(&e->scratch, inside.bodies, away_from_borders(&window->space, *body, row.axis, &cover.interior));
-    int vectors = room_for_totals(e, window) / window->rows;
-    vectors = vectors > 4 ? 4 : vectors;
-    while (vectors > 1 && row.extent->facts.high < (int64_t)(2 * vectors + 1) * e->cpu->lanes)
-        vectors--;
+    int vectors = 4;
+    while (vectors > 1 && (vectors * window->rows > room_for_totals(e, window) ||
+                           row.extent->facts.high <= 2LL * vectors * e->cpu->lanes))
+        vectors /= 2;
     row.width = vectors * e->cpu->lanes;
     cover_span(e, point, row, &cover);
 }

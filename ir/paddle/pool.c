@@ -52,21 +52,21 @@ static PoolSpan pool_span(const Op *op, const struct WindowAxis *axis, const Dim
 typedef struct {
     Shape space;
     const Expr *pixel, *inside, *offset; // the last is the pixel's, in its channel
-    const Dim *divisor;
+    Shape divisors;                      // along each axis
 } Pooling;
 
 static Pooling pooling_of(Op *op) {
     Window window = {0};
     pool_window(op, &window);
     Shape source = result_indices(op);
-    Pooling p = {.inside = expr_true(op->module), .divisor = constant(op, 1)};
+    Pooling p = {.inside = expr_true(op->module)};
     for (int i = 0; i < window.count; i++) {
         const Dim **index = &source.dims[first_spatial_axis(op) + i];
         PoolSpan span = pool_span(op, &window.axes[i], *index);
         shape_append(&p.space, span.steps);
         *index = dim_add(span.start, dim_index(source.rank + i, span.steps));
         p.inside = expr_and(p.inside, expr_in_range(expr_dim(*index), span.end));
-        p.divisor = dim_mul(p.divisor, span.divisor);
+        shape_append(&p.divisors, span.divisor);
     }
     p.pixel = expr_widen(expr_load(operand(op, 0), source));
     p.offset = expr_dim(offset_in(op->module, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
@@ -79,21 +79,71 @@ static Value *pool(Builder *b, const Op *op, const Pooling *p, ExprKind combiner
                         expr_guard(p->inside, body, expr_like(body, outside)));
 }
 
+// Whether the windows overlap so much that a pass along each axis in turn takes fewer steps than one pass over them.
+static bool is_better_by_axes(Op *op, const Window *window) {
+    enum { STEPS_OF_A_PASS = 4 }; // what writing an element and reading it again are worth
+    double at_once = 1, by_axes = 0;
+    for (const struct WindowAxis *axis = window->axes; axis < window->axes + window->count; axis++) {
+        const Dim *steps = pool_span(op, axis, constant(op, 0)).steps;
+        if (!dim_is_constant(steps))
+            return false;
+        double outputs = fmax(typical_value(axis->output), 1);
+        at_once *= (double)dim_value(steps);
+        by_axes = by_axes * fmax(typical_value(axis->input) / outputs, 1) + (double)dim_value(steps) + STEPS_OF_A_PASS;
+    }
+    return by_axes < at_once;
+}
+
+// Combines over the windows what `function` makes of each pixel, or if it is null the pixels themselves.
+typedef const Expr *PixelFunction(const Op *op, const Expr *pixel);
+static Value *pool_pixels(Builder *b, Op *op, ExprKind combiner, PixelFunction *function) {
+    double outside = combiner == EXPR_MAX ? -FLT_MAX : 0;
+    Window window = {0};
+    pool_window(op, &window);
+    if (!is_better_by_axes(op, &window)) {
+        Pooling p = pooling_of(op);
+        return pool(b, op, &p, combiner, function ? function(op, p.pixel) : p.pixel, outside);
+    }
+    Value *x = operand(op, 0);
+    for (int i = 0, axis = first_spatial_axis(op); i < window.count; i++, axis++) {
+        Shape extents = shape_with(shape(x), axis, window.axes[i].output), at = shape_indices(extents, 0);
+        PoolSpan span = pool_span(op, &window.axes[i], at.dims[axis]);
+        at.dims[axis] = dim_add(span.start, dim_index(at.rank, span.steps));
+        const Expr *pixel = expr_widen(expr_load(x, at)), *inside = expr_in_range(expr_dim(at.dims[axis]), span.end);
+        pixel = function && !i ? function(op, pixel) : pixel;
+        x = build_reduce(b, combiner, extents, SHAPE(span.steps), expr_guard(inside, pixel, expr_like(pixel, outside)));
+    }
+    return x;
+}
+
+// Factors that change from pixel to pixel are converted singly, since multiplied out they would be a long polynomial.
+static const Expr *product_as(DType dtype, Shape factors) {
+    const Dim *fixed = dim_like(factors.dims[0], 1);
+    const Expr *product = expr_dim_as(dtype, fixed);
+    for (int i = 0; i < factors.rank; i++)
+        if (factors.dims[i]->facts.axes)
+            product = expr_mul(product, expr_dim_as(dtype, factors.dims[i]));
+        else
+            fixed = dim_mul(fixed, factors.dims[i]);
+    return expr_mul(product, expr_dim_as(dtype, fixed));
+}
+
 static Value *lower_pool(Builder *b, Op *op) {
-    Pooling p = pooling_of(op);
     if (attr_is(op, "pooling_type", "max"))
-        return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
-    const Expr *sum = load_element(pool(b, op, &p, EXPR_ADD, p.pixel, 0));
-    return map_result(b, op, expr_div(sum, expr_dim_as(sum->dtype, p.divisor)));
+        return pool_pixels(b, op, EXPR_MAX, NULL);
+    const Expr *sum = load_element(pool_pixels(b, op, EXPR_ADD, NULL));
+    return map_result(b, op, expr_div(sum, product_as(sum->dtype, pooling_of(op).divisors)));
+}
+
+static const Expr *raised_to_norm(const Op *op, const Expr *pixel) {
+    return expr_binary(EXPR_POW, pixel, expr_like(pixel, f32_attr(op, "norm_type")));
 }
 
 static Value *lower_lp_pool(Builder *b, Op *op) {
-    Pooling p = pooling_of(op);
     double norm = f32_attr(op, "norm_type");
     if (norm == INFINITY)
-        return pool(b, op, &p, EXPR_MAX, p.pixel, -FLT_MAX);
-    const Expr *sum =
-        load_element(pool(b, op, &p, EXPR_ADD, expr_binary(EXPR_POW, p.pixel, expr_like(p.pixel, norm)), 0));
+        return pool_pixels(b, op, EXPR_MAX, NULL);
+    const Expr *sum = load_element(pool_pixels(b, op, EXPR_ADD, raised_to_norm));
     return map_result(b, op, expr_binary(EXPR_POW, sum, expr_like(sum, 1 / norm)));
 }
 
