@@ -50,10 +50,10 @@ static const Dim *test_of(const Atom *atom) {
 }
 
 static const Dim *cut_by(const Dim *test, int axis, const Dim *extent) {
-    if (!slope_of(test, axis) || test->facts.axes != 1U << axis)
+    if (!slope_of(test, axis))
         return NULL;
     const Dim *cut = turning_point(test, axis);
-    bool is_within = dim_proves_at_most(dim_like(cut, 0), cut) && dim_proves_at_most(cut, extent);
+    bool is_within = !cut->facts.axes && dim_proves_at_most(dim_like(cut, 0), cut) && dim_proves_at_most(cut, extent);
     return is_within && cut->count && cut != extent ? cut : NULL;
 }
 

@@ -73,6 +73,8 @@ def pools_and_resizes():
         yield pooled(image, pooling_type=kind, kernel_size=[3, 3], strides=[2, 2], ceil_mode=True)
         yield pooled(image, pooling_type=kind, kernel_size=[3, 4], strides=[2, 3], padding_algorithm="SAME")
         yield pooled(image, pooling_type=kind, kernel_size=[4, 7], adaptive=True)
+        yield pooled(image, pooling_type=kind, kernel_size=[7, 5], paddings=[3, 2])  # one axis at a time
+        yield pooled(image, pooling_type=kind, kernel_size=[9, 9], strides=[2, 1], paddings=[4, 4], exclusive=False)
         yield pooled(image, pooling_type=kind, kernel_size=[2, 2], global_pooling=True)
         yield pooled(f32("z", 4, 6, 19), "NHWC", pooling_type=kind, kernel_size=[2, 3], paddings=[1, 0, 0, 2])
         for dtype in ("f16", "f64"):

@@ -35,6 +35,12 @@ def window_body(tensor, stride, fill):
     return f"guard({INSIDE.format(row, column)}, %{tensor}[i0, {row}, {column}], {fill})"
 
 
+def sheared(x):
+    row, column = np.indices(x.shape[1:])
+    is_below = column <= row
+    return x[:, np.where(is_below, row - column, row), np.where(is_below, column, column - row - 1)]
+
+
 def padded(x, mode):
     return np.pad(x, [(0, 0), (1, 1), (1, 1)], mode)
 
@@ -65,8 +71,7 @@ MAPS = [
      lambda t: padded(t["x"], "constant")),
     ("n h+2 w+2", "f32", "%x[i0, min(max(i1-1,0),h-1), min(max(i2-1,0),w-1)]", lambda t: padded(t["x"], "edge")),
     ("n h w 3 5", "f32", window_body("x", 1, 0), lambda t: windows(t["x"], 1, 0)),
-    ("n h w", "f32", "guard(le(i2, i1), %x[i0, i1-i2, i2], %x[i0, i1, i2-i1-1])", lambda t: np.stack(
-        [[[p[r - c, c] if c <= r else p[r, c - r - 1] for c in range(t["w"])] for r in range(t["h"])] for p in t["x"]])),
+    ("n h w", "f32", "guard(le(i2, i1), %x[i0, i1-i2, i2], %x[i0, i1, i2-i1-1])", lambda t: sheared(t["x"])),
     ("n h w", "f32", "%x[i0, i1, %at[i0, i1, i2]]", lambda t: np.take_along_axis(t["x"], t["at"], 2)),
     ("n h w", "i64", "guard(lt(i64(0), %at[i0, i1, i2]), div(i64(1000), %at[i0, i1, i2]), i64(-1))",
      lambda t: np.where(t["at"] > 0, 1000 // np.maximum(t["at"], 1), -1)),
