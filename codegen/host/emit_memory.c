@@ -93,15 +93,15 @@ static LLVMValueRef spread_mask(Emitter *e, LLVMValueRef mask, int start, int st
     return pick_lanes(e, (LLVMValueRef[]){mask, LLVMConstNull(LLVMTypeOf(mask))}, 2, picks, lanes);
 }
 
-// Whole vectors cover the memory from the lowest lane's element to the highest's. The last is moved back, so as not
+// Whole vectors cover the memory from the lowest lane's element to the highest's. The last are moved back, so as not
 // to read past that.
 static LLVMValueRef load_strided(Walk *w, const Value *tensor, LLVMValueRef offset, int stride) {
     Emitter *e = w->e;
     int lanes = w->point->lanes, count = stride < 0 ? -stride : stride, lowest = stride < 0 ? stride * (lanes - 1) : 0;
-    int starts[WIDEST_STRIDE] = {0}, picks[lanes];
+    int latest = (count - 1) * (lanes - 1), starts[WIDEST_STRIDE] = {0}, picks[lanes];
     LLVMValueRef runs[WIDEST_STRIDE];
     for (int i = 0; i < count; i++) {
-        starts[i] = lowest + (i < count - 1 ? i * lanes : i * (lanes - 1));
+        starts[i] = lowest + (i * lanes < latest ? i * lanes : latest);
         runs[i] = load_masked(e, tensor, LLVMBuildAdd(e->builder, offset, int64(e, starts[i]), ""), lanes,
                               w->mask ? spread_mask(e, w->mask, starts[i], stride) : NULL);
     }

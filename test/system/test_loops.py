@@ -60,6 +60,7 @@ MAPS = [
     ("n h w", "f32", "%x[i0, i1, w-1-i2]", lambda t: t["x"][..., ::-1]),
     ("n h div(w+1,2)", "f32", "%x[i0, i1, 2*i2]", lambda t: t["x"][..., ::2]),
     ("n h div(w+3,4)", "u8", "%bytes[i0, i1, w-1-4*i2]", lambda t: t["bytes"][..., ::-4]),
+    ("2", "f32", "%taps[2, 4*i0]", lambda t: t["taps"][2, ::4]),
     ("n h div(w+6,7)", "f32", "%x[i0, i1, 7*i2]", lambda t: t["x"][..., ::7]),
     ("n 2*h 3*w", "f32", "%x[i0, div(i1,2), div(i2,3)]", lambda t: t["x"].repeat(2, 1).repeat(3, 2)),
     ("n h w", "f32", "%x[i0, i1, div(5*i2,11)]", lambda t: t["x"][..., np.arange(t["w"]) * 5 // 11]),
