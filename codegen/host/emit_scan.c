@@ -80,7 +80,8 @@ static void emit_across(Emitter *e, Scan scan, Nest rows) {
     Shape extents = shape(result(e->op, 0));
     Span strip = {rows.axes[rows.count - 1], e->cpu->lanes, .extent = rows.extents[rows.count - 1]};
     double others = typical_value(volume(e->module, shape_of(rows.count - 1, rows.extents)));
-    int64_t width = others * (typical_value(strip.extent) / STRIP + 1) < MANY_TASKS ? NARROW_STRIP : STRIP;
+    double columns = typical_value(strip.extent);
+    int64_t width = columns >= 2 * NARROW_STRIP && others * columns < MANY_TASKS * STRIP ? NARROW_STRIP : STRIP;
     Point point = origin;
     Loop tasks = begin_tasks(e, &rows, rows.count, width, &point);
     strip.from = point.indices[strip.axis];

@@ -18,13 +18,14 @@ INLINE Integers choose(Integers mask, Integers then, Integers otherwise) { retur
 
 // A bit for each lane in which a comparison holds.
 INLINE uint64_t lanes_set(Integers mask) {
-    enum { BITS = LANES < 8 ? 8 : LANES };
-    typedef int32_t Padded __attribute__((ext_vector_type(BITS)));
-    Padded whole_bytes = 0;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) whole_bytes[lane] = mask[lane];
-    typedef bool Flags __attribute__((ext_vector_type(BITS)));
-    Flags flags = __builtin_convertvector(whole_bytes, Flags);
+#if LANES < 8 // the flags must fill a byte
+    typedef bool Flags __attribute__((ext_vector_type(8)));
+    Flags flags = __builtin_convertvector(__builtin_shufflevector(mask, (Integers)0, 0, 1, 2, 3, 4, 5, 6, 7), Flags);
+#else
+    typedef bool Flags __attribute__((ext_vector_type(LANES)));
+    Flags flags = __builtin_convertvector(mask, Flags);
+#endif
     uint64_t bits = 0;
-    __builtin_memcpy(&bits, &flags, BITS / 8);
+    __builtin_memcpy(&bits, &flags, sizeof flags);
     return bits;
 }

@@ -71,19 +71,19 @@ INLINE int32_t limit_of_row(const Problem *p, Keys keys, const Integers *leaders
     return limit_for(groups, vectors, p->columns);
 }
 
-// A bit for each key from `at` on whose rank is from `low` to `high`. `ranks` gets those of all.
-INLINE uint64_t test_word(const Problem *p, Keys keys, int64_t at, int32_t low, int32_t high, Integers *ranks) {
+// A bit for each key from `at` on that meets the limit. `ranks` gets the ranks of all.
+INLINE uint64_t test_word(const Problem *p, Keys keys, int64_t at, int32_t limit, Integers *ranks) {
     uint64_t passed = 0;
     if (at + WORD <= p->depth) {
         UNROLLED for (int v = 0; v < WORD / LANES; v++) {
             ranks[v] = ranks_at(p, keys, at + v * LANES);
-            passed |= lanes_set((low <= ranks[v]) & (ranks[v] <= high)) << v * LANES;
+            passed |= lanes_set(ranks[v] <= limit) << v * LANES;
         }
         return passed;
     }
     ROLLED for (int64_t v = 0; at + v * LANES < p->depth; v++) {
         ranks[v] = ranks_before(p, keys, at + v * LANES, p->depth);
-        passed |= lanes_set((low <= ranks[v]) & (ranks[v] <= high)) << v * LANES;
+        passed |= lanes_set(ranks[v] <= limit) << v * LANES;
     }
     return passed & ((1ULL << (p->depth - at)) - 1);
 }
@@ -98,7 +98,7 @@ INLINE int64_t collect(const Problem *p, Keys keys, const Integers *leaders, int
             continue;
         ROLLED for (int64_t at = start; at < least(start + block, p->depth); at += WORD) {
             Integers ranks[WORD / LANES];
-            for (uint64_t passed = test_word(p, keys, at, INT32_MIN, limit, ranks); passed; passed &= passed - 1) {
+            for (uint64_t passed = test_word(p, keys, at, limit, ranks); passed; passed &= passed - 1) {
                 items.ranks[count] = ((const int32_t *)ranks)[__builtin_ctzll(passed)];
                 items.indices[count++] = at + __builtin_ctzll(passed);
             }
@@ -201,19 +201,35 @@ INLINE void sort_row(const Problem *p, Keys keys, const Integers *leaders, void 
     __builtin_memcpy(out, items.indices, (uint64_t)p->columns * sizeof *out);
 }
 
-// Booleans need no sorting: the indices of one value are listed, and then those of the other.
+// A bit for each of `count` flags that has the value sought.
+INLINE uint64_t test_flags(const char *flags, int64_t count, bool sought) {
+    typedef char Bytes __attribute__((ext_vector_type(WORD), aligned(1)));
+    typedef bool Bits __attribute__((ext_vector_type(WORD)));
+    uint64_t passed = 0;
+    if (count == WORD) {
+        const Bits set = __builtin_convertvector(*(const Bytes *)flags, Bits);
+        __builtin_memcpy(&passed, &set, sizeof passed);
+        return sought ? passed : ~passed;
+    }
+    ROLLED for (int64_t i = 0; i < count; i++) passed |= (uint64_t)((flags[i] != 0) == sought) << i;
+    return passed;
+}
+
+// Booleans need no sorting: the indices of one value are listed, and then those of the other. While there is room they
+// are written a burst at a time, so that fewer branches depend on the data.
 INLINE void list_flags(const Problem *p, Keys keys, int64_t *out) {
+    enum { BURST = 8 };
     const int64_t *end = out + p->columns;
     ROLLED for (int turn = 0; turn < 2; turn++) {
-        const bool takes_set = turn != p->descends;
-        const int32_t unset = p->descends ? ~0 : 0;
         ROLLED for (int64_t at = 0; at < p->depth && out < end; at += WORD) {
-            Integers ranks[WORD / LANES];
-            uint64_t passed = test_word(p, keys, at, unset, unset, ranks);
-            if (takes_set)
-                passed ^= ~0ULL >> (WORD - least(p->depth - at, WORD));
-            for (; passed && out < end; passed &= passed - 1)
-                *out++ = at + __builtin_ctzll(passed);
+            uint64_t passed = test_flags(keys.first + at, least(p->depth - at, WORD), turn != p->descends);
+            int64_t *next = out;
+            out += least(__builtin_popcountll(passed), end - out);
+            ROLLED for (; next < out && end - next >= BURST; next += BURST) {
+                UNROLLED for (int i = 0; i < BURST; i++, passed &= passed - 1) next[i] =
+                    at + __builtin_ctzg(passed, WORD);
+            }
+            ROLLED for (; next < out; passed &= passed - 1) *next++ = at + __builtin_ctzll(passed);
         }
     }
 }

@@ -1,8 +1,12 @@
 """Sizes at which every kind of kernel is split between threads."""
 
+from functools import partial
+
+import numpy as np
 from cases import batch
-from cases.case import f32, tensor, weight
+from cases.case import f32, single, tensor, weight
 from cases.image import pooled
+from cases.indexing import indices, updated
 from cases.products import convolved, product
 from cases.reduction import cumulated, distinct, kth, reduced
 from modes import check_program
@@ -21,7 +25,12 @@ def test_the_thread_count_does_not_change_a_bit(work):
             reduced("sum", f32(501, 503), [0]),
             reduced("mean", f32(300_007, low=0), [0]),
             cumulated(tensor("i32", 301, 307), 1),
+            cumulated(f32(9, 33, 301), 1),
             kth(distinct("f32", 101, 301), 7, 1),
+            kth(distinct("f32", 100_003), 7, 0),
+            kth(distinct("f32", 41, 2003), 2, 0),
+            single("argmax", lambda x: x.argmax(0), f32(41, 2003), axis=0),
+            single("index_add", partial(updated, ufunc=np.add), f32(2003, 41), indices(999, size=2003), f32(999, 41)),
         ]
     )
     model = work.compile(program.text, weights=program.weights)
