@@ -55,7 +55,3 @@ Value *build_search(Builder *b, Value *sorted, Value *values, bool or_equal);
 // the run that each of the `total` places is in.
 const Expr *build_total_length(Builder *b, const Op *op, Value *lengths);
 Value *build_owners(Builder *b, Value *lengths, const Dim *total);
-
-// Interpolates linearly between the pixels around `places`, one for each of the axes from 2 on of a channels-first
-// image. Pixels outside the image are 0. `position` gives the batch and the channel.
-const Expr *sample_linearly(Value *image, Position position, const Expr *const *places);

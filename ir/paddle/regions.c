@@ -1,5 +1,6 @@
 // Ops that pool each of some regions of an image to a fixed size. Pairs here are along the height and along the width.
 #include "ir/paddle/boxes.h"
+#include "ir/paddle/sampling.h"
 
 #include <float.h>
 
@@ -46,38 +47,52 @@ static const Dim *longest_loop(Builder *b, const Op *op, const Expr *steps) {
     return length;
 }
 
-// Each bin is the mean of a grid of samples. With no `sampling_ratio`, they are at most a pixel apart.
-static Value *lower_roi_align(Builder *b, Op *op) {
+// The samples of the bins of a roi_align along one axis.
+typedef struct {
+    const Dim *steps;   // of the loop that takes them
+    const Expr *count;  // that a bin of the box being computed has
+    const Expr *counts; // whether the sample at this step is one of those, and near enough to the image
+    Place place;
+} Samples;
+
+// With no `sampling_ratio`, they are at most a pixel apart.
+static Samples samples_along(Builder *b, const Op *op, int i) {
     enum { MOST_SAMPLES = 1 << 15 }; // along a bin; a box that needs more is taken to be corrupt
-    Value *x = operand(op, 0);
-    Shape at = result_indices(op), space = {0};
     Box box = own_box(op);
     bool aligned = attr_bool(op, "aligned");
     int64_t ratio = attr_int(op, "sampling_ratio");
-    const Expr *places[2], *counts = expr_true(b->module), *total = expr_like(box.low[0], 1);
-    for (int i = 0; i < 2; i++) {
-        double scale = f32_attr(op, "spatial_scale"), shift = aligned ? -0.5 : 0;
-        const Expr *start = plus(times(box.low[1 - i], scale), shift), *one = expr_like(start, 1);
-        const Expr *size = expr_sub(plus(times(box.high[1 - i], scale), shift), start);
-        const Expr *bin =
-            expr_div(aligned ? size : expr_max(size, one), expr_dim_as(one->dtype, extent(result(op, 0), 2 + i)));
-        const Expr *samples = ratio > 0 ? expr_like(one, (double)ratio) : round_up(bin);
-        const Expr *limited = expr_require(expr_le(samples, expr_like(one, MOST_SAMPLES)), samples, samples,
-                                           failure(op, "a box is too large: a bin needs {0} samples along an axis"));
-        shape_append(&space, ratio > 0 ? constant(op, ratio) : longest_loop(b, op, limited));
-        const Expr *step = expr_dim_as(one->dtype, dim_index(at.rank + i, space.dims[i])),
-                   *length = expr_dim_as(one->dtype, extent(x, 2 + i));
-        const Expr *place = expr_add(start, expr_mul(bin, expr_add(expr_dim_as(one->dtype, at.dims[2 + i]),
-                                                                   expr_div(plus(step, 0.5), samples))));
-        const Expr *is_near = expr_and(expr_le(expr_like(one, -1), place), expr_le(place, length));
-        counts = expr_and(counts, expr_and(expr_lt(step, samples), is_near));
-        places[i] = between(place, expr_like(one, 0), plus(length, -1));
-        total = expr_mul(total, expr_max(samples, one));
-    }
-    const Expr *sample = sample_linearly(x, own_plane(b, op, at.dims[1]), places);
-    Value *sum =
-        build_reduce(b, EXPR_ADD, shape(result(op, 0)), space, expr_guard(counts, sample, expr_like(sample, 0)));
-    return map_result(b, op, expr_div(load_element(sum), total));
+    const Dim *pixels = extent(operand(op, 0), 2 + i), *bins = extent(result(op, 0), 2 + i);
+    double scale = f32_attr(op, "spatial_scale"), shift = aligned ? -0.5 : 0;
+    const Expr *start = plus(times(box.low[1 - i], scale), shift), *one = expr_like(start, 1);
+    const Expr *size = expr_sub(plus(times(box.high[1 - i], scale), shift), start);
+    const Expr *bin = expr_div(aligned ? size : expr_max(size, one), expr_dim_as(one->dtype, bins));
+    const Expr *count = ratio > 0 ? expr_like(one, (double)ratio) : round_up(bin);
+    const Expr *limited = expr_require(expr_le(count, expr_like(one, MOST_SAMPLES)), count, count,
+                                       failure(op, "a box is too large: a bin needs {0} samples along an axis"));
+    const Dim *steps = ratio > 0 ? constant(op, ratio) : longest_loop(b, op, limited);
+
+    Shape table = SHAPE(extent(result(op, 0), 0), bins, steps), own = shape_indices(table, 0);
+    Shape at = SHAPE(own.dims[0], dim_index(2 + i, bins), dim_index(4 + i, steps));
+    const Expr *step = expr_dim_as(one->dtype, own.dims[2]), *length = expr_dim_as(one->dtype, pixels);
+    const Expr *place = expr_add(
+        start, expr_mul(bin, expr_add(expr_dim_as(one->dtype, own.dims[1]), expr_div(plus(step, 0.5), count))));
+    const Expr *is_near = expr_and(expr_le(expr_like(one, -1), place), expr_le(place, length));
+    const Expr *counts = expr_load(build_map(b, table, expr_and(expr_lt(step, count), is_near)), at);
+    return (Samples){steps, expr_max(count, one), counts,
+                     build_place(b, between(place, expr_like(one, 0), plus(length, -1)), pixels, table, at)};
+}
+
+// Each bin is the mean of a grid of samples.
+static Value *lower_roi_align(Builder *b, Op *op) {
+    Samples rows = samples_along(b, op, 0), columns = samples_along(b, op, 1);
+    Shape extents = shape(result(op, 0)), space = SHAPE(rows.steps, columns.steps);
+    Value *x =
+        build_sampled_image(b, operand(op, 0), volume(b->module, shape_join(shape_drop(extents, 1U << 1), space)));
+    const Expr *sample =
+        sample_linearly(x, own_plane(b, op, result_indices(op).dims[1]), (Place[]){rows.place, columns.place});
+    Value *sum = build_reduce(b, EXPR_ADD, extents, space,
+                              expr_guard(expr_and(rows.counts, columns.counts), sample, expr_like(sample, 0)));
+    return map_result(b, op, expr_div(load_element(sum), expr_mul(rows.count, columns.count)));
 }
 
 // The loops over the whole pixels of one bin.

@@ -139,8 +139,9 @@ static const Expr *cubic_far(const Expr *d, double a) {
 
 static DType blended_dtype(const Value *x) { return dtype(x) == DT_F64 ? DT_F64 : DT_F32; }
 
-// Interpolates along one axis. Two tables give the source and the weight of each tap for each output.
-static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
+// Interpolates along one axis. Two tables give the source and the weight of each tap for each output. With `joins`, `x`
+// is an earlier pass, which is computed only where this one reads it.
+static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x, bool joins) {
     const double a = -0.75;
     bool is_cubic = is_method(op, "bicubic");
     int taps = is_cubic ? 4 : 2, own_tap = taps / 2 - 1;
@@ -162,7 +163,9 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *sum = NULL, *own = NULL;
     for (int i = 0; i < taps; i++) {
         Shape entry = SHAPE(constant(op, i), at.dims[s.axis]);
-        const Expr *pixel = expr_cast(load_picked(x, at, s.axis, expr_load(sources, entry)), blended_dtype(x));
+        const Expr *load = load_picked(x, at, s.axis, expr_load(sources, entry));
+        const Expr *joined = joins ? expr_inline(body_of(x->op), load) : NULL;
+        const Expr *pixel = expr_cast(joined ? joined : load, blended_dtype(x));
         const Expr *part = expr_mul(pixel, expr_load(weights, entry));
         sum = sum ? expr_add(sum, part) : part;
         own = i == own_tap ? pixel : own;
@@ -212,21 +215,42 @@ static void bind_late_size(Builder *b, const Op *op, Stretch s) {
     build_binding(b, s.output, expr_require(above(size, 0), size, size, failure(op, "the output has extent {0}")));
 }
 
-// The last axis goes first: its pass reads single elements, and an image is usually smaller before it than after.
+// To at most this share of its length, as far as is known now.
+static bool shrinks_to(Stretch s, double share) {
+    if (s.scale)
+        return s.scale->kind == EXPR_CONSTANT && s.scale->constant.real <= share;
+    return (double)s.output->facts.high <= share * (double)s.input->facts.low;
+}
+
+// The pass along the last axis reads single elements, so it comes when the image is smallest: after the other axes
+// that shrink, and before those that grow. Where no two outputs share a pixel of a row, they all make one pass.
+static Value *blend(Builder *b, const Op *op, Value *x) {
+    int last = rank(x) - 3;
+    bool smooths = op->kind == OP_INTERP_ANTIALIAS;
+    bool is_sparse = !smooths && !is_method(op, "bicubic") && shrinks_to(stretch_of(op, last), 0.5);
+    for (int turn = 0; turn < 2; turn++)
+        for (int i = last; i >= 0; i--) {
+            Stretch s = stretch_of(op, i);
+            bool shrinks = i < last && shrinks_to(s, 0.9);
+            if ((shrinks && !is_sparse) == (turn == 0))
+                x = smooths ? smooth(b, op, s, x) : interpolate(b, op, s, x, shrinks && is_sparse);
+        }
+    return x;
+}
+
 static Value *lower_interp(Builder *b, Op *op) {
     Value *x = operand(op, 0);
-    Shape at = result_indices(op);
-    Position nearest = position_of(at);
     for (int i = 0; i < rank(x) - 2 && has_late_sizes(op); i++)
         bind_late_size(b, op, stretch_of(op, i));
-    for (int i = rank(x) - 3; i >= 0; i--) {
+    if (!is_method(op, "nearest"))
+        return blend(b, op, x);
+    Shape at = result_indices(op);
+    Position nearest = position_of(at);
+    for (int i = 0; i < rank(x) - 2; i++) {
         Stretch s = stretch_of(op, i);
-        if (is_method(op, "nearest"))
-            nearest.at[s.axis] = nearest_source(op, s, at.dims[s.axis]);
-        else
-            x = (op->kind == OP_INTERP_ANTIALIAS ? smooth : interpolate)(b, op, s, x);
+        nearest.at[s.axis] = nearest_source(op, s, at.dims[s.axis]);
     }
-    return is_method(op, "nearest") ? map_result(b, op, load_from(x, nearest)) : x;
+    return map_result(b, op, load_from(x, nearest));
 }
 
 #define SIZES "x out_size#? size_tensor#? scale_tensor?"

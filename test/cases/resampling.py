@@ -62,6 +62,7 @@ def interpolations():
         yield interp(method, image, scale=[1.1, 0.7], align_mode=0)
         yield interp(method, f32(1, "h", 5, 9), [1, 12], data_format="NHWC", align_mode=0)
         yield interp(method, image, [4, 9], antialias=True)
+        yield interp(method, f32(1, 2, 13, 41), [5, 11], align_mode=0)
     yield interp("bilinear", f32(1, 1, 5, 90), scale=[1.1, 0.7])
     yield interp("bilinear", f32(1, 1, "h", 5), scale=[1.05, 1.1], align_mode=0)
     yield interp("bilinear", f32("z", 1, 9, 5), scale=[0.5, 2], antialias=True)
@@ -143,6 +144,8 @@ def samplings():
     for dtype in ("f16", "f64"):
         operands = tensor(dtype, 2, 2, 3, "h", 4), sixteenths(dtype, 2, "n", 1, 3, 3, reach=1)
         yield single("grid_sample", partial(grid_sample, **how), *operands, **how)
+    for image in (f32(1, 35, 5, 4), f32(1, 2, 17, 9)):  # many channels, and many more pixels than samples
+        yield single("grid_sample", partial(grid_sample, **how), image, sixteenths("f32", 1, 2, 3, 2, reach=2), **how)
     far = given("f32", [[[[1e30, 0], [0, -1e30]]]])
     yield single("grid_sample", lambda x, grid: np.zeros((1, 1, 1, 2)), f32(1, 1, 2, 2), far)
 
