@@ -16,11 +16,20 @@ static bool infer_gather(Op *op) {
 }
 
 static Value *lower_gather(Builder *b, Op *op) {
+    enum { MANY = 32 };
     Value *x = operand(op, 0), *indices = operand(op, 1);
     int axis;
     gathered_axis(op, &axis);
     Shape at = rank(indices) ? result_indices(op) : shape_insert(result_indices(op), axis, constant(op, 0));
     const Expr *index = signed_index(op, listed_index(indices, at.dims[axis]), extent(x, axis));
+    // Single elements are picked from row after row, so the indices are checked once for all.
+    const Dim *rows = volume(b->module, shape_range(shape(x), 0, axis));
+    if (rank(indices) && axis == rank(x) - 1 && rows->facts.high >= MANY && extent(indices, 0)->facts.high >= MANY) {
+        const Dim *own = dim_index(0, extent(indices, 0));
+        Value *checked =
+            build_map(b, SHAPE(extent(indices, 0)), signed_index(op, listed_index(indices, own), extent(x, axis)));
+        index = expr_load(checked, SHAPE(at.dims[axis]));
+    }
     return map_result(b, op, load_picked(x, at, axis, index));
 }
 

@@ -1,6 +1,6 @@
 // Ops that pool each of some regions of an image to a fixed size. Pairs here are along the height and along the width.
 #include "ir/paddle/boxes.h"
-#include "ir/paddle/sampling.h"
+#include "ir/paddle/sampler.h"
 
 #include <float.h>
 
@@ -47,6 +47,12 @@ static const Dim *longest_loop(Builder *b, const Op *op, const Expr *steps) {
     return length;
 }
 
+static Image image_of(Builder *b, const Op *op) {
+    enum { USUAL_SAMPLES = 4 }; // of a bin
+    const Dim *bins = volume(b->module, shape_drop(shape(result(op, 0)), 1U << 1));
+    return build_plain_image(b, operand(op, 0), dim_times(bins, USUAL_SAMPLES));
+}
+
 // The samples of the bins of a roi_align along one axis.
 typedef struct {
     const Dim *steps;   // of the loop that takes them
@@ -56,7 +62,7 @@ typedef struct {
 } Samples;
 
 // With no `sampling_ratio`, they are at most a pixel apart.
-static Samples samples_along(Builder *b, const Op *op, int i) {
+static Samples samples_along(Builder *b, const Op *op, Image image, int i) {
     enum { MOST_SAMPLES = 1 << 15 }; // along a bin; a box that needs more is taken to be corrupt
     Box box = own_box(op);
     bool aligned = attr_bool(op, "aligned");
@@ -79,18 +85,17 @@ static Samples samples_along(Builder *b, const Op *op, int i) {
     const Expr *is_near = expr_and(expr_le(expr_like(one, -1), place), expr_le(place, length));
     const Expr *counts = expr_load(build_map(b, table, expr_and(expr_lt(step, count), is_near)), at);
     return (Samples){steps, expr_max(count, one), counts,
-                     build_place(b, between(place, expr_like(one, 0), plus(length, -1)), pixels, table, at)};
+                     build_place(b, op, image, 2 + i, between(place, expr_like(one, 0), plus(length, -1)), table, at)};
 }
 
 // Each bin is the mean of a grid of samples.
 static Value *lower_roi_align(Builder *b, Op *op) {
-    Samples rows = samples_along(b, op, 0), columns = samples_along(b, op, 1);
-    Shape extents = shape(result(op, 0)), space = SHAPE(rows.steps, columns.steps);
-    Value *x =
-        build_sampled_image(b, operand(op, 0), volume(b->module, shape_join(shape_drop(extents, 1U << 1), space)));
+    Shape extents = shape(result(op, 0));
+    Image image = image_of(b, op);
+    Samples rows = samples_along(b, op, image, 0), columns = samples_along(b, op, image, 1);
     const Expr *sample =
-        sample_linearly(x, own_plane(b, op, result_indices(op).dims[1]), (Place[]){rows.place, columns.place});
-    Value *sum = build_reduce(b, EXPR_ADD, extents, space,
+        sample_linearly(image, own_plane(b, op, result_indices(op).dims[1]), (Place[]){rows.place, columns.place});
+    Value *sum = build_reduce(b, EXPR_ADD, extents, SHAPE(rows.steps, columns.steps),
                               expr_guard(expr_and(rows.counts, columns.counts), sample, expr_like(sample, 0)));
     return map_result(b, op, expr_div(load_element(sum), expr_mul(rows.count, columns.count)));
 }
@@ -145,7 +150,7 @@ static const Expr *over_bin(Builder *b, const Op *op, const Bin *bin, ExprKind c
 
 // An empty bin gives 0, and the index -1. NaN is passed over.
 static Value *lower_roi_pool(Builder *b, Op *op) {
-    Value *x = operand(op, 0);
+    Value *x = image_of(b, op).pixels;
     Bin bin = bin_of(b, op, result_indices(op).dims[1]);
     const Expr *pixel = expr_widen(load_from(x, bin.position));
     const Expr *greatest = over_bin(b, op, &bin, EXPR_MAX, expr_max(pixel, expr_like(pixel, -FLT_MAX)));

@@ -1,59 +1,7 @@
 // Ops that read an image at places that come from data.
-#include "ir/paddle/sampling.h"
-
-#include "ir/paddle/axes.h"
 #include "ir/paddle/elementwise.h"
+#include "ir/paddle/sampler.h"
 #include "ir/paddle/window.h"
-
-static const Expr *pixel_or_zero(Value *image, Position position) {
-    const Expr *pixel = expr_widen(load_from(image, position)), *inside = expr_true(pixel->module);
-    for (int axis = 2; axis < rank(image); axis++)
-        inside = expr_and(inside, expr_in_range(position.at[axis], extent(image, axis)));
-    return expr_guard(inside, pixel, expr_like(pixel, 0));
-}
-
-// Two pixels before the image, or one after it, is as far outside as any. NaN is outside too.
-static const Expr *build_pixel(Builder *b, const Expr *whole, const Dim *size, Shape extents, Shape at) {
-    enum { MOST_EXACT = 1 << 24 }; // of the whole numbers in f32
-    const Expr *pixel =
-        size->facts.high > MOST_EXACT
-            ? expr_cast(whole, DT_I64)
-            : expr_cast(expr_min(expr_max(whole, expr_like(whole, -2)), expr_dim_as(whole->dtype, size)), DT_I32);
-    return expr_cast(expr_load(build_map(b, extents, pixel), at), DT_I64);
-}
-
-Place build_place(Builder *b, const Expr *place, const Dim *size, Shape extents, Shape at) {
-    const Expr *low = expr_floor(place);
-    return (Place){build_pixel(b, low, size, extents, at), expr_load(build_map(b, extents, expr_sub(place, low)), at)};
-}
-
-// The view keeps the two transposes apart. Next to a conv, one of them cancels the conv's own.
-static Value *store_channels_last(Builder *b, Value *image) {
-    Value *moved = move_axis(b, image, 1, -1);
-    return move_axis(b, build_view(b, moved, shape(moved)), -1, 1);
-}
-
-Value *build_sampled_image(Builder *b, Value *image, const Dim *samples) {
-    enum { PIXELS_PER_SAMPLE = 16 }; // that can be moved in the time that one sample takes in a plane
-    const Dim *pixels = volume(b->module, shape_range(shape(image), 2, rank(image)));
-    bool stays = dim_is(extent(image, 1), 1) || samples->facts.high < pixels->facts.low / PIXELS_PER_SAMPLE;
-    return stays ? image : store_channels_last(b, image);
-}
-
-static const Expr *sample_from_axis(Value *image, Position position, const Place *places, int axis) {
-    if (axis == rank(image))
-        return pixel_or_zero(image, position);
-    const Expr *past = places[axis - 2].past;
-    position.at[axis] = places[axis - 2].pixel;
-    const Expr *before = sample_from_axis(image, position, places, axis + 1);
-    position.at[axis] = plus(position.at[axis], 1);
-    const Expr *after = sample_from_axis(image, position, places, axis + 1);
-    return expr_add(expr_mul(before, expr_sub(expr_like(past, 1), past)), expr_mul(after, past));
-}
-
-const Expr *sample_linearly(Value *image, Position position, const Place *places) {
-    return sample_from_axis(image, position, places, 2);
-}
 
 static bool infer_grid_sample(Op *op) {
     const Value *x = operand(op, 0), *grid = operand(op, 1);
@@ -85,23 +33,29 @@ static const Expr *grid_place(const Op *op, const Expr *coordinate, const Dim *s
     return attr_is(op, "padding_mode", "zeros") ? place : between(place, expr_like(place, 0), last);
 }
 
+// A few channels are padded to a short vector, which one load brings.
+static const Dim *sampled_channels(const Dim *channels) {
+    bool are_few = dim_is_constant(channels) && dim_value(channels) > 1 && dim_value(channels) < 8;
+    return are_few ? dim_like(channels, dim_value(channels) <= 4 ? 4 : 8) : channels;
+}
+
 static Value *lower_grid_sample(Builder *b, Op *op) {
-    Value *grid = operand(op, 1);
-    Shape at = result_indices(op), points = shape_range(shape(grid), 0, at.rank - 1), point = shape_drop(at, 1U << 1);
-    Value *x = build_sampled_image(b, operand(op, 0), volume(b->module, shape_drop(points, 1)));
+    Value *x = operand(op, 0), *grid = operand(op, 1);
+    Shape points = shape_range(shape(grid), 0, rank(x) - 1);
+    Image image = build_framed_image(b, x, volume(b->module, shape_drop(points, 1)), sampled_channels(extent(x, 1)));
+    Shape extents = shape_with(shape(result(op, 0)), 1, extent(image.pixels, 1)), at = shape_indices(extents, 0);
     bool is_nearest = attr_is(op, "mode", "nearest");
-    Position position = position_of(at);
     Place places[MAX_SPATIAL] = {0};
     for (int axis = 2; axis < at.rank; axis++) { // a point of the grid lists its last axis first
         Shape in_grid = shape_join(shape_indices(points, 0), SHAPE(constant(op, at.rank - 1 - axis)));
         const Expr *place = grid_place(op, expr_widen(expr_load(grid, in_grid)), extent(x, axis));
-        if (is_nearest)
-            position.at[axis] = build_pixel(b, expr_unary(EXPR_RINT, place), extent(x, axis), points, point);
-        else
-            places[axis - 2] = build_place(b, place, extent(x, axis), points, point);
+        places[axis - 2] = build_place(b, op, image, axis, is_nearest ? expr_unary(EXPR_RINT, place) : place, points,
+                                       shape_drop(at, 1U << 1));
     }
-    Value *out = map_result(b, op, is_nearest ? pixel_or_zero(x, position) : sample_linearly(x, position, places));
-    return x == operand(op, 0) ? out : store_channels_last(b, out);
+    Value *samples =
+        build_map(b, extents, (is_nearest ? sample_pixel : sample_linearly)(image, position_of(at), places));
+    return map_result(b, op,
+                      expr_load(image.is_framed ? store_channels_last(b, samples) : samples, result_indices(op)));
 }
 
 // The batch and the channels in the given shape are unused.
@@ -162,27 +116,26 @@ static bool infer_deformable_conv(Op *op) {
            set_image(op, extent(filter, 0), outputs);
 }
 
-// Where a tap reads along axis `i`, for the pixel and the tap that are at `at` of [batch, row, column, set, tap, tap].
-static Place deformed_place(Builder *b, const Op *op, const Window *window, int i, Shape taps, Shape at) {
-    Shape own = shape_indices(taps, 0);
-    const Dim *tap = offset_in(b->module, shape_range(taps, 3, 6), shape_range(own, 3, 6));
+// Where a tap reads along axis `i`, over `taps`: [batch, row, column, set, tap along the rows, tap along the columns].
+static const Expr *deformed_place(const Op *op, const Window *window, int i, Shape taps) {
+    Shape at = shape_indices(taps, 0);
+    const Dim *tap = offset_in(op->module, shape_range(taps, 3, 6), shape_range(at, 3, 6));
     const Expr *offset = expr_widen(
-        expr_load(operand(op, OFFSETS), SHAPE(own.dims[0], dim_plus(dim_times(tap, 2), i), own.dims[1], own.dims[2])));
-    const Dim *source = window_source(&window->axes[i], own.dims[1 + i], own.dims[4 + i]);
-    return build_place(b, expr_add(expr_dim_as(offset->dtype, source), offset), extent(operand(op, 0), 2 + i), taps,
-                       at);
+        expr_load(operand(op, OFFSETS), SHAPE(at.dims[0], dim_plus(dim_times(tap, 2), i), at.dims[1], at.dims[2])));
+    const Dim *source = window_source(&window->axes[i], at.dims[1 + i], at.dims[4 + i]);
+    return expr_add(expr_dim_as(offset->dtype, source), offset);
 }
 
 // The samples of each window become the channels of one pixel, and a pointwise conv does the rest.
 static Value *lower_deformable_conv(Builder *b, Op *op) {
-    Value *filter = operand(op, FILTER);
+    Value *x = operand(op, 0), *filter = operand(op, FILTER);
     Window window;
     deformed_window(op, &window);
     int64_t groups = attr_int(op, "groups"), sets = attr_int(op, "deformable_groups");
-    Shape pixels = shape_insert(window_outputs(&window), 0, extent(operand(op, 0), 0));
+    Shape pixels = shape_insert(window_outputs(&window), 0, extent(x, 0));
     Shape patch = SHAPE(extent(filter, 2), extent(filter, 3), extent(filter, 1));
     Shape taps = shape_join(pixels, SHAPE(constant(op, sets), patch.dims[0], patch.dims[1]));
-    Value *x = build_sampled_image(b, operand(op, 0), volume(b->module, shape_drop(taps, 1)));
+    Image image = build_framed_image(b, x, volume(b->module, shape_drop(taps, 1)), extent(x, 1));
     Shape extents = shape_join(pixels, shape_insert(patch, 0, constant(op, groups))), at = shape_indices(extents, 0);
     const Dim *channel = dim_add(dim_mul(at.dims[3], patch.dims[2]), at.dims[6]);
     const Dim *set = sets == 1 ? constant(op, 0) : dim_div(channel, dim_over(extent(x, 1), sets));
@@ -190,8 +143,8 @@ static Value *lower_deformable_conv(Builder *b, Op *op) {
     const Dim *tap = offset_in(b->module, shape_range(taps, 3, 6), shape_range(in_taps, 3, 6));
     Place places[2];
     for (int i = 0; i < 2; i++)
-        places[i] = deformed_place(b, op, &window, i, taps, in_taps);
-    const Expr *sample = sample_linearly(x, position_of(SHAPE(at.dims[0], channel)), places);
+        places[i] = build_place(b, op, image, 2 + i, deformed_place(op, &window, i, taps), taps, in_taps);
+    const Expr *sample = sample_linearly(image, position_of(SHAPE(at.dims[0], channel)), places);
     if (operand(op, MASK))
         sample = expr_mul(sample, expr_load(operand(op, MASK), SHAPE(at.dims[0], tap, at.dims[1], at.dims[2])));
     const Dim *depth = volume(b->module, patch), *zero = constant(op, 0), *one = constant(op, 1);
