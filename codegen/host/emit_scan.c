@@ -14,16 +14,6 @@ typedef struct {
     const Dim *stride;    // across rows: the distance to the totals of the step before; null at the first
 } Scan;
 
-// Lane `i` of the result is lane `first + i * step` of `a`.
-static LLVMValueRef lanes_from(Emitter *e, LLVMValueRef a, int lanes, int first, int step) {
-    if (lanes == 1 || lanes_of(a) == 1)
-        return splat(e, lane_of(e, a, first), lanes);
-    LLVMValueRef mask = NULL;
-    for (int i = 0; i < lanes; i++)
-        mask = with_lane(e, mask, lanes, i, scalar_constant(e, DT_I32, (Scalar){first + i * step}));
-    return LLVMBuildShuffleVector(e->builder, a, a, mask, "");
-}
-
 static LLVMValueRef identities(Emitter *e, Reduction r, int lanes) {
     return splat(e, scalar_constant(e, r.body->dtype, combiner_identity(r.combiner, r.body->dtype)), lanes);
 }
@@ -32,11 +22,11 @@ static LLVMValueRef identities(Emitter *e, Reduction r, int lanes) {
 static LLVMValueRef scan_lanes(Emitter *e, Reduction r, LLVMValueRef totals) {
     int lanes = lanes_of(totals);
     for (int half = 1; half < lanes; half *= 2) {
-        LLVMValueRef mask = NULL;
+        int picks[lanes];
         for (int i = 0; i < lanes; i++)
-            mask = with_lane(e, mask, lanes, i,
-                             scalar_constant(e, DT_I32, (Scalar){i & half ? i / half * half - 1 : lanes + i}));
-        totals = combine(e, r, LLVMBuildShuffleVector(e->builder, totals, identities(e, r, lanes), mask, ""), totals);
+            picks[i] = i & half ? i / half * half - 1 : lanes + i;
+        totals =
+            combine(e, r, pick_lanes(e, (LLVMValueRef[]){totals, identities(e, r, lanes)}, 2, picks, lanes), totals);
     }
     return totals;
 }
@@ -46,9 +36,9 @@ static void step_along(Emitter *e, const Point *point, void *context) {
     const Scan *scan = context;
     Reduction r = scan->reduction;
     LLVMValueRef own = scan_lanes(e, r, emit_expr(e, point, r.body)), carried = variable_value(e, scan->carried);
-    store_result(e, emit_dim(e, point, load_offset(e->place)),
-                 combine(e, r, lanes_from(e, carried, point->lanes, 0, 1), own));
-    add_to(e, r, scan->carried, lanes_from(e, own, lanes_of(carried), point->lanes - 1, 0));
+    LLVMValueRef before = point->lanes == lanes_of(carried) ? carried : splat(e, lane_of(e, carried, 0), point->lanes);
+    store_result(e, emit_dim(e, point, load_offset(e->place)), combine(e, r, before, own));
+    add_to(e, r, scan->carried, splat(e, lane_of(e, own, point->lanes - 1), lanes_of(carried)));
 }
 
 // In another order, a product of floats could meet 0 times infinity.
@@ -74,6 +64,21 @@ static void step_across(Emitter *e, const Point *point, void *context) {
                                                        emit_dim(e, point, dim_sub(place, scan->stride)), point->lanes)
                                        : identities(e, r, point->lanes);
     store_result(e, emit_dim(e, point, place), combine(e, r, before, emit_expr(e, point, r.body)));
+}
+
+// So few columns make one vector, whose totals stay in registers.
+static void emit_narrow(Emitter *e, Scan scan, Nest rows) {
+    Point point = origin;
+    Loop tasks = begin_tasks(e, &rows, rows.count - 1, 1, &point);
+    point.axis = rows.axes[rows.count - 1], point.lanes = (int)dim_value(rows.extents[rows.count - 1]);
+    point.indices[point.axis] = int64(e, 0);
+    LLVMValueRef totals = new_total(e, scan.reduction, point.lanes);
+    Loop steps = loop_begin(e, int64(e, 0), emit_dim(e, &origin, extent(result(e->op, 0), scan.axis)), 1);
+    point.indices[scan.axis] = steps.index;
+    add_to(e, scan.reduction, totals, emit_expr(e, &point, scan.reduction.body));
+    store_result(e, emit_dim(e, &point, load_offset(e->place)), variable_value(e, totals));
+    loop_end(e, steps);
+    loop_end(e, tasks);
 }
 
 static void emit_across(Emitter *e, Scan scan, Nest rows) {
@@ -102,5 +107,11 @@ void emit_scan(Emitter *e) {
     Scan scan = {.reduction = {combiner_of(e->op), .body = body_of(e->op)}, .axis = scanned_axis(e->op)};
     Nest rows = merge_loops(shape_with(shape(result(e->op, 0)), scan.axis, constant(e->op, 1)), 0,
                             (Exprs){(const Expr *[]){e->place, scan.reduction.body}, 2, 2});
-    (rows.count && rows.axes[rows.count - 1] > scan.axis ? emit_across : emit_along)(e, scan, rows);
+    const Dim *columns = rows.count && rows.axes[rows.count - 1] > scan.axis ? rows.extents[rows.count - 1] : NULL;
+    if (!columns)
+        emit_along(e, scan, rows);
+    else if (dim_is_constant(columns) && dim_value(columns) > 0 && dim_value(columns) <= 2L * e->cpu->lanes)
+        emit_narrow(e, scan, rows);
+    else
+        emit_across(e, scan, rows);
 }

@@ -4,6 +4,7 @@
 #include "kernels/cpu/rows.h"
 
 enum {
+    SHORT_ROW = 64,
     LONG_ROW = 1 << 13, // a second pass over it would not find it in the first cache
     STEP_WORK = 2       // steps of a generated loop, for each key
 };
@@ -56,20 +57,32 @@ static bool lies_across(const Op *op, Shape *extents) {
            extents->dims[2]->facts.high >= options_of(op->module)->cpu->lanes;
 }
 
+// Short rows are worth transposing, so that each has a lane.
+static bool has_short_rows(const Op *op) {
+    const Dim *rows = volume(op->module, rows_of(op));
+    return shape_last(shape(operand(op, 0)))->facts.high <= SHORT_ROW && rows->facts.high >= SHORT_ROW;
+}
+
 static double cost_across(Builder *b, const Op *op) {
+    const Value *keys = operand(op, 0);
     Shape extents;
-    if (!lies_across(op, &extents) || !dim_is_constant(places_of(op)) ||
-        dim_value(places_of(op)) > MOST_PLACES_ACROSS || extents.dims[1]->facts.high > INT32_MAX ||
-        dtype_size(dtype(operand(op, 0))) > 4 || dtype(operand(op, 0)) == DT_BOOL)
-        return irc_decline(b, "it is for a few places of narrow keys, along a fixed axis that is not the last");
-    return 0.25;
+    if (!dim_is_constant(places_of(op)) || dim_value(places_of(op)) > MOST_PLACES_ACROSS ||
+        dtype_size(dtype(keys)) > 4 || dtype(keys) == DT_BOOL || shape_last(shape(keys))->facts.high > INT32_MAX)
+        return irc_decline(b, "it is for a few places among a fixed number of keys of up to 32 bits");
+    return lies_across(op, &extents) || has_short_rows(op) ? 0.25 : irc_decline(b, "its rows are long, and lie apart");
+}
+
+static Value *keys_across(Builder *b, const Op *op) {
+    Value *keys = operand(op, 0);
+    Shape extents;
+    if (lies_across(op, &extents))
+        return build_view(b, body_of(keys->op)->tensor, extents);
+    extents = SHAPE(constant(op, 1), volume(op->module, rows_of(op)), shape_last(shape(keys)));
+    return build_transpose(b, build_view(b, keys, extents), (int[]){0, 2, 1});
 }
 
 static bool build_across(Builder *b, Op *op, void *context) {
-    Shape extents;
-    lies_across(op, &extents);
-    Value *keys = build_view(b, body_of(operand(op, 0)->op)->tensor, extents);
-    return irc_replace_op(b, op, build_like(b, op, OP_CPU_SORT_ACROSS, keys, result(op, 0)->type));
+    return irc_replace_op(b, op, build_like(b, op, OP_CPU_SORT_ACROSS, keys_across(b, op), result(op, 0)->type));
 }
 
 static void describe(const Op *op, Binding *binding) {

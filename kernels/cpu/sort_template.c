@@ -8,7 +8,7 @@ enum {
     WORD = 64,                 // keys whose tests are gathered in one integer
     GROUPS_PER_PLACE = 3,      //
     MOST_COMPARED = 4 * LANES, // ranks among which a limit is found by comparing all pairs
-    MOST_COUNTED = 24 * LANES, // items that are sorted in that way
+    MOST_COUNTED = 40 * LANES, // items that are sorted in that way
     DIGIT_BITS = 8,            // of a radix sort,
     LONG_DIGIT_BITS = 11       // and of one with more items than such a digit has values
 };

@@ -42,6 +42,7 @@ def sorts():
     yield top(tensor("i64", 2, 300), 7, largest=False)
     yield top(odd("f32", "n", 11, 3, 91), 3, axis=1)
     yield top(tensor("i8", 9, "w", low=-2, high=2), 8, axis=0, largest=False)
+    yield top(odd("f32", "z", 13, 10), 10)
     k = tensor("i64", 1, low=0, high=3000)
     yield single("topk", lambda x, n: ranked(x, 0, True, n[0]), tensor("u8", 9000), k, outputs=2, exact=True)
     yield single("nonzero", np.argwhere, tensor("b", "z", 67))
@@ -67,6 +68,7 @@ def scans():
     yield cumulated(tensor("i32", "h", 3, "w"), 0, exclusive=True, reverse=True)
     yield cumulated(odd("f32", "h", "w", share=0.05), 1)
     yield cumulated(f32(3, 1003, 1), 1)
+    yield cumulated(f32(2, "w", 7), 1)
 
 
 def scatters():
