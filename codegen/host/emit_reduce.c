@@ -244,8 +244,8 @@ static void reduce_by_sweeps(Emitter *e, Point point, Span row, void *context) {
 
 // The hardware's prefetcher follows only so many rows at once.
 static bool needs_sweeps(const Emitter *e, const Space *space) {
-    return space->steps.rank == 1 && space->steps.dims[0]->facts.high > 4 * SWEEP_STEPS &&
-           shape_last(space->extents)->facts.high > 2 * CHAINS * e->cpu->lanes && space->body->dtype != DT_BOOL &&
+    return space->steps.rank == 1 && space->steps.dims[0]->facts.high > 4LL * SWEEP_STEPS &&
+           shape_last(space->extents)->facts.high > 2LL * CHAINS * e->cpu->lanes && space->body->dtype != DT_BOOL &&
            walks_contiguously(space->body, row_axis(space));
 }
 

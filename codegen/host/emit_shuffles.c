@@ -70,8 +70,7 @@ LLVMValueRef interleave(Emitter *e, const LLVMValueRef *vectors, int count) {
 }
 
 // `picks` makes the new `a`, and the same moved on by `shift` makes the new `b`.
-static void shuffle_pair(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int *picks, int shift) {
-    int lanes = lanes_of(*a);
+static void shuffle_pair(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int *picks, int lanes, int shift) {
     LLVMValueRef first = shuffle(e, *a, *b, picks, lanes);
     for (int i = 0; i < lanes; i++)
         picks[i] += shift;
@@ -83,7 +82,7 @@ void exchange_runs(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int run) {
     int lanes = lanes_of(*a), picks[lanes];
     for (int i = 0; i < lanes; i++)
         picks[i] = i & run ? lanes + i - run : i;
-    shuffle_pair(e, a, b, picks, run);
+    shuffle_pair(e, a, b, picks, lanes, run);
 }
 
 // Within each group of lanes, `a` gets the first halves of both in turns, and `b` the second halves.
@@ -91,7 +90,7 @@ static void zip_groups(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int group) 
     int lanes = lanes_of(*a), picks[lanes];
     for (int i = 0; i < lanes; i++)
         picks[i] = i % 2 * lanes + i / group * group + i % group / 2;
-    shuffle_pair(e, a, b, picks, group / 2);
+    shuffle_pair(e, a, b, picks, lanes, group / 2);
 }
 
 // Squares of one group's size change places first, and then each is transposed where it is.
