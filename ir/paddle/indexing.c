@@ -1,5 +1,7 @@
 #include "ir/paddle/indexing.h"
 
+#include "ir/paddle/elementwise.h"
+
 Position position_of(Shape at) {
     Position position = {0};
     for (int i = 0; i < at.rank; i++)
@@ -167,27 +169,35 @@ static const Expr *comes_before(const Expr *item, const Expr *value, bool or_equ
     return expr_or(expr_binary(or_equal ? EXPR_LE : EXPR_LT, item, value), expr_ne(value, value));
 }
 
-// Each pass counts the blocks of `stride` that lie wholly before the value, within the block that the last one found.
-Value *build_search(Builder *b, Value *sorted, Value *values, bool or_equal) {
-    enum { BRANCHES = 32, LONGEST_STRIDE = BRANCHES * BRANCHES * BRANCHES };
+// Adds `stride` to what has been `found` if the block of that length from there lies wholly before the value. The row
+// must not be empty.
+static const Expr *pass_block(Value *sorted, Value *values, bool or_equal, const Expr *found, int64_t stride) {
     const Dim *length = shape_last(shape(sorted));
-    const Expr *found = expr_zero(b->module, DT_I64);
     Shape row = shape_range(indices_of(values), 0, rank(sorted) - 1);
-    for (int64_t stride = LONGEST_STRIDE; stride; stride /= BRANCHES) {
-        const Dim *blocks = dim_over(length, stride);
-        if (dim_is(blocks, 0))
-            continue;
-        if (stride < LONGEST_STRIDE)
-            blocks = dim_min(blocks, dim_like(blocks, BRANCHES - 1));
-        const Dim *block_end = dim_plus(dim_times(dim_index(rank(values), blocks), stride), stride - 1);
-        const Expr *probe = expr_add(found, expr_dim(block_end));
-        const Expr *item = load_picked(sorted, shape_join(row, SHAPE(length)), row.rank, probe);
-        const Expr *is_passed =
-            expr_guard(expr_lt(probe, expr_dim(length)), comes_before(item, load_element(values), or_equal),
-                       expr_zero(b->module, DT_BOOL));
-        const Expr *step = expr_select(is_passed, expr_like(found, (double)stride), expr_like(found, 0));
-        const Expr *steps = load_element(build_reduce(b, EXPR_ADD, shape(values), SHAPE(blocks), step));
-        found = load_element(build_map(b, shape(values), expr_add(found, steps)));
+    const Expr *probe = plus(found, (double)stride - 1), *last = expr_dim(dim_plus(length, -1));
+    const Expr *item = load_picked(sorted, shape_join(row, SHAPE(length)), row.rank, expr_min(probe, last));
+    const Expr *is_passed = expr_and(expr_le(probe, last), comes_before(item, load_element(values), or_equal));
+    return expr_select(is_passed, expr_like(found, (double)stride), expr_like(found, 0));
+}
+
+// A sum passes the whole blocks of a very long row. Then each map halves the block a few times.
+Value *build_search(Builder *b, Value *sorted, Value *values, bool or_equal) {
+    enum { BRANCHES = 32, BLOCK = BRANCHES * BRANCHES * BRANCHES };
+    const Dim *length = shape_last(shape(sorted)), *blocks = dim_over(length, BLOCK);
+    const Expr *found = expr_zero(b->module, DT_I64);
+    if (!dim_is(blocks, 0)) {
+        const Expr *start = expr_dim(dim_times(dim_index(rank(values), blocks), BLOCK));
+        found = load_element(build_reduce(b, EXPR_ADD, shape(values), SHAPE(blocks),
+                                          pass_block(sorted, values, or_equal, start, BLOCK)));
+    }
+    for (int64_t least = BLOCK / BRANCHES; least; least /= BRANCHES) {
+        const Expr *further = found;
+        for (int64_t stride = least * BRANCHES / 2; stride >= least; stride /= 2)
+            if (stride <= length->facts.high)
+                further = expr_add(further, pass_block(sorted, values, or_equal, further, stride));
+        const Expr *is_long_enough = expr_less(dim_like(length, least - 1), length);
+        if (further != found)
+            found = load_element(build_map(b, shape(values), expr_guard(is_long_enough, further, found)));
     }
     return build_map(b, shape(values), found);
 }

@@ -117,15 +117,24 @@ static const Expr *nearest_pixel(Stretch s, const Expr *place) {
     return between(index, expr_like(index, 0), expr_dim(dim_plus(s.input, -1)));
 }
 
-static const Expr *nearest_source(const Op *op, Stretch s, const Dim *index) {
-    bool corners = attr_bool(op, "align_corners");
-    double scale = s.scale && s.scale->kind == EXPR_CONSTANT ? s.scale->constant.real : 0;
-    int exponent;
-    if (!corners && !operand(op, OUT_SIZE) && scale >= 1 && scale <= 64 && frexp(scale, &exponent) == 0.5)
-        return expr_dim(dim_over(index, (int64_t)scale)); // a power of two is exact
-    const Expr *place = expr_mul(ratio_of(op, s), expr_dim_as(DT_F32, index));
-    return expr_select(s.is_copy, expr_dim(index),
-                       nearest_pixel(s, corners ? plus(expr_cast(place, DT_F64), 0.5) : place));
+// The power of two by which the axis is known to grow, whose inverse is exact; or 0.
+static int64_t exact_growth(const Op *op, Stretch s) {
+    for (int64_t growth = 1; growth <= 64 && !attr_bool(op, "align_corners"); growth *= 2)
+        if (s.scale ? !operand(op, OUT_SIZE) && s.scale == expr_like(s.scale, (double)growth)
+                    : s.output == dim_times(s.input, growth))
+            return growth;
+    return 0;
+}
+
+// Unless that gives it, a table has the source of each output.
+static const Expr *nearest_source(Builder *b, const Op *op, Stretch s, const Dim *index) {
+    if (exact_growth(op, s))
+        return expr_dim(dim_over(index, exact_growth(op, s)));
+    const Dim *own = dim_index(0, s.output);
+    const Expr *place = expr_mul(ratio_of(op, s), expr_dim_as(DT_F32, own));
+    place = attr_bool(op, "align_corners") ? plus(expr_cast(place, DT_F64), 0.5) : place;
+    return expr_load(build_map(b, SHAPE(s.output), expr_select(s.is_copy, expr_dim(own), nearest_pixel(s, place))),
+                     SHAPE(index));
 }
 
 // The cubic convolution kernel with the parameter `a`, at a distance of at most 1, and from 1 to 2.
@@ -248,7 +257,7 @@ static Value *lower_interp(Builder *b, Op *op) {
     Position nearest = position_of(at);
     for (int i = 0; i < rank(x) - 2; i++) {
         Stretch s = stretch_of(op, i);
-        nearest.at[s.axis] = nearest_source(op, s, at.dims[s.axis]);
+        nearest.at[s.axis] = nearest_source(b, op, s, at.dims[s.axis]);
     }
     return map_result(b, op, load_from(x, nearest));
 }

@@ -128,14 +128,16 @@ INLINE void sort_by_counting(Items from, int64_t count, Items to) {
         const Integers own = *(const Integers *)(from.ranks + first);
         const int64_t end = least(first + LANES, count);
         Integers places = (int32_t)first;
-        for (int64_t i = 0; i < first; i++)
-            places += own < from.ranks[i];
+        for (int64_t i = 0; i < first; i += LANES) {
+            UNROLLED for (int lane = 0; lane < LANES; lane++) places += own < from.ranks[i + lane];
+        }
         UNROLLED for (int lane = 0; lane < LANES; lane++) {
             const int32_t other = from.ranks[first + lane];
             places -= (other < own) | ((other == own) & (lane < lane_numbers()));
         }
-        for (int64_t i = end; i < count; i++)
-            places -= from.ranks[i] < own;
+        for (int64_t i = end; i < count; i += LANES) {
+            UNROLLED for (int lane = 0; lane < LANES; lane++) places -= from.ranks[i + lane] < own;
+        }
         const Integers stored[1] = {places};
         ROLLED for (int64_t i = first; i < end; i++) to.indices[((const int32_t *)stored)[i - first]] = from.indices[i];
     }

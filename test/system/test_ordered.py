@@ -56,6 +56,9 @@ def located(name, x, axis):
 
 
 def searches():
+    for length in (1, 1024, 70_001, "z"):
+        row = Tensor("i32", (length,), lambda rng, extents: np.sort(rng.integers(0, 999, extents)))
+        yield single("searchsorted", np.searchsorted, row, tensor("i32", 3, 19, low=-9, high=1100))
     yield located("argmax", odd("f32", 5, 2501, share=0.002), 1)
     yield located("argmin", odd("f32", "z", "w"), 1)
     yield located("argmax", odd("f32", "n", "k", "w", share=0.9), 1)
