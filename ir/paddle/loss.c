@@ -32,9 +32,12 @@ static const Expr *load_at_label(const Op *op, Value *x, int axis, const Expr *l
     return load_picked(x, indices_of(x), axis, checked_label(op, label, extent(x, axis)));
 }
 
+static const Expr *is_ignored(const Op *op, const Expr *label) {
+    return expr_eq(label, expr_constant(op->module, DT_I64, (Scalar){attr_int(op, "ignore_index")}));
+}
+
 static const Expr *unless_ignored(const Op *op, const Expr *label, const Expr *value) {
-    const Expr *ignored = expr_constant(op->module, DT_I64, (Scalar){attr_int(op, "ignore_index")});
-    return expr_guard(expr_eq(label, ignored), expr_like(value, 0), value);
+    return expr_guard(is_ignored(op, label), expr_like(value, 0), value);
 }
 
 static Shape rows_along(const Op *op, int axis) { return shape_with(shape(operand(op, 0)), axis, constant(op, 1)); }
@@ -155,8 +158,7 @@ static bool infer_sigmoid_cross_entropy(Op *op) {
 
 static Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
     const Expr *x = arg(op, 0), *target = load_target(op);
-    const Expr *label = expr_cast(target, DT_I64),
-               *loss = binary_entropy(target, logsigmoid(x), logsigmoid(times(x, -1)));
+    const Expr *loss = binary_entropy(target, logsigmoid(x), logsigmoid(times(x, -1)));
     if (operand(op, 2)) // Paddle's API has already made it 1 + (weight - 1) * target
         loss = expr_sub(loss, expr_mul(plus(expr_load(operand(op, 2), result_indices(op)), -1), logsigmoid(x)));
     if (attr_bool(op, "normalize")) {
@@ -165,7 +167,7 @@ static Value *lower_sigmoid_cross_entropy(Builder *b, Op *op) {
         Value *counted = build_reduce_axes(b, EXPR_ADD, shape(result(op, 0)), ~0U, expr_cast(counts, loss->dtype));
         loss = expr_div(loss, load_scalar(counted));
     }
-    return map_result(b, op, unless_ignored(op, label, loss));
+    return map_result(b, op, expr_select(is_ignored(op, expr_cast(target, DT_I64)), expr_like(loss, 0), loss));
 }
 
 static bool infer_huber_loss(Op *op) {
