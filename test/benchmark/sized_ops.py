@@ -358,8 +358,8 @@ def detection():
     yield from ops("yolo_box", *head, anchors=[10, 13, 16, 30, 33, 23], class_num=80, outputs=2, each=FUNCTION)
     levels = {"min_level": 2, "max_level": 5, "refer_level": 4, "refer_scale": 224}
     yield from ops("distribute_fpn_proposals", boxes(20000), **levels, pieces=4, each=FUNCTION / 2)
-    overlap = 12  # steps for a pair of boxes
-    yield from ops("nms", boxes(2000), threshold=0.5, besides=2000 * 500 * overlap / 2)
+    overlap = 16  # steps for a pair of boxes; each box meets half of those that are kept
+    yield from ops("nms", boxes(2000), threshold=0.5, besides=2000 * 860 * overlap / 2)
     found, kept = (boxes(1, 8400), sparse_scores(1, 80, 8400)), {"nms_top_k": 400, "keep_top_k": 100}
     yield from ops("multiclass_nms3 matrix_nms", *found, score_threshold=0.05, **kept, besides=80 * 84**2 * overlap / 2)
     anchors = boxes(50, 50, 15)
