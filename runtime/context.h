@@ -60,6 +60,8 @@ struct irc_context {
     atomic_bool is_cancelled;
     irc_poller *poller;
     void *poller_argument;
+    irc_provider *provider;
+    void *provider_argument;
     irc_tracer *tracer;
     void *tracer_argument;
     OutputSet wanted; // empty where the caller has not chosen

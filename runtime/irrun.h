@@ -144,6 +144,11 @@ bool irc_needs_input(const irc_context *context, int index);
 // but a run fails before it writes if two outputs overlap. With null `data` the output stays in the context's own
 // memory, on the GPU if `on_gpu`.
 bool irc_bind_output(irc_context *context, int index, void *data, size_t capacity, bool on_gpu, irc_error *error);
+// Has later runs on the CPU ask `provide` for the memory of each output that is not bound, if the inputs' extents
+// settle its size. Null memory leaves it in the context's own, as does a null `provide`. irc_output says where it ended
+// up.
+typedef void *irc_provider(void *argument, int output, size_t bytes);
+void irc_provide_outputs(irc_context *context, irc_provider *provide, void *argument);
 // Keeps an output on the context's device, and feeds it to `input` in each later run that gives no tensor for that.
 // It is updated in place where the program allows, so after a failed run the input must be given again.
 bool irc_feed_back(irc_context *context, int output, int input, irc_error *error);

@@ -50,6 +50,11 @@ bool irc_bind_output(irc_context *context, int index, void *data, size_t capacit
     return true;
 }
 
+void irc_provide_outputs(irc_context *context, irc_provider *provide, void *argument) {
+    context->provider = provide;
+    context->provider_argument = argument;
+}
+
 bool irc_feed_back(irc_context *context, int output, int input, irc_error *error) {
     const irc_model *model = context->model;
     irc_tensor from = irc_output_type(model, output), to = irc_input_type(model, input);
@@ -181,6 +186,16 @@ static uint32_t slot_to_redirect(const irc_context *context, size_t index) {
     return record && record->kind == FILE_SLOT_ARENA && record->is_exclusive ? slot : NO_SLOT;
 }
 
+// Of outputs that share a slot, only the first is asked about.
+static void ask_for_memory(irc_context *context, size_t index) {
+    uint32_t slot = is_wanted(context, index) ? slot_to_redirect(context, index) : NO_SLOT;
+    int64_t bytes = slot == NO_SLOT ? 0 : context->registers[context->program->slots.items[slot].size];
+    if (bytes <= 0 || !lies_in(&context->arenas[0], context->slots[slot].data))
+        return;
+    char *data = context->provider(context->provider_argument, (int)index, (size_t)bytes);
+    context->slots[slot].data = data ? data : context->slots[slot].data;
+}
+
 bool irc_redirect_outputs(irc_context *context, irc_error *error) {
     const Program *program = context->program;
     if (!check_callers_memory(context, error))
@@ -188,6 +203,8 @@ bool irc_redirect_outputs(irc_context *context, irc_error *error) {
     for (size_t i = 0; i < program->outputs.count; i++) {
         const FileTensor *output = &program->outputs.items[i];
         Binding *binding = &context->outputs[i];
+        if (context->provider && !is_bound(context, i))
+            ask_for_memory(context, i);
         uint32_t slot = is_bound(context, i) ? slot_to_redirect(context, i) : NO_SLOT;
         if (slot == NO_SLOT)
             continue;

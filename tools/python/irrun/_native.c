@@ -7,6 +7,7 @@
 #include "runtime/irrun.h"
 #include "runtime/pool.h"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,7 +21,8 @@ typedef struct {
     Model *owner;
     irc_context *context;
     irc_tensor *inputs;
-    bool *is_lent; // for each output: it is bound to memory that lasts only as long as the caller's turn
+    bool *is_lent;   // for each output: it is bound to memory that lasts only as long as the caller's turn
+    void **provided; // for each output: the memory that the run has had for it, until an array takes that over
     bool is_in_use;
     PyThreadState *runner; // while a run has released the GIL
 } Context;
@@ -198,6 +200,15 @@ static bool handle_signals(void *argument) {
     return goes_on;
 }
 
+// A large output is computed in memory that its array will own, which spares a copy.
+static void *provide_output(void *argument, int output, size_t bytes) {
+    enum { LARGE = 64 << 10, HUGE = 4 << 20, LINE = 64, PAGE = 4096 };
+    char *data = bytes < LARGE ? NULL : aligned_alloc(LINE, (bytes + LINE - 1) / LINE * LINE);
+    if (data && bytes >= HUGE)
+        madvise(data + -(uintptr_t)data % PAGE, bytes - PAGE, MADV_HUGEPAGE); // only a hint
+    return ((Context *)argument)->provided[output] = data;
+}
+
 static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model_type = PyObject_GetAttrString(PyType_GetModule(type), "Model"), *owner;
     irc_options options = {0};
@@ -214,6 +225,8 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     self->owner = (Model *)Py_NewRef(owner);
     irc_error error;
     if (!(self->inputs = PyMem_Calloc((size_t)irc_input_count(self->owner->model), sizeof *self->inputs)) ||
+        !(self->provided =
+              (void **)PyMem_Calloc((size_t)irc_output_count(self->owner->model), sizeof *self->provided)) ||
         !(self->is_lent = PyMem_Calloc((size_t)irc_output_count(self->owner->model), sizeof *self->is_lent)))
         PyErr_NoMemory();
     else if (!(self->context = WITHOUT_GIL(irc_context_create(self->owner->model, &options, &error))))
@@ -229,6 +242,7 @@ static void context_free(Context *self) {
     irc_context_destroy(self->context);
     PyMem_Free(self->inputs);
     PyMem_Free(self->is_lent);
+    PyMem_Free((void *)self->provided);
     Py_DECREF(self->owner);
     free_object(&self->head);
 }
@@ -246,9 +260,12 @@ static PyObject *context_enter(PyObject *object, PyObject *Py_UNUSED(args)) {
 
 static PyObject *context_exit(PyObject *object, PyObject *Py_UNUSED(args)) {
     Context *self = (Context *)object;
-    for (int i = 0; i < irc_output_count(self->owner->model); i++)
+    for (int i = 0; i < irc_output_count(self->owner->model); i++) {
         if (self->is_lent[i])
             self->is_lent[i] = !irc_bind_output(self->context, i, NULL, 0, false, &(irc_error){0});
+        free(self->provided[i]);
+        self->provided[i] = NULL;
+    }
     self->is_in_use = false;
     Py_RETURN_NONE;
 }
@@ -274,6 +291,7 @@ static PyObject *context_run(PyObject *object, PyObject *args) {
     irc_select_outputs(self->context, wanted_count ? (const bool *)wanted : NULL);
     irc_follow_stream(self->context, (void *)(uintptr_t)stream); // NOLINT(performance-no-int-to-ptr)
     irc_poll(self->context, handle_signals, self);
+    irc_provide_outputs(self->context, provide_output, self);
     self->runner = PyEval_SaveThread();
     bool ok = irc_run(self->context, self->inputs, &error);
     PyEval_RestoreThread(self->runner);
@@ -286,6 +304,22 @@ static PyObject *context_output_type(PyObject *self, PyObject *number) {
         return NULL;
     irc_tensor value = irc_output(((Context *)self)->context, index);
     return type_of(&value);
+}
+
+static void free_provided(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, NULL)); }
+
+// As (an object that owns the memory, its address); None if the output lies elsewhere.
+static PyObject *context_take_output(PyObject *object, PyObject *number) {
+    Context *self = (Context *)object;
+    int index;
+    if (!PyArg_Parse(number, "i", &index))
+        return NULL;
+    irc_tensor value = irc_output(self->context, index);
+    if (!value.data || value.data != self->provided[index])
+        Py_RETURN_NONE;
+    PyObject *owner = PyCapsule_New(self->provided[index], NULL, free_provided);
+    self->provided[index] = owner ? NULL : self->provided[index];
+    return Py_BuildValue("NK", owner, (unsigned long long)(uintptr_t)value.data);
 }
 
 // Reads the arguments (index of an output, capsule).
@@ -376,6 +410,7 @@ static PyMethodDef context_methods[] = {{"__enter__", context_enter, METH_NOARGS
                                         {"__exit__", context_exit, METH_VARARGS, NULL},
                                         {"run", context_run, METH_VARARGS, NULL},
                                         {"output_type", context_output_type, METH_O, NULL},
+                                        {"take_output", context_take_output, METH_O, NULL},
                                         {"copy_output", context_copy_output, METH_VARARGS, NULL},
                                         {"bind", context_bind, METH_VARARGS, NULL},
                                         {"feed_back", context_feed_back, METH_VARARGS, NULL},

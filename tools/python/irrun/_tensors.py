@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,3 +78,9 @@ def lend_output(value: Any, info: TensorInfo, stream: int) -> object:
     if not (value.flags.c_contiguous and value.flags.writeable and value.dtype.isnative):
         raise BadInputError(f"the memory for output '{info.name}' must be dense, row-major and writable")
     return value.__array_struct__
+
+
+def array_in(owner: object, address: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """An array in memory that lasts as long as `owner` does."""
+    interface = {"version": 3, "data": (address, False), "typestr": f"u{dtype.itemsize}", "shape": shape}
+    return np.asarray(SimpleNamespace(owner=owner, __array_interface__=interface)).view(dtype)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 import numpy as np
 
 from . import _native
-from ._tensors import DEFAULT_STREAM, DTYPES, TensorInfo, lend_input, lend_output
+from ._tensors import DEFAULT_STREAM, DTYPES, TensorInfo, array_in, lend_input, lend_output
 from .errors import BadFileError, BadInputError, Error
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class Context:
                 self._run_into(targets, capsules, wanted, stream)
             else:
                 self._native.run(capsules, wanted, stream)
-            return {self._outputs[i].name: targets[i] if i in targets else self._copy_of(i) for i in returned}
+            return {self._outputs[i].name: targets[i] if i in targets else self._array_of(i) for i in returned}
 
     def _place(self, feeds: Any) -> Iterable[tuple[int, Any]]:
         if isinstance(feeds, (dict, Mapping)):
@@ -195,8 +195,10 @@ class Context:
         returned = {*targets, *(self._output_index[name] for name in ([fetch] if isinstance(fetch, str) else fetch))}
         return bytes(i in returned or i in self._fed_back for i in range(len(self._outputs))), sorted(returned)
 
-    def _copy_of(self, index: int) -> np.ndarray:
+    def _array_of(self, index: int) -> np.ndarray:
         dtype, shape = self._native.output_type(index)
+        if taken := self._native.take_output(index):
+            return array_in(*taken, DTYPES[dtype], shape)
         array = np.empty(shape, DTYPES[dtype])
         self._native.copy_output(index, array.__array_struct__)
         return array
