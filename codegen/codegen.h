@@ -16,7 +16,7 @@ typedef struct {
     const char *name, *label; // on the GPU; the label starts the name, where the op's own does not
     const Dim *blocks;
     int phases;
-    Dims integers; // of a library call, in the order that format.h gives; or of a plugin's own kernel
+    Dims integers; // of a library call, in the order that format.h gives; of a group, or of a plugin's own kernel
 } KernelInfo;
 
 // A compiler can do something with 0 and the powers of two, and little with any other f32.

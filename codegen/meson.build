@@ -20,7 +20,7 @@ codegen_sources = files(
   'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c',
   'host/emit_scan.c', 'host/emit_scatter.c', 'host/emit_sieve.c', 'host/emit_support.c',
   'host/emit_exponential.c', 'host/emit_libm.c', 'host/emit_periodic.c',
-  'host/host_code.c', 'host/link.c', 'host/own_code.c',
+  'host/emit_group.c', 'host/host_code.c', 'host/split_group.c', 'host/link.c', 'host/own_code.c',
   'cuda/own_source.c', 'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
 )
 codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []

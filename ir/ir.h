@@ -99,7 +99,8 @@ enum {
     IS_FILL = 1 << 8,      // each element is its attribute `value`
     HAS_EFFECT = 1 << 9,   // it stays though nothing uses it
     IS_CORE = 1 << 10,     // it is lowered: it carries its types, and its expressions load its further operands
-    FIRST_CORE_TRAIT = 1 << 11,
+    HAS_BODY = 1 << 11,    // it has one block, which runs once and yields its results
+    FIRST_CORE_TRAIT = 1 << 12,
     FIRST_SOURCE_TRAIT = 1 << 22, // where the dialects go on
     IS_CONTROL_FLOW = IS_BRANCH | IS_LOOP | IS_YIELD,
     IS_BOUNDARY = IS_INPUT | IS_OUTPUT | IS_STORE,

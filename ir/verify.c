@@ -2,7 +2,7 @@
 #include "ir/infer.h"
 
 static bool verify_blocks_of(const Op *op) {
-    int wanted = is_branch(op) ? 2 : is_loop(op);
+    int wanted = is_branch(op) ? 2 : has_trait(op, IS_LOOP | HAS_BODY);
     if (op->blocks.count != wanted)
         return op_error(op, "it must have %d blocks, not %d", wanted, op->blocks.count);
     if (is_loop(op) && op->results.count != op->operands.count - 1)
@@ -28,7 +28,7 @@ typedef struct {
 
 static bool verify_place(Scope *scope, const Op *op) {
     if (is_yield(op) && (op->next || !op->block->owner))
-        return op_error(op, "it may only end the block of an if or a while");
+        return op_error(op, "it may only end the block of an if, a while or a group");
     if ((is_input(op) || is_output(op)) && op->block->owner)
         return op_error(op, "inputs and outputs belong in the outermost block");
     if (is_input(op)) {

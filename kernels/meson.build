@@ -1,6 +1,5 @@
-kernels_sources = files('cpu/depthwise.c', 'cpu/gemm.c', 'cpu/sort.c', 'cpu/winograd.c',
-  'cpu/extreme.c', 'cuda/sort.c',
-  'cuda/attention.c', 'cuda/libraries.c', 'cuda/tiled_conv.c')
+kernels_sources = files('cpu/depthwise.c', 'cpu/extreme.c', 'cpu/gemm.c', 'cpu/grouped.c', 'cpu/planar.c', 'cpu/sort.c',
+  'cpu/sparse.c', 'cpu/winograd.c', 'cuda/attention.c', 'cuda/libraries.c', 'cuda/sort.c', 'cuda/tiled_conv.c')
 templates = {
   'depthwise_template': 'cpu/depthwise_template.c',
   'gemm_template': 'cpu/gemm_template.c',
@@ -8,6 +7,8 @@ templates = {
   'sort_leaders_template': 'cpu/sort_leaders_template.c',
   'sort_template': 'cpu/sort_template.c',
   'extreme_template': 'cpu/extreme_template.c',
+  'grouped_template': 'cpu/grouped.c',
+  'sparse_template': 'cpu/sparse.c',
   'winograd_template': 'cpu/winograd_template.c',
   'own_prelude': 'cpu/own_prelude.h',
   'cuda_prelude': 'cuda/prelude.cuh',

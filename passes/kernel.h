@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Problem problem;          // each field is 1 at first
     Dims own;                 // the template's OWN_FIELDS, or the integers of a library call
+    int batch_rank;           // how many leading axes of the operands `operand_at` takes a batch from
     const Dim *span;          // the columns that the tiles of `finish` divide, if not the problem's
     const Dim *scratch_bytes; // for each thread, if any
     bool shares_evenly;       // it wants one part for each thread
@@ -40,6 +41,12 @@ struct KernelKind {
     const Embedded *template;
     void (*describe)(const Op *op, Binding *binding); // on the host, or for a library
     void (*emit)(Source *s);                          // on a GPU: the text that calls its template
+
+    // On the host, these two are optional. Whether a named operand may lie at this offset, in its own loops:
+    bool (*takes_offset)(const Op *op, int operand, const Dim *offset);
+    // For a kernel that can be a member of a group: the load by which it reads a named operand, in the result's loops
+    // and any further ones; null for all of it, which rules the first operand's op out.
+    const Expr *(*reading)(const Op *op, int operand);
 };
 
 // Gives each op the cheapest kernel that applies.

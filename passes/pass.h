@@ -111,6 +111,8 @@ typedef enum { PLACE_HOST, PLACE_GPU } Place;
 static inline Place place_of(const Value *value) { return value->memory ? PLACE_GPU : PLACE_HOST; }
 static inline void set_place(Value *value, Place place) { value->memory = place == PLACE_GPU ? "gpu" : NULL; }
 
+// As irc_apply_once, from the last op to the first.
+bool apply_backwards(Module *module, const char *op_names, irc_pattern *pattern, void *context);
 void remove_dead_code(Module *module);
 // Replaces every op whose kind has an `expand` by what that builds.
 MUST_CHECK bool expand_ops(Module *module);

@@ -20,6 +20,7 @@ typedef struct {
     const char *op_names;
     irc_pattern *pattern;
     void *context;
+    bool goes_backwards;
     CurrentPass *pass;
     Refusals *refusals;
     Arena round;
@@ -123,10 +124,10 @@ static bool run_round(Driver *d) {
     d->refusals->count = 0;
     arena_free(&d->round);
     d->ops = list_ops(&d->round, d->module->body, 0);
-    FOR_EACH (each, d->ops) {
-        const Op *op = *each;
+    for (int i = 0; i < d->ops.count; i++) {
+        Op *op = d->ops.items[d->goes_backwards ? d->ops.count - 1 - i : i];
         bool is_wanted = d->pass->is_expanding ? op->kind->expand != NULL : !d->op_names || has_name(op, d->op_names);
-        if (op->block && is_wanted && !offer(d, *each))
+        if (op->block && is_wanted && !offer(d, op))
             return false;
     }
     return true;
@@ -168,6 +169,10 @@ bool irc_apply(irc_module *module, const char *op_names, irc_pattern *pattern, v
 
 bool irc_apply_once(irc_module *module, const char *op_names, irc_pattern *pattern, void *context) {
     return drive((Driver){module, op_names, pattern, .context = context}, run_round);
+}
+
+bool apply_backwards(Module *module, const char *op_names, irc_pattern *pattern, void *context) {
+    return drive((Driver){module, op_names, pattern, context, .goes_backwards = true}, run_round);
 }
 
 // The checks that an op leaves serve only the outputs that need it.

@@ -30,6 +30,9 @@ static const Step pipeline[] = {
     RUN(KERNELS, fuse,               AT_O2 | ON_GPU,  "joins maps to those kernels"),
     RUN(KERNELS, lower_precision,    ON_GPU,          "applies --precision"),
     RUN(KERNELS, make_views,         AT_O2,           "turns plain copies into views"),
+    RUN(KERNELS, join_pieces,        AT_O2 | ON_CPU,  "stores the pieces of a concat where they belong in it"),
+    RUN(KERNELS, read_in_place,      AT_O2 | ON_CPU,  "lets products read slices and transposes where they lie"),
+    RUN(KERNELS, form_groups,        AT_O2 | ON_CPU,  "runs chains of kernels a tile at a time"),
     RUN(KERNELS, choose_places,      NEEDED | ON_GPU, "puts each value on the host or the GPU, and adds copies"),
     RUN(PLAN,    make_plan,          NEEDED,          "gives values their memory, and makes the list of instructions", verify_plan),
 };

@@ -1,5 +1,6 @@
 // One run of the program, as some of the passes leave it.
 #include "codegen/driver/check.h"
+#include "ir/core/storage.h"
 #include "ir/print.h"
 #include "passes/needs.h"
 #include "runtime/io/feeds.h"
@@ -98,7 +99,7 @@ static bool note_operands(Module *module) {
 
 // `named` is the value itself, or one that it has replaced.
 static void show_value(Module *module, Map *shown, Value *value, const Value *named) {
-    if (!named->name || value->type.kind != TYPE_TENSOR || map_find_text(shown, named->name))
+    if (!named->name || value->type.kind != TYPE_TENSOR || !is_dense(value) || map_find_text(shown, named->name))
         return;
     map_put_text(&module->scratch, shown, named->name, value);
     Op *output = build_op_on(&(Builder){module, module->body, NULL, named->op->location}, OP_CORE_OUTPUT, value);

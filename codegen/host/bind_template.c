@@ -1,5 +1,6 @@
 // Defines the functions that a template of kernels/cpu leaves open (see template.h there).
 #include "codegen/host/emitter.h"
+#include "ir/core/storage.h"
 
 static bool begin_hook(Emitter *e, const char *name) {
     if (!LLVMGetNamedFunction(e->unit, name))
@@ -20,6 +21,23 @@ static void define_describe(Emitter *e, const Binding *binding) {
             emit_dim(e, &(Point){.lanes = 1}, i < COUNT(fields) ? fields[i] : binding->own.items[i - COUNT(fields)]),
             LLVMBuildGEP2(e->builder, e->i64, LLVMGetParam(e->function, 1), (LLVMValueRef[]){int64(e, i)}, 1, ""));
     LLVMBuildRetVoid(e->builder);
+}
+
+static void define_operand_at(Emitter *e, int batch_rank) {
+    Point point = {.indices = {LLVMGetParam(e->function, 2)}, .lanes = 1};
+    LLVMValueRef start = LLVMConstNull(e->pointer);
+    for (int i = 0; i < named_operand_count(e->op); i++) {
+        Value *value = operand(e->op, i);
+        Shape batches = shape_range(shape(value), 0, batch_rank);
+        Shape batch = shape_position(batches, dim_index(0, volume(e->module, batches)));
+        const Dim *indices[MAX_AXES] = {0};
+        for (int axis = 0; axis < rank(value); axis++)
+            indices[axis] = axis < batch_rank ? batch.dims[axis] : constant(e->op, 0);
+        LLVMValueRef own = address_of(e, value, emit_dim(e, &point, dim_substitute(stored_offset(value), indices)));
+        start = LLVMBuildSelect(e->builder, emit_binary(e, EXPR_EQ, DT_I64, LLVMGetParam(e->function, 1), int64(e, i)),
+                                own, start, "");
+    }
+    LLVMBuildRet(e->builder, start);
 }
 
 // The epilogue over two loops: 0 for the row and 1 for the column.
@@ -46,7 +64,7 @@ static Epilogue flat_epilogue(const Emitter *e) {
     Shape position = shape_join(shape_position(rows, row), SHAPE(column));
     for (int i = 0; i < position.rank; i++)
         indices[i] = position.dims[i];
-    return (Epilogue){expr_substitute(epilogue_of(e->op), indices), dim_add(dim_mul(row, shape_last(out)), column)};
+    return (Epilogue){expr_substitute(epilogue_of(e->op), indices), dim_substitute(load_offset(e->place), indices)};
 }
 
 static void prefetch_row(Emitter *e, const Problem *p, const Value *tensor, const Dim *offset) {
@@ -65,7 +83,7 @@ static void define_foresee(Emitter *e, const Problem *p) {
     const Value *out = result(e->op, 0);
     Epilogue epilogue = flat_epilogue(e);
     Exprs nodes = expr_nodes(epilogue.value);
-    if (typical_value(byte_count(out)) > PRIVATE_CACHE_BYTES &&
+    if (typical_value(byte_count(e->place->tensor)) > PRIVATE_CACHE_BYTES &&
         !dim_proves_at_most(shape_last(shape(out)), p->tile_columns)) {
         prefetch_row(e, p, out, epilogue.offset);
         FOR_EACH (node, nodes)
@@ -109,6 +127,8 @@ void bind_template(Emitter *e, const KernelKind *kind) {
         e->kernel->sharing = SHARED_EVENLY;
     if (begin_hook(e, "describe"))
         define_describe(e, &binding);
+    if (begin_hook(e, "operand_at"))
+        define_operand_at(e, binding.batch_rank);
     if (begin_hook(e, "finish"))
         define_finish(e, &binding.problem, binding.span ? binding.span : binding.problem.columns);
     if (begin_hook(e, "foresee"))

@@ -56,7 +56,7 @@ static LLVMValueRef compute_atom(Walk *w, const Atom *atom) {
     if (atom->kind == ATOM_INDEX)
         return w->point->indices[atom->axis] ? w->point->indices[atom->axis] : int64(e, 0);
     if (symbol_argument(e->launch, atom) >= 0)
-        return load_argument(e, e->i64, e->op->operands.count + 1 + symbol_argument(e->launch, atom));
+        return load_argument(e, e->i64, first_symbol(e) + symbol_argument(e->launch, atom));
     LLVMValueRef args[3] = {walk_dim(w, atom->args[0])};
     for (int i = 1; i < 3 && atom->args[i]; i++)
         args[i] = walk_dim(w, atom->args[i]);

@@ -90,7 +90,7 @@ static LLVMValueRef walk_constant(Emitter *e, const Expr *constant) {
         index++;
     if (index == e->kernel->scalars.count)
         PUSH(&e->module->arena, e->kernel->scalars, constant);
-    return load_argument(e, value_type(e, DT_F32, 1), e->op->operands.count + 1 + e->launch->symbols.count + index);
+    return load_argument(e, value_type(e, DT_F32, 1), first_symbol(e) + e->launch->symbols.count + index);
 }
 
 // Few CPUs convert vectors of i64, so it pays to start from 32 bits.

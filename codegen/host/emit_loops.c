@@ -2,8 +2,7 @@
 #include "codegen/host/loops.h"
 
 void emit_loop_kernel(Emitter *e) {
-    begin_function(e, "kernel", value_type(e, DT_I32, 1),
-                   (LLVMTypeRef[]){e->pointer, e->i64, e->i64, e->pointer, e->pointer}, 5);
+    begin_kernel_function(e);
     const OpKind *kind = e->op->kind;
     if (kind == OP_CORE_MAP)
         emit_map(e, "body");

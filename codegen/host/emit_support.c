@@ -15,6 +15,11 @@ void begin_function(Emitter *e, const char *name, LLVMTypeRef returned, LLVMType
     LLVMPositionBuilderAtEnd(e->builder, new_block(e));
 }
 
+void begin_kernel_function(Emitter *e) {
+    begin_function(e, "kernel", value_type(e, DT_I32, 1),
+                   (LLVMTypeRef[]){e->pointer, e->i64, e->i64, e->pointer, e->pointer}, 5);
+}
+
 LLVMValueRef int64(Emitter *e, int64_t value) { return LLVMConstInt(e->i64, (uint64_t)value, true); }
 
 LLVMTypeRef value_type(Emitter *e, DType dtype, int lanes) {

@@ -23,6 +23,9 @@ typedef struct {
     Arena scratch; // freed once the kernel is built
 } Emitter;
 
+// A kernel's arguments are its tensors, its integers, its symbols and its scalars.
+static inline int first_symbol(const Emitter *e) { return e->op->operands.count + 1 + e->kernel->integers.count; }
+
 typedef struct {
     const void *node; // an Expr or an Atom
     LLVMValueRef value;
@@ -40,6 +43,7 @@ typedef struct {
 
 // emit_support.c
 void begin_function(Emitter *e, const char *name, LLVMTypeRef returned, LLVMTypeRef *parameters, int count);
+void begin_kernel_function(Emitter *e);
 void add_attribute(Emitter *e, LLVMValueRef function, LLVMAttributeIndex index, const char *name, uint64_t value);
 LLVMValueRef int64(Emitter *e, int64_t value);
 // Booleans are i1 and 16-bit floats i16. One lane is a scalar.
@@ -108,6 +112,7 @@ LLVMValueRef emit_expr(Emitter *e, const Point *point, const Expr *expr);
 void emit_exprs(Emitter *e, const Point *point, int count, const Expr *const *exprs, LLVMValueRef *values);
 
 // emit_memory.c
+LLVMValueRef load_argument(Emitter *e, LLVMTypeRef type, int index);
 LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset);
 LLVMValueRef load_elements(Emitter *e, const Value *tensor, LLVMValueRef offset, int lanes);
 void store_result(Emitter *e, LLVMValueRef offset, LLVMValueRef value);

@@ -1,6 +1,6 @@
 // Compiles the plan's kernels for the host. Each is built as an LLVM module of its own; those that come out the same
 // are compiled once, and the distinct ones side by side.
-#include "codegen/host/emitter.h"
+#include "codegen/host/group_code.h"
 #include "codegen/host/link.h"
 #include "codegen/own_kernels.h"
 #include "kernels/abi.h"
@@ -34,7 +34,9 @@ typedef struct {
 typedef struct {
     const CpuTarget *cpu;
     Listing listing;
+    KernelKinds kernels;
     VEC(Unit *) units;
+    Map seen; // by the digest of their bitcode
     Progress *progress;
     pthread_mutex_t lock;
     int started, done, linked; // numbers of units
@@ -82,16 +84,19 @@ static void aim_at_target(Emitter *e, LLVMValueRef function) {
     add_attribute(e, function, LLVMAttributeFunctionIndex, "nounwind", 0);
 }
 
-static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *kind, const CpuTarget *cpu,
-                                         KernelInfo *kernel) {
-    Emitter e = {launch->op->module, cpu, launch, launch->op, kernel, .context = LLVMContextCreate()};
-    e.place = load_element(result(e.op, 0));
+static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *kind, const GroupCode *group,
+                                         const CpuTarget *cpu, KernelInfo *kernel) {
+    Emitter e = {
+        launch->op->module, cpu, launch, with_stored_loads(launch->op), kernel, .context = LLVMContextCreate()};
+    e.place = storage_of(result(e.op, 0));
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.i64 = LLVMInt64TypeInContext(e.context);
     e.pointer = LLVMPointerTypeInContext(e.context, 0);
     e.unit = kind ? load_template(&e, kind) : LLVMModuleCreateWithNameInContext("kernel", e.context);
     if (kind)
         bind_template(&e, kind);
+    else if (group)
+        emit_group(&e, group);
     else
         emit_loop_kernel(&e);
     for (LLVMValueRef function = LLVMGetFirstFunction(e.unit); function; function = LLVMGetNextFunction(function))
@@ -101,8 +106,7 @@ static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *
     add_attribute(&e, entry, 1, "noalias", 0);
     add_attribute(&e, entry, 1, "align", sizeof(KernelArg));
     add_attribute(&e, entry, 1, "dereferenceable",
-                  sizeof(KernelArg) *
-                      (size_t)(launch->reads.count + 1 + launch->symbols.count + kernel->scalars.count));
+                  sizeof(KernelArg) * (size_t)(first_symbol(&e) + launch->symbols.count + kernel->scalars.count));
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
     LLVMDisposeBuilder(e.builder);
     LLVMContextDispose(e.context);
@@ -173,9 +177,15 @@ static void compile_batch(Batch *batch, int threads) {
         pthread_join(helpers[--started], NULL);
 }
 
-static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef bitcode) {
+static Unit *unit_for(Batch *batch, const Instr *launch, GroupCode *group, KernelInfo *kernel) {
+    for (int i = 0; group && i < group->callees.count; i++) {
+        Callee *callee = &group->callees.items[i];
+        callee->entry = &unit_for(batch, &callee->launch, NULL, &callee->kernel)->entry;
+    }
+    const Op *op = launch->op;
+    LLVMMemoryBufferRef bitcode = build_bitcode(launch, kernel_of(batch->kernels, op), group, batch->cpu, kernel);
     XXH128_hash_t digest = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
-    Unit *unit = map_find(seen, &digest, sizeof digest);
+    Unit *unit = map_find(&batch->seen, &digest, sizeof digest);
     if (unit) {
         LLVMDisposeMemoryBuffer(bitcode);
         return unit;
@@ -183,7 +193,7 @@ static Unit *unit_for(Batch *batch, Map *seen, const Op *op, LLVMMemoryBufferRef
     Arena *arena = &op->module->arena;
     unit = NEW(arena, Unit, 1);
     *unit = (Unit){op, .bitcode = bitcode};
-    map_put(arena, seen, &digest, sizeof digest, unit);
+    map_put(arena, &batch->seen, &digest, sizeof digest, unit);
     PUSH(arena, batch->units, unit);
     return unit;
 }
@@ -222,28 +232,32 @@ static bool finish_batch(Batch *batch, int threads, Module *module, Image *image
 
 bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Progress *progress, Code *code) {
     Module *module = plan->module;
-    Batch batch = {cpu, code->listing, .progress = progress, .lock = PTHREAD_MUTEX_INITIALIZER};
+    Batch batch = {cpu, code->listing, plan->kernels, .progress = progress, .lock = PTHREAD_MUTEX_INITIALIZER};
     KernelInfo *kernels = code->kernels = NEW(&module->arena, KernelInfo, plan->instrs.count);
     code->cpu = cpu;
     Unit **units = NEW(&module->arena, Unit *, plan->instrs.count);
-    Map seen = {0};
+    GroupCode **groups = NEW(&module->arena, GroupCode *, plan->instrs.count);
     Image image = image_create(module, cpu);
     bool ok = true;
     initialize_llvm();
     for (int i = 0; ok && i < plan->instrs.count; i++) {
         const Instr *instr = &plan->instrs.items[i];
         bool is_wanted = instr->kind == INSTR_LAUNCH && !runs_on_gpu(instr);
+        groups[i] = is_wanted && is_group(instr->op) ? split_group(plan->kernels, instr) : NULL;
         if (is_wanted && own_kernel_of(instr->op))
             ok = add_own_code(&image, instr->op, &kernels[i]);
         else if (is_wanted)
-            units[i] = unit_for(&batch, &seen, instr->op,
-                                build_bitcode(instr, kernel_of(plan->kernels, instr->op), cpu, &kernels[i]));
-        if (!ok || batch.units.count - batch.linked == BATCH_UNITS || i == plan->instrs.count - 1)
+            units[i] = unit_for(&batch, instr, groups[i], &kernels[i]);
+        if (!ok || batch.units.count - batch.linked >= BATCH_UNITS || i == plan->instrs.count - 1)
             ok = finish_batch(&batch, threads, module, &image, code) && ok;
     }
-    for (int i = 0; i < plan->instrs.count; i++)
+    for (int i = 0; i < plan->instrs.count; i++) {
         if (units[i])
             kernels[i].entry = units[i]->entry;
+        for (int j = 0; groups[i] && j < groups[i]->callees.count; j++)
+            kernels[i].integers.items[j] =
+                dim_constant(&module->dims, (int64_t)*groups[i]->callees.items[j].entry - kernels[i].entry);
+    }
     code->image = image.bytes.items;
     code->image_size = (size_t)image.bytes.count;
     return ok;

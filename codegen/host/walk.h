@@ -49,7 +49,6 @@ static inline DType index_type(Facts facts) {
 LLVMValueRef walk_expr(Walk *w, const Expr *expr);
 
 // emit_memory.c
-LLVMValueRef load_argument(Emitter *e, LLVMTypeRef type, int index);
 LLVMValueRef walk_load(Walk *w, const Expr *load);
 // Whether it touches no memory at all under a mask without lanes.
 bool is_masked_wholly(const Walk *w, const Expr *load);

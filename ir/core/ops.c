@@ -19,7 +19,7 @@ static bool may_have(const Value *value, DType wanted, Shape extents) {
 
 static bool verify_expr(const Op *op, const Attr *attr) {
     const Value *out = result(op, 0);
-    bool is_epilogue = text_equal(attr->name, "epilogue"), is_outer = is_epilogue || text_equal(attr->name, "base");
+    bool is_epilogue = text_equal(attr->name, "epilogue"), is_outer = text_is_one_of(attr->name, "epilogue base home");
     const Attr *space = attr_find(op, space_attribute(&op->module->arena, attr->name));
     int loops = rank(out) + (!is_outer && space ? space->list.count : 0);
     if (!has_trait(op, HAS_STAGES) && attr->expr->axes >> loops)
@@ -28,6 +28,8 @@ static bool verify_expr(const Op *op, const Attr *attr) {
         is_epilogue || text_equal(attr->name, "score_body") || (base_of(op) && text_equal(attr->name, "body"));
     if ((is_epilogue && attr->expr->may_fail) || (!has_result && attr->expr->uses_result))
         return op_error(op, "its %s holds a node that cannot stand there", attr->name);
+    if (text_equal(attr->name, "home") && !(attr->expr->kind == EXPR_LOAD && load_offset(attr->expr)))
+        return op_error(op, "its home must be a load at a position that does not depend on data");
     if (is_epilogue && op->kind == OP_CORE_REDUCE) {
         DType total = body_of(op)->dtype;
         FOR_ALL (node, expr_nodes(attr->expr))

@@ -1,8 +1,9 @@
-// Convs whose groups are single channels, in vectors across the channels.
+// Convs whose groups are single channels and whose windows are small, in vectors across the channels.
 #include "passes/cpu/tiles.h"
 
-// The template unrolls a row of the window over a tile, and keeps the columns that exist in one word.
-enum { PIXELS = 8, MAX_WIDTH = 11, MAX_SPAN = 63 };
+// The template unrolls a row of the window over a tile. With many taps and many channels, the pixels
+// that it reads again would have left the cache.
+enum { PIXELS = 8, MAX_WIDTH = 5, FEW_TAPS = 9, MAX_TAPS = 25, FEW_CHANNELS = 128 };
 
 static Shape steps(const Op *op) { return shape_range(shape(operand(op, 1)), 0, 3); }
 
@@ -14,9 +15,12 @@ static double cost(Builder *b, const Op *op) {
     if (dtype(filter) != DT_F32 || !shape_is_constant(shape(filter)) || !dim_is(extent(filter, 2), 1) ||
         !dim_is(extent(filter, 3), groups_of(op)) || groups_of(op) < options_of(b->module)->cpu->lanes)
         return irc_decline(b, "it needs a vector of f32 channels, each a group of its own");
-    if (width > MAX_WIDTH || (PIXELS - 1) * stride_along(op, 1) + (width - 1) * dilation_along(op, 1) >= MAX_SPAN)
-        return irc_decline(b, "the window is too wide");
-    return TILED_COST / options_of(b->module)->cpu->lanes; // a dense tile would fill one lane
+    int64_t taps = width * dim_value(extent(filter, 0));
+    bool stays = taps <= FEW_TAPS ||
+                 (taps <= MAX_TAPS && (groups_of(op) <= FEW_CHANNELS || stride_along(op, 0) * stride_along(op, 1) > 2));
+    if (width > MAX_WIDTH || !stays)
+        return irc_decline(b, "the window is too large");
+    return TILED_COST;
 }
 
 static bool build(Builder *b, Op *op, void *context) {
@@ -30,7 +34,9 @@ static void describe(const Op *op, Binding *binding) {
 }
 
 extern const Embedded depthwise_template[];
-static const KernelKind depthwise = {"depthwise", ON_CPU,           "core.conv",        .cost = cost,
-                                     build,       OP_CPU_DEPTHWISE, depthwise_template, describe};
+static const KernelKind depthwise = {"depthwise",        ON_CPU,   "core.conv",
+                                     .cost = cost,       build,    OP_CPU_DEPTHWISE,
+                                     depthwise_template, describe, .takes_offset = takes_pitch,
+                                     conv_reading};
 
 EXTENSION(registry) { add_kernel(registry, &depthwise); }

@@ -18,7 +18,7 @@ static const Scheme schemes[] = {{1, 1}, {4, 2}, {4, 3}, {6, 4}, {6, 3}, {6, 2},
 
 typedef struct {
     Scheme along[2];
-    int64_t window[2], depth, columns;
+    int64_t window[2], dilations[2], depth, columns;
     double extents[2]; // of the result, for a usual input
     int64_t chunk, slice;
     Tile tile;
@@ -35,9 +35,16 @@ static int64_t point_count(const Design *d) { return d->along[0].size * d->along
 // In vector multiply-adds. With size 1 along both axes, it is the cost of the direct conv.
 static double cost_of(const Design *d, const CpuTarget *cpu) {
     enum { TRANSFORM = 5, PER_WEIGHT = 1 }; // of a vector at one point; and of a float that comes from memory
-    double patches = ceil(d->extents[0] / (double)d->along[0].step) * ceil(d->extents[1] / (double)d->along[1].step);
+    double patches = 1;
+    for (int i = 0; i < 2; i++) {
+        double dilation = (double)d->dilations[i], period = (double)d->along[i].step * dilation;
+        patches *= floor(d->extents[i] / period) * dilation + fmin(ceil(fmod(d->extents[i], period)), dilation);
+    }
     double points = (double)point_count(d), depth = (double)(windows_along(d, 0) * windows_along(d, 1) * d->depth);
-    double columns = (double)(ceil_over(d->columns, d->tile.columns) * d->tile.columns);
+    // A direct tile wastes no lanes on a very few columns.
+    double columns = (double)(points == 1 && 2 * d->columns <= cpu->lanes
+                                  ? d->columns
+                                  : ceil_over(d->columns, d->tile.columns) * d->tile.columns);
     double transforms = points == 1 ? 0 : TRANSFORM * (depth * (double)ceil_over(d->columns, d->slice) + columns);
     double arithmetic = patches * points * (depth * columns + transforms) / cpu->lanes,
            reading = PER_WEIGHT * points * depth * columns;
@@ -166,13 +173,14 @@ static bool is_candidate(const Op *op, const CpuTarget *cpu) {
     bool fits = dim_value(extent(filter, 2)) >= cpu->lanes && dim_value(extent(filter, 3)) > 0 &&
                 dim_is_constant(extent(operand(op, 0), 3));
     for (int i = 0; i < 2; i++)
-        fits &= stride_along(op, i) == 1 && dilation_along(op, i) == 1 && dim_value(extent(filter, i)) <= MAX_WINDOW;
+        fits &= stride_along(op, i) == 1 && dim_value(extent(filter, i)) <= MAX_WINDOW;
     return fits;
 }
 
 static Design design_for(Builder *b, const Op *op) {
     const Value *filter = operand(op, 1), *out = result(op, 0);
     Design d = {.window = {dim_value(extent(filter, 0)), dim_value(extent(filter, 1))},
+                .dilations = {dilation_along(op, 0), dilation_along(op, 1)},
                 .depth = dim_value(extent(filter, 2)),
                 .columns = dim_value(extent(filter, 3)),
                 .extents = {typical_value(extent(out, 1)), typical_value(extent(out, 2))},
@@ -184,8 +192,7 @@ static Design design_for(Builder *b, const Op *op) {
 
 static double cost(Builder *b, const Op *op) {
     if (!is_candidate(op, options_of(b->module)->cpu))
-        return irc_decline(b,
-                           "it needs constant f32 weights, one group, stride and dilation 1, and a vector of channels");
+        return irc_decline(b, "it needs constant f32 weights, one group, stride 1, and a vector of channels");
     Design d = design_for(b, op);
     if (d.chunk > 4L * MAX_CHUNK || point_count(&d) == 1)
         return irc_decline(b, "the direct conv should be about as fast");
@@ -242,8 +249,9 @@ static void describe(const Op *op, Binding *binding) {
 }
 
 extern const Embedded winograd_template[];
-static const KernelKind winograd = {"winograd", ON_CPU,          "core.conv",       "use_winograd",      cost,
-                                    build,      OP_CPU_WINOGRAD, winograd_template, .describe = describe};
+static const KernelKind winograd = {
+    "winograd", ON_CPU,          "core.conv",       "use_winograd",       cost,
+    build,      OP_CPU_WINOGRAD, winograd_template, .describe = describe, .takes_offset = takes_pitch};
 
 EXTENSION(registry) {
     Step step = {"use_winograd", select_own_kernels, .conditions = AT_O2 | ON_CPU,

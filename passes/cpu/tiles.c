@@ -28,12 +28,16 @@ Tile choose_tile(Builder *b, const Dim *rows, const Dim *columns) {
     return best;
 }
 
-Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value *weights, Value *zeros,
+Tile panel_of(Builder *b, Tile tile) {
+    return tile.columns < options_of(b->module)->cpu->lanes ? (Tile){tile.rows, 1} : tile;
+}
+
+Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value *weights, Value *third,
                         const char *reason) {
     Op *kernel = build_op_on(b, kind, operand(op, 0));
     op_add_operand(kernel, weights);
-    if (zeros)
-        op_add_operand(kernel, zeros);
+    if (third)
+        op_add_operand(kernel, third);
     FOR_EACH (attr, op->attrs)
         attr_set(kernel, *attr);
     set_epilogue(kernel, epilogue_of(op));
@@ -47,8 +51,21 @@ Value *build_zero_pixel(Builder *b, const Dim *channels) {
     return build_map(b, SHAPE(channels), expr_zero(b->module, DT_F32));
 }
 
-const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim *columns) {
+// The column of the weights at a lane of a panel. The last panel is padded with copies, whose sums are never stored.
+static const Dim *panel_column(const Dim *panel, const Dim *lane, Tile tile, const Dim *columns) {
     return dim_min(dim_add(dim_times(panel, tile.columns), lane), dim_plus(columns, -1));
+}
+
+Value *build_matrix_panels(Builder *b, Value *y, Tile tile, const Dim *test) {
+    int batch_rank = rank(y) - 2;
+    const Dim *columns = shape_last(shape(y)), *width = dim_like(columns, tile.columns),
+              *panels = dim_ceil_div(columns, width);
+    Shape packed = shape_join(
+        shape_range(shape(y), 0, batch_rank),
+        SHAPE(test ? dim_if_negative(test, panels, dim_like(panels, 0)) : panels, extent(y, batch_rank), width));
+    Shape at = shape_indices(packed, 0);
+    const Dim *column = panel_column(at.dims[batch_rank], shape_last(at), tile, columns);
+    return build_map(b, packed, expr_load(y, shape_with(shape_drop(at, 1U << batch_rank), batch_rank + 1, column)));
 }
 
 Value *build_filter_panels(Builder *b, const Op *conv, Tile tile) {
@@ -76,11 +93,13 @@ void describe_rows(const Op *op, int batch_rank, Problem *p) {
     p->rows = volume(op->module, shape_range(out, batch_rank, out.rank - 1));
     p->columns = shape_last(out);
     p->depth = shape_last(shape(operand(op, 0)));
+    p->pitch = pitch_of(operand(op, 0), batch_rank);
     if (!has_trait(op, IS_TILED))
         return;
     p->tile_rows = attr_shape(op, "tile").dims[0], p->tile_columns = attr_shape(op, "tile").dims[1];
-    p->is_whole = constant(op, dim_is(dim_mod(p->rows, p->tile_rows), 0) ||
-                                   typical_value(p->rows) > 64 * (double)dim_value(p->tile_rows));
+    p->is_whole =
+        constant(op, dim_is(dim_mod(p->rows, p->tile_rows), 0) ||
+                         (!p->rows->facts.late && typical_value(p->rows) > 64 * (double)dim_value(p->tile_rows)));
     p->prefetches = constant(op, lines_to_prefetch(operand(op, 1), p));
 }
 
@@ -103,4 +122,30 @@ void describe_conv(const Op *op, Binding *binding) {
         is_pointwise &= dim_is(window.dims[i], 1) && stride_along(op, i) == 1 && dim_is(pad_along(op, i), 0) &&
                         extent(x, i + 1) == extent(out, i + 1);
     p->is_pointwise = dim_like(p->columns, is_pointwise);
+}
+
+bool takes_pitch(const Op *op, int index, const Dim *offset) {
+    return index == 0 && has_pitch(operand(op, 0), offset, 0);
+}
+
+static Shape position_sharing_axes(const Value *value, const Value *out, int count) {
+    Shape at = shape_indices(shape(value), MAX_RANK);
+    for (int axis = 0; axis < count; axis++)
+        at.dims[axis] = dim_index(axis, extent(out, axis));
+    return at;
+}
+
+const Expr *load_sharing_axes(Value *value, const Value *out, int count) {
+    return expr_load(value, position_sharing_axes(value, out, count));
+}
+
+const Expr *conv_reading(const Op *op, int index) {
+    if (index > 0)
+        return NULL;
+    Shape at = position_sharing_axes(operand(op, 0), result(op, 0), 3), window = op->kind->steps(op);
+    for (int i = 0; i < 2; i++) {
+        const Dim *tap = dim_times(dim_index(MAX_RANK + 1 + i, window.dims[i]), dilation_along(op, i));
+        at.dims[i + 1] = dim_sub(dim_add(dim_times(at.dims[i + 1], stride_along(op, i)), tap), pad_along(op, i));
+    }
+    return expr_load(operand(op, 0), at);
 }

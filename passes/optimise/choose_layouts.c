@@ -3,12 +3,14 @@
 // are lowered channels-last between transposes; this is what keeps a whole network channels-last.
 #include "passes/inlining.h"
 
-// A load that follows every axis of the result; a computed tensor for choice, since constants are few and small.
+// A load that follows every axis of the result; a computed tensor for choice, since constants are few and small. A
+// concat prefers a piece that is no input, so that its kernel can store it in place.
 static const Expr *main_load(const Op *op, uint32_t axes) {
     const Expr *best = NULL;
     FOR_ALL (node, expr_nodes(body_of(op)))
         if ((*node)->kind == EXPR_LOAD && ((*node)->axes & axes) == axes &&
-            (!best || (is_constant(best->tensor) && !is_constant((*node)->tensor))))
+            (!best || ((is_constant(best->tensor) || (is_input(best->tensor->op) && body_of(op)->kind == EXPR_GUARD)) &&
+                       !is_constant((*node)->tensor))))
             best = *node;
     return best;
 }

@@ -103,10 +103,11 @@ static bool check_memory(Checker *c, const Instr *instr) {
     if (instr->kind != INSTR_LAUNCH && instr->kind != INSTR_CALL && instr->kind != INSTR_COPY)
         return true;
     bool is_copy = instr->kind == INSTR_COPY, is_in_place = false;
-    bool is_whole = write->bytes == (is_copy ? instr->reads.items[0].bytes : byte_count(result(instr->op, 0)));
+    bool is_whole =
+        write->bytes == (is_copy ? instr->reads.items[0].bytes : byte_count(owner_of(result(instr->op, 0))));
     for (int i = 0; !is_copy && i < instr->reads.count; i++) {
         const Access *read = &instr->reads.items[i];
-        is_whole &= read->bytes == byte_count(operand(instr->op, i));
+        is_whole &= read->bytes == byte_count(owner_of(operand(instr->op, i)));
         is_in_place |= read->slot == write->slot && read->bytes == write->bytes && write->slot->kind == SLOT_GROWABLE;
         if (read->slot->place != write->slot->place)
             return object(c, "mixes memory of the host and of the GPU");

@@ -75,7 +75,7 @@ static Buffer *note_use(Finder *f, const Op *op, const Value *value) {
 // Ops that do nothing at run time take no step, so that the 64 steps of a set reach further.
 static void take_step(Finder *f, const Op *op) {
     f->ancestors = 0;
-    if (op->kind == OP_CORE_CONSTANT || op->kind == OP_CORE_CHECK || op->kind == OP_CORE_VIEW)
+    if (IS_ANY_OF(op, OP_CORE_CONSTANT, OP_CORE_CHECK, OP_CORE_VIEW, OP_CORE_ALIAS))
         return;
     f->step++;
     FOR_EACH (value, op->operands) {
@@ -115,15 +115,16 @@ static void find_in_loop(Finder *f, Op *op) {
 static void find_in_block(Finder *f, Block *block) {
     FOR_OPS (op, block) {
         take_step(f, op);
-        if (op->kind == OP_CORE_VIEW) {
-            share(f, result(op, 0), map_find_pointer(&f->buffers.of_value, operand(op, 0)));
+        if (op->kind == OP_CORE_VIEW || (op->results.count && home_of(result(op, 0)))) {
+            const Value *owner = op->kind == OP_CORE_VIEW ? operand(op, 0) : owner_of(result(op, 0));
+            share(f, result(op, 0), map_find_pointer(&f->buffers.of_value, owner));
         } else if (is_loop(op)) {
             find_in_loop(f, op);
         } else {
             FOR_EACH (value, op->results)
                 share(f, *value, new_buffer(f, *value, kind_for(*value)));
-            FOR_EACH (inner, op->blocks)
-                find_in_block(f, *inner);
+            for (int i = 0; is_branch(op) && i < op->blocks.count; i++)
+                find_in_block(f, op->blocks.items[i]);
             FOR_EACH (value, op->results)
                 keep_until(buffer_of(&f->buffers, *value), f->step);
         }

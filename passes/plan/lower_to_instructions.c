@@ -1,4 +1,5 @@
 // Flattens the program into the plan's instruction list.
+#include "ir/core/group.h"
 #include "passes/plan/buffers.h"
 
 typedef struct {
@@ -15,8 +16,8 @@ static Instr *add(Flattener *l, InstrKind kind, Op *op) {
 
 static Slot *slot_of(const Flattener *l, const Value *value) { return buffer_of(l->buffers, value)->slot; }
 
-static Access access_to(const Flattener *l, const Value *value) {
-    return (Access){slot_of(l, value), byte_count(value)};
+static Access access_to(const Flattener *l, Value *value) {
+    return (Access){slot_of(l, value), byte_count(owner_of(value))};
 }
 
 static void reserve(Flattener *l, Op *op, Access needed) {
@@ -62,13 +63,22 @@ static const Dim *flops_of(const Op *op) {
     return dim_mul(element_count(result(op, 0)), dim_times(steps_of(op), has_trait(op, IS_PRODUCT) ? 2 : 0));
 }
 
+static const Dim *total_of(const Op *op, const Dim *measure(const Op *)) {
+    if (!is_group(op))
+        return measure(op);
+    const Dim *total = constant(op, 0);
+    FOR_MEMBERS(member, op)
+    total = dim_add(total, measure(member));
+    return dim_if_negative(dim_plus(element_count(result(op, 0)), -1), constant(op, 0), total);
+}
+
 static void launch(Flattener *l, Op *op) {
-    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = op_symbols(l->arena, op)};
+    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = launch_symbols(l->arena, op)};
     FOR_EACH (value, op->operands)
         PUSH(l->arena, instr.reads, access_to(l, *value));
     PUSH(l->arena, instr.writes, access_to(l, result(op, 0)));
-    PUSH(l->arena, instr.dims, work_of(op));
-    PUSH(l->arena, instr.dims, flops_of(op));
+    PUSH(l->arena, instr.dims, total_of(op, work_of));
+    PUSH(l->arena, instr.dims, total_of(op, flops_of));
     if (!is_in_place(&instr))
         reserve(l, op, instr.writes.items[0]);
     PUSH(l->arena, l->plan->instrs, instr);
@@ -195,6 +205,8 @@ static void lower_block(Flattener *l, Block *block) {
     FOR_OPS (op, block) {
         if (is_kernel(op)) {
             launch(l, op);
+        } else if (op->kind == OP_CORE_ROOM) {
+            reserve(l, op, access_to(l, result(op, 0)));
         } else if (op->kind == OP_CORE_COPY) {
             copy(l, op, slot_of(l, result(op, 0)), access_to(l, operand(op, 0)));
         } else if (op->kind == OP_CORE_STATE) {

@@ -24,7 +24,7 @@ static bool can_move(const Buffers *buffers, const Op *op, int index, Values rec
 
 static bool choose_moves(Op *op, void *context) {
     Buffers *buffers = context;
-    if ((!is_yield(op) && !is_loop(op)) || !is_in_loop(op))
+    if ((!is_yield(op) && !is_loop(op)) || is_kernel(op->block->owner) || !is_in_loop(op))
         return true;
     Values receivers = (is_yield(op) ? op->block->owner : op)->results;
     int first = op->operands.count - receivers.count;

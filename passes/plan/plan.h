@@ -4,6 +4,7 @@
 // streams and are ordered only by events. All streams meet at the end of a segment, and the host waits nowhere else.
 #pragma once
 
+#include "ir/core/storage.h"
 #include "passes/kernel.h"
 #include "passes/needs.h"
 

@@ -10,7 +10,8 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
     const Dim *written = offset_in(op->module, shape(out), indices_of(out));
     FOR_ALL (node, op_expr_nodes(op))
         if ((*node)->kind == EXPR_LOAD && buffer_of(buffers, (*node)->tensor) == buffer &&
-            (load_offset(*node) != written || dtype_size((*node)->dtype) != dtype_size(dtype(out))))
+            (load_offset(*node) != written || !is_dense((*node)->tensor) ||
+             dtype_size((*node)->dtype) != dtype_size(dtype(out))))
             return false;
     return true;
 }
