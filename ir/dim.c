@@ -2,6 +2,7 @@
 #include "ir/dim_internal.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { MAX_TERMS = 2048, LARGEST_TRANSPARENT = 32, SIZE_CEILING = 1 << 20 };
@@ -451,19 +452,28 @@ Atoms unfold_symbols(Arena *arena, Atoms symbols, AtomFilter *wanted, const void
 // An input's first axis is mostly a batch, and mostly small.
 enum { TYPICAL_EXTENT = 256, TYPICAL_BATCH = 2 };
 
+static double guess(const Dim *dim, int depth);
+
+static double guess_atom(const Atom *atom, int depth) {
+    if (atom->kind == ATOM_SYMBOL || !depth)
+        return atom->input && atom->axis == 0 ? TYPICAL_BATCH : fmin(TYPICAL_EXTENT, (double)atom->facts.high);
+    double first = guess(atom->args[0], depth - 1);
+    switch (atom->kind) {
+    case ATOM_DIV: return first / fmax(guess(atom->args[1], depth - 1), 1);
+    case ATOM_MIN: return fmin(first, guess(atom->args[1], depth - 1));
+    case ATOM_MAX: return fmax(first, guess(atom->args[1], depth - 1));
+    case ATOM_IF_NEGATIVE: return guess(atom->args[first < 0 ? 1 : 2], depth - 1);
+    default: return first;
+    }
+}
+
 // Atoms share their parts, so a walk without a limit could take exponential time.
 static double guess(const Dim *dim, int depth) {
     double sum = 0;
     for (const Term *term = dim->terms; term < dim->terms + dim->count; term++) {
         double product = (double)term->factor;
-        for (int i = 0; i < term->degree; i++) {
-            const Atom *atom = term->atoms[i];
-            double first = atom->input && atom->axis == 0        ? TYPICAL_BATCH
-                           : atom->kind == ATOM_SYMBOL || !depth ? TYPICAL_EXTENT
-                                                                 : guess(atom->args[0], depth - 1);
-            bool divides = atom->kind == ATOM_DIV && dim_is_constant(atom->args[1]);
-            product *= divides ? first / (double)dim_value(atom->args[1]) : first;
-        }
+        for (int i = 0; i < term->degree; i++)
+            product *= guess_atom(term->atoms[i], depth);
         sum += product;
     }
     return sum;

@@ -1,5 +1,6 @@
 kernels_sources = files('cpu/depthwise.c', 'cpu/extreme.c', 'cpu/gemm.c', 'cpu/grouped.c', 'cpu/planar.c', 'cpu/sort.c',
-  'cpu/sparse.c', 'cpu/winograd.c', 'cuda/attention.c', 'cuda/libraries.c', 'cuda/sort.c', 'cuda/tiled_conv.c')
+  'cpu/sparse.c', 'cpu/winograd.c', 'cuda/attention.c', 'cuda/libraries.c', 'cuda/rows.c', 'cuda/sort.c',
+  'cuda/tiled_conv.c')
 templates = {
   'depthwise_template': 'cpu/depthwise_template.c',
   'gemm_template': 'cpu/gemm_template.c',

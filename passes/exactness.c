@@ -2,6 +2,8 @@
 // ends at the operands of a product, whose sums have a last bit of their own.
 #include "passes/exactness.h"
 
+#include "ir/core/group.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -140,11 +142,13 @@ static void visit_expressions(Magnified *found, const Op *op, bool matters) {
 
 static void visit_block(Magnified *found, Block *block) {
     FOR_OPS_BACKWARDS (op, block) {
+        bool matters = result(op, 0) && map_find_pointer(&found->values, result(op, 0));
+        if (is_group(op) && matters)
+            mark(found, result(last_member(op), 0));
         FOR_EACH (inner, op->blocks)
             visit_block(found, *inner);
-        bool matters = result(op, 0) && map_find_pointer(&found->values, result(op, 0));
         // What enters or leaves a block, or is kept for the next run, is not followed, so the worst is assumed.
-        bool escapes = op->blocks.count || is_yield(op) || is_store(op);
+        bool escapes = is_branch(op) || is_loop(op) || (is_yield(op) && !is_group(block->owner)) || is_store(op);
         if (escapes || op->kind == OP_CORE_SORT || (op->kind == OP_CORE_VIEW && matters))
             FOR_EACH (value, op->operands)
                 mark(found, *value);

@@ -1,5 +1,5 @@
 passes_sources = files(
-  'boxes.c', 'exactness.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c', 'pipeline.c', 'plugins.c', 'registry.c',
+  'boxes.c', 'exactness.c', 'groups.c', 'inlining.c', 'manager.c', 'needs.c', 'patterns.c', 'pipeline.c', 'plugins.c', 'registry.c',
   'remove_dead_code.c', 'select.c', 'target.c',
   'api/boundary.c', 'api/build_core.c', 'api/clone.c', 'api/control.c', 'api/edit.c', 'api/expr.c', 'api/python.c',
   'api/read.c', 'api/weights.c',
@@ -8,7 +8,7 @@ passes_sources = files(
   'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c',
   'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c',
   'cpu/form_groups.c', 'cpu/share_memory.c', 'cpu/split_reduces.c', 'cpu/tiles.c',
-  'cuda/choose_places.c', 'cuda/fuse_attention.c', 'cuda/fuse_rows.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c',
+  'cuda/choose_places.c', 'cuda/form_groups.c', 'cuda/fuse_attention.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c',
   'cuda/ops.c', 'cuda/split_sums.c',
   'plan/api_plan.c', 'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_edits.c', 'plan/check_plan.c',
   'plan/find_buffers.c', 'plan/form_segments.c', 'plan/lower_to_instructions.c', 'plan/move_in_loops.c', 'plan/plan.c',

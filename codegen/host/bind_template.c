@@ -108,18 +108,6 @@ static void define_finish(Emitter *e, const Problem *p, const Dim *columns) {
     LLVMBuildRetVoid(e->builder);
 }
 
-static void define_precedes(Emitter *e) {
-    const Value *keys = operand(e->op, 0);
-    DType type = dtype(keys);
-    LLVMValueRef a = load_elements(e, keys, LLVMGetParam(e->function, 1), 1),
-                 b = load_elements(e, keys, LLVMGetParam(e->function, 2), 1);
-    LLVMValueRef only_b_is_nan =
-        LLVMBuildAnd(e->builder, emit_binary(e, EXPR_EQ, type, a, a), emit_binary(e, EXPR_NE, type, b, b), "");
-    LLVMBuildRet(
-        e->builder,
-        emit_cast(e, LLVMBuildOr(e->builder, emit_binary(e, EXPR_LT, type, a, b), only_b_is_nan, ""), DT_BOOL, DT_I32));
-}
-
 void bind_template(Emitter *e, const KernelKind *kind) {
     Binding binding = binding_of(kind, e->op);
     e->kernel->scratch_bytes = binding.scratch_bytes;
@@ -133,6 +121,4 @@ void bind_template(Emitter *e, const KernelKind *kind) {
         define_finish(e, &binding.problem, binding.span ? binding.span : binding.problem.columns);
     if (begin_hook(e, "foresee"))
         define_foresee(e, &binding.problem);
-    if (begin_hook(e, "precedes"))
-        define_precedes(e);
 }

@@ -116,11 +116,10 @@ static void describe(const Op *op, Binding *binding) {
     bool is_plain = dim_is(p->is_pointwise, 1) && dim_is(p->groups, 1) && !dim_is(shape_last(shape(panels)), 1);
     const Dim *none = constant(op, 0), *chunk = is_plain ? chunk_of(p) : none;
     bool is_far = byte_count(panels)->facts.low > FAR_BYTES;
-    const Dim *may_be_few = constant(op, !is_plain || y || p->rows->facts.low > FEW_ROWS || p->rows->facts.late ||
-                                                 typical_value(p->rows) > SOME_ROWS
-                                             ? 0
-                                         : is_far ? FROM_MEMORY
-                                                  : FROM_CACHE);
+    const Dim *may_be_few =
+        constant(op, !is_plain || y || p->rows->facts.low > FEW_ROWS || typical_value(p->rows) > SOME_ROWS ? 0
+                     : is_far                                                                              ? FROM_MEMORY
+                              : FROM_CACHE);
     const Dim *depth_pitch = y ? stored_stride(y, batch_rank) : none,
               *column_pitch = y ? stored_stride(y, batch_rank + 1) : none;
     const Dim *has_unpacked = y ? constant(op, dim_is(column_pitch, 1) ? BY_ROWS : BY_COLUMNS) : none;

@@ -29,8 +29,6 @@ const float *operand_at(const KernelArg *args, int64_t operand, int64_t batch);
 void finish(const KernelArg *args, int64_t row, int64_t column, int64_t count, const float *sums);
 // Asks the cache for what `finish` will touch there, unless it should have that already.
 void foresee(const KernelArg *args, int64_t row, int64_t column);
-// For sorting: whether element `a` of the keys comes strictly before element `b`.
-int32_t precedes(const KernelArg *args, int64_t a, int64_t b);
 
 Kernel kernel;
 

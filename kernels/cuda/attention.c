@@ -51,6 +51,8 @@ static void emit(Source *s) {
 }
 
 extern const Embedded tiles_template[];
-static const KernelKind attention = {"attention", ON_GPU, .op = OP_CUDA_ATTENTION, tiles_template, .emit = emit};
+static const KernelKind attention = {
+    "attention",       ON_GPU,         "core.group", "fuse_attention", .build = replace_by_attention,
+    OP_CUDA_ATTENTION, tiles_template, .emit = emit};
 
 EXTENSION(registry) { add_kernel(registry, &attention); }

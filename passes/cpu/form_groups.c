@@ -1,13 +1,15 @@
 // Makes groups of the kernels that pass large tensors among themselves. A group grows from its last member back, for as
 // long as it can be cut into tiles that stay in the cache and that no member computes twice.
-#include "ir/core/storage.h"
 #include "passes/boxes.h"
+#include "passes/groups.h"
+#include "passes/inlining.h"
 
 #include <math.h>
 
 enum {
     MOST_MEMBERS = 16,
-    FARTHEST = 64,
+    MOST_TRIES = 1 << 13, // in all, which bounds the time for a huge program
+    SMALL_BYTES = 2 << 10,
     PRODUCT_ROWS = 48,  // fewer would not pay for reading the weights; it is also whole tiles and whole vectors
     SHORTEST_RUN = 8,   // in grains of a last axis, for the hardware to foresee the reads
     FEWEST_TILES = 6,   // for the threads to share
@@ -21,7 +23,9 @@ enum {
 typedef struct {
     Module *module;
     KernelKinds kernels;
-    Ops ops; // in program order
+    int *tries_left;
+    Ops ops;       // that are being tried, in program order
+    Tiling tiling; // of the last that were admitted
     const char *objection;
 } Chain;
 
@@ -47,7 +51,8 @@ static bool follows(const Member *member, Tiling tiling) {
     const Box *box = &member->box;
     uint32_t followed = 0;
     for (int axis = 0; axis < MAX_RANK; axis++)
-        followed |= box->points >> axis & 1 ? box->first[axis]->facts.axes : 0;
+        for (int outer = 0; box->points >> axis & 1 && outer < tiling.axis; outer++)
+            followed |= dim_stride(box->first[axis], outer) ? box->first[axis]->facts.axes & 1U << outer : 0;
     return !(tiling.outer_axes & ~followed) && (!member->overlaps || is_contiguous(box, result(member->op, 0)));
 }
 
@@ -85,11 +90,11 @@ static bool measure(Chain *chain, Tiling tiling, Footprint *f) {
     return true;
 }
 
-static double typical_grains(const Chain *chain, Tiling tiling) {
-    const Dim *length = extent(result(chain->ops.items[chain->ops.count - 1], 0), tiling.axis);
-    enum { MANY_ROWS = 4096 }; // an open first axis that can be cut in the rows of a matrix is no small batch
-    return (tiling.axis == 0 && tiling.grain > GREATEST_GRAIN && !dim_is_constant(length) ? MANY_ROWS
-                                                                                          : typical_value(length)) /
+// The rows of a matrix are no small batch.
+static double typical_grains(const Value *out, Tiling tiling) {
+    enum { MANY_ROWS = 4096 };
+    const Dim *length = extent(out, tiling.axis);
+    return (rank(out) == 2 && tiling.axis == 0 && !dim_is_constant(length) ? MANY_ROWS : typical_value(length)) /
            (double)tiling.grain;
 }
 
@@ -143,9 +148,9 @@ static bool tile_along(Chain *chain, int axis, Tiling *tiling, Footprint *f) {
             all_follow &= follows(&(Member){member->op, .box = member->box}, trial);
         tiling->outer_axes = all_follow ? trial.outer_axes : tiling->outer_axes;
     }
-    if (extent(out, axis)->facts.high <= 1 || !choose_grain(chain, tiling, f))
+    if (!choose_grain(chain, tiling, f))
         return false;
-    double step = typical_value(f->step_bytes), grains = typical_grains(chain, *tiling);
+    double step = typical_value(f->step_bytes), grains = typical_grains(out, *tiling);
     double least = step * fmin(grains, f->product_rows ? ceil(PRODUCT_ROWS / typical_value(f->product_rows)) : 1);
     double held =
         fmax(least, typical_value(f->halo_bytes) / 2) + typical_value(f->halo_bytes) + typical_value(f->fixed_bytes);
@@ -162,22 +167,29 @@ static bool tile_along(Chain *chain, int axis, Tiling *tiling, Footprint *f) {
     return true;
 }
 
-// Along the innermost axis that is long enough for a tile, so that as few open extents as can be are left whole.
+static bool leaves_gaps(const Value *out, Tiling tiling) {
+    return varying_axes(shape_range(shape(out), 0, tiling.axis), 0) != tiling.outer_axes;
+}
+
+// Along the innermost axis that is long enough for a tile, so that as few open extents as can be are left whole. A tile
+// whose elements lie together is better than one with gaps, such as that of a softmax over channels.
 static bool choose_tiling(Chain *chain, Tiling *chosen) {
-    bool is_found = false;
+    const Value *out = result(chain->ops.items[chain->ops.count - 1], 0);
+    int best = -1;
     chain->objection = "its tiles would not line up with those of the ops that use it";
-    for (int axis = rank(result(chain->ops.items[chain->ops.count - 1], 0)) - 1; axis >= 0; axis--) {
+    for (int axis = rank(out) - 1; axis >= 0 && best < 3; axis--) {
         Tiling tiling;
         Footprint f;
-        if (!tile_along(chain, axis, &tiling, &f))
+        if (extent(out, axis)->facts.high <= 1 || !tile_along(chain, axis, &tiling, &f))
             continue;
-        *chosen = tiling, is_found = true;
-        double grains = typical_grains(chain, tiling);
-        if (f.product_rows ? grains * typical_value(f.product_rows) >= PRODUCT_ROWS
-                           : 2 * grains * typical_value(f.step_bytes) >= ROW_TILE_BYTES)
-            break;
+        double grains = typical_grains(out, tiling);
+        bool is_long = f.product_rows ? grains * typical_value(f.product_rows) >= PRODUCT_ROWS
+                                      : 2 * grains * typical_value(f.step_bytes) >= ROW_TILE_BYTES;
+        int merit = is_long ? 2 + (axis > 0 && !leaves_gaps(out, tiling)) : 0;
+        if (merit > best || best == 0)
+            *chosen = tiling, best = merit;
     }
-    return is_found;
+    return best >= 0;
 }
 
 static double weight_bytes(Ops ops) {
@@ -189,53 +201,37 @@ static double weight_bytes(Ops ops) {
     return bytes;
 }
 
-static bool is_in(Ops ops, const Op *op) {
-    FOR_EACH (each, ops)
-        if (*each == op)
-            return true;
-    return false;
+static bool is_small(const Op *op) {
+    bool is = byte_count(result(op, 0))->facts.high < SMALL_BYTES;
+    FOR_EACH (value, op->operands)
+        is &= is_constant(*value) || byte_count(*value)->facts.high < SMALL_BYTES;
+    return is;
 }
 
-static bool feeds_only(const Op *op, Ops ops) {
-    bool does = op->results.count == 1 && result(op, 0)->users.count && !home_of(result(op, 0));
-    for (int i = 0; does && i < result(op, 0)->users.count; i++)
-        does = is_in(ops, result(op, 0)->users.items[i]);
-    return does;
-}
-
-static bool try_member(Chain *chain, Op *op, Tiling *tiling) {
-    Ops before = chain->ops;
-    chain->ops = (Ops){0};
-    PUSH(&chain->module->scratch, chain->ops, op);
-    FOR_EACH (member, before)
-        PUSH(&chain->module->scratch, chain->ops, *member);
-    // Extents that overflow only rule the group out.
+// Extents that overflow only rule the group out.
+static bool admits(Ops members, void *context) {
+    Chain *chain = context;
+    if (!computes_boxes(chain->kernels, members.items[0]) || is_small(members.items[0]) || --*chain->tries_left < 0)
+        return false;
     DimPool *pool = &chain->module->dims;
     bool overflowed = pool->overflowed;
-    Tiling own;
+    Tiling tiling;
+    chain->ops = members;
     bool fits =
-        (weight_bytes(chain->ops) <= MOST_WEIGHT_BYTES || object(chain, "the weights would not stay in the cache")) &&
-        choose_tiling(chain, &own) && !pool->overflowed;
+        (weight_bytes(members) <= MOST_WEIGHT_BYTES || object(chain, "the weights would not stay in the cache")) &&
+        choose_tiling(chain, &tiling) && !pool->overflowed;
     pool->overflowed = overflowed;
-    if (fits)
-        *tiling = own;
-    else
-        chain->ops = before;
+    chain->tiling = fits ? tiling : chain->tiling;
     return fits;
 }
 
-static bool group_from(Builder *b, Op *last, void *context) {
-    Chain chain = {b->module, options_of(b->module)->registry.kernels, .objection = "no kernel serves it alone"};
+static bool group_from(Builder *b, Op *last, void *tries_left) {
+    Chain chain = {b->module, options_of(b->module)->registry.kernels, tries_left,
+                   .objection = "no large tensor is computed for it alone"};
     if (is_group(last->block->owner) || !computes_boxes(chain.kernels, last))
         return false;
-    PUSH(&b->module->scratch, chain.ops, last);
-    Tiling tiling;
-    Op *op = last->previous;
-    for (int i = 0; op && i < FARTHEST && chain.ops.count < MOST_MEMBERS;
-         i += op->kind != OP_CORE_CONSTANT, op = op->previous)
-        if (feeds_only(op, chain.ops) && computes_boxes(chain.kernels, op))
-            try_member(&chain, op, &tiling);
-    return chain.ops.count > 1 ? build_group(chain.ops, tiling) != NULL : irc_decline(b, "%s", chain.objection);
+    Ops members = gather_members(last, MOST_MEMBERS, admits, &chain);
+    return members.count > 1 ? build_group(members, chain.tiling) != NULL : irc_decline(b, "%s", chain.objection);
 }
 
-bool form_groups(Module *module) { return apply_backwards(module, NULL, group_from, NULL); }
+bool form_cpu_groups(Module *module) { return apply_backwards(module, NULL, group_from, &(int){MOST_TRIES}); }

@@ -1,7 +1,8 @@
-// A matmul, a softmax of any function of it, and a matmul of that become one GPU kernel, whose scores never reach
-// memory. It follows fuse_rows, which has already gathered the scale, the mask and the softmax into one op.
+// A group of a matmul, a softmax of any function of it, and a matmul of that becomes one GPU kernel, whose scores never
+// reach memory. It follows fuse_rows, which has already gathered the scale, the mask and the softmax into one op.
 #include "passes/cuda/ops.h"
 #include "passes/exactness.h"
+#include "passes/groups.h"
 #include "passes/inlining.h"
 
 enum { WIDEST_HEAD = 128 }; // a tile of keys and one of values must fit in shared memory
@@ -138,7 +139,10 @@ static Value *build_attention(const Attention *a) {
     return result(op, 0);
 }
 
-static bool fuse_from_end(irc_rewriter *r, Op *op, void *context) {
+bool replace_by_attention(Builder *r, Op *group, void *context) {
+    Op *op = last_member(group);
+    if (op->kind != OP_CUDA_MATMUL)
+        return irc_decline(r, "it does not end in a product");
     Value *shares = operand(op, 0);
     Attention a = {op, .softmax = shares->op};
     if (!is_plain_matmul(result(op, 0), NULL) || !defined_by(shares, OP_CUDA_ROWS) || sole_user(shares) != op ||
@@ -148,10 +152,10 @@ static bool fuse_from_end(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "the scores do not come from a plain product that nothing else uses");
     if (!is_head(shape_last(shape(operand(a.product->tensor->op, 0)))) || !is_head(shape_last(shape(result(op, 0)))))
         return irc_decline(r, "its heads are not known to have at most %d elements", WIDEST_HEAD);
-    if (is_magnified(result(op, 0)))
+    if (is_magnified(result(group, 0)))
         return irc_decline(r, WHY_MAGNIFIED);
+    dissolve_group(group);
     find_transpose(&a);
-    return irc_replace_op(r, a.last, build_attention(&a));
+    replace_uses(result(a.last, 0), build_attention(&a));
+    return true;
 }
-
-bool fuse_attention(Module *module) { return irc_apply_once(module, "cuda.matmul", fuse_from_end, NULL); }

@@ -25,6 +25,20 @@ Reduction rows_stage(const Op *op, int number) {
                        attr_shape(op, stage_attr(op, number, "space")), attr_expr(op, stage_attr(op, number, "body"))};
 }
 
+bool reads_row_totals(const Expr *load, const Value *out) {
+    Shape position, all = indices_of(out);
+    if (load->kind != EXPR_LOAD || !defined_by(load->tensor, OP_CORE_REDUCE) || !load_position(load, &position))
+        return false;
+    for (int i = 0; i < position.rank; i++) {
+        const Atom *atom = dim_as_atom(position.dims[i]);
+        bool is_index = atom && atom->kind == ATOM_INDEX && atom->axis < all.rank &&
+                        position.dims[i] == all.dims[atom->axis] && atom->args[0] == extent(load->tensor, i);
+        if (!is_index && !dim_is(extent(load->tensor, i), 1))
+            return false;
+    }
+    return true;
+}
+
 bool has_staged_operand(const Op *op, const char *body, int loops) {
     return attr_count(op, space_attribute(&op->module->arena, body)) == loops && attr_expr(op, body)->dtype == DT_F32;
 }
