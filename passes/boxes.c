@@ -171,9 +171,8 @@ static Member settle(Op *op, Box box, const Dim *next_tile) {
         const Dim *indices[MAX_AXES] = {[TILE_LOOP] = next_tile};
         member.capacity = dim_min(box_length(&box), extent(out, box.span));
         member.overlaps = !dim_proves_at_most(dim_plus(box.last, 1), dim_substitute(box.first[box.span], indices));
-        for (member.unit = member.overlaps ? 1 : GREATEST_UNIT;
-             !is_multiple(box.first[box.span], member.unit) || !is_multiple(box_length(&box), member.unit);)
-            member.unit /= 2;
+        member.unit =
+            dividing_unit(box.first[box.span], dividing_unit(box_length(&box), member.overlaps ? 1 : GREATEST_UNIT));
     }
     return member;
 }

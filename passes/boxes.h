@@ -23,7 +23,12 @@ bool computes_boxes(KernelKinds kernels, const Op *op);
 // What `op` reads of its operand at `index`, for that box of its result.
 Box box_read(KernelKinds kernels, const Op *op, const Box *computed, int index);
 
-static inline bool is_multiple(const Dim *dim, int64_t unit) { return dim_times(dim_over(dim, unit), unit) == dim; }
+// The greatest power of two up to `unit` that is known to divide `dim`.
+static inline int64_t dividing_unit(const Dim *dim, int64_t unit) {
+    while (unit > 1 && dim_times(dim_over(dim, unit), unit) != dim)
+        unit /= 2;
+    return unit;
+}
 
 // What one member of a group computes for a tile. The loops over the outer axes have those axes' numbers, and
 // TILE_LOOP counts the grains before the tile.
@@ -40,10 +45,7 @@ typedef VEC(Member) Members;
 Members tile_members(Arena *arena, KernelKinds kernels, Ops ops, Tiling tiling);
 // What the length of each of its spans is a multiple of: its unit, unless the end of the axis may cut that short.
 static inline int64_t length_unit(const Member *member) {
-    int64_t unit = member->unit;
-    while (!is_multiple(extent(result(member->op, 0), member->box.span), unit))
-        unit /= 2;
-    return unit;
+    return dividing_unit(extent(result(member->op, 0), member->box.span), member->unit);
 }
 // The memory that holds what the member computes for one tile.
 Shape held_extents(const Member *member);
