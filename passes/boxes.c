@@ -198,6 +198,12 @@ static bool can_overwrite(const Member *map, const Member *earlier, const Member
     return can && is_read;
 }
 
+// A map's arithmetic then hides the wait for the result's memory.
+static bool can_lie_in_result(const Member *earlier, const Member *last) {
+    return earlier->op->kind == OP_CORE_MAP && !earlier->overwrites && !home_of(result(last->op, 0)) &&
+           is_contiguous(&last->box, result(last->op, 0));
+}
+
 Members tile_members(Arena *arena, KernelKinds kernels, Ops ops, Tiling tiling) {
     Members members = {NEW(arena, Member, ops.count), ops.count, ops.count};
     const Dim *grains = dim_index(TILE_LOOP, dim_like(tiling.tile, INT64_MAX));
@@ -207,9 +213,9 @@ Members tile_members(Arena *arena, KernelKinds kernels, Ops ops, Tiling tiling) 
             i == ops.count - 1 ? first_tile(result(ops.items[i], 0), tiling, grains) : box_needed(kernels, members, i);
         members.items[i] = settle(ops.items[i], box, dim_add(grains, tiling.tile));
     }
-    for (Member *member = members.items, *end = member + members.count; member < end - 1; member++)
+    for (Member *member = members.items, *end = member + members.count; member < end; member++)
         for (const Member *earlier = members.items; earlier < member; earlier++)
-            if (can_overwrite(member, earlier, end))
+            if (can_overwrite(member, earlier, end) && (member < end - 1 || can_lie_in_result(earlier, member)))
                 member->overwrites = result(earlier->op, 0);
     return members;
 }

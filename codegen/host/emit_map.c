@@ -4,7 +4,8 @@
 enum {
     TASK_ELEMENTS = 2048,
     MOST_PIECES = 64,
-    MOST_NODES = 512,    // of all the copies of an expression that are made only for speed
+    MOST_NODES = 512, // of all the copies of an expression that are made only for speed
+    FEW_NODES = 48,
     LONG_ROW = 1 << 14,  // its pieces are shared among the parts one by one
     SMALLEST_PIECE = 16, // in elements that lie together, for a piece to get a pass of its own
 };
@@ -37,12 +38,19 @@ static void store_phases(Emitter *e, const Point *point, void *context) {
                  point->mask ? interleave(e, masks, phases->count) : NULL);
 }
 
-// Narrow elements fill a register with more lanes.
-static int lanes_for(const Emitter *e, const Expr *value) {
+// Narrow elements fill a register with more lanes. The steps of a function wait for each other, so several registers
+// go through them side by side.
+static int lanes_for(const Emitter *e, const Expr *value, Span row, int copies) {
     int widest = 1;
-    FOR_ALL (node, expr_nodes(value))
+    bool has_function = false;
+    FOR_ALL (node, expr_nodes(value)) {
         if ((*node)->kind != EXPR_DIM && dtype_size((*node)->dtype) > widest)
             widest = (int)dtype_size((*node)->dtype);
+        has_function |= expr_is_transcendental((*node)->kind) && (*node)->dtype == DT_F32;
+    }
+    if (has_function && widest == 4 && copies * expr_node_count(value) <= FEW_NODES &&
+        row.extent->facts.high >= 2LL * CHAINS * e->cpu->lanes)
+        return CHAINS * e->cpu->lanes;
     return widest < 4 ? e->cpu->lanes * 4 / widest : e->cpu->lanes;
 }
 
@@ -51,7 +59,9 @@ static void cover_phases(Emitter *e, Point point, Span row, const Space *space, 
     Cover cover = {store_phases, &inside, &border, .may_overlap = !may_be_in_place(space)};
     for (int i = 0; i < border.count; i++)
         inside.values[i] = away_from_borders(space, border.values[i], row.axis, &cover.interior);
-    row.width = loads_cost(inside.values[0], row.axis) > 2 * WIDEST_STRIDE ? e->cpu->lanes : lanes_for(e, space->value);
+    row.width = loads_cost(inside.values[0], row.axis) > 2 * WIDEST_STRIDE
+                    ? e->cpu->lanes
+                    : lanes_for(e, space->value, row, border.count);
     if (dim_is_constant(row.extent) && (!cover.interior.from || dim_value(row.extent) < row.width))
         emit_span(e, point, row, store_phases, &border);
     else

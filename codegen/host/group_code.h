@@ -9,7 +9,7 @@ typedef struct {
     Member member;
     Instr launch; // its symbols are the box's place along each axis, the span's length, both in units; then the group's
     KernelInfo kernel;
-    Value *held;           // what stands for its result in scratch; null for the last member
+    Value *held;           // what stands for its result in scratch; null where that lies in the group's own
     const Dim *offset;     // of that, in bytes
     const uint32_t *entry; // of its code, once that is linked
 } Callee;

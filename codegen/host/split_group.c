@@ -138,11 +138,13 @@ GroupCode *split_group(KernelKinds kernels, const Instr *launch) {
         PUSH(arena, symbols, *symbol);
 
     Ops ops = list_ops(arena, launch->op->blocks.items[0], IS_KERNEL);
-    FOR_ALL (member, tile_members(arena, kernels, ops, tiling_of(launch->op))) {
+    Members members = tile_members(arena, kernels, ops, tiling_of(launch->op));
+    const Member *last = &members.items[members.count - 1];
+    FOR_EACH (member, members) {
         Callee callee = {*member, .offset = group->held_bytes};
-        if (member->op != last_member(launch->op))
+        if (member != last && result(member->op, 0) != last->overwrites)
             callee.held = stand_in(result(member->op, 0), held_extents(member), NULL);
-        if (member->overwrites)
+        if (callee.held && member->overwrites)
             callee.offset = callee_of(group, member->overwrites)->offset;
         else if (callee.held)
             group->held_bytes = dim_add(
