@@ -13,14 +13,13 @@ llvm = declare_dependency(
   link_args: llvm_link_args)
 
 codegen_sources = files(
-  'host/borders.c', 'host/emit_dim.c', 'host/emit_map.c', 'host/emit_memory.c', 'host/emit_reduce.c',
-  'host/emit_rows.c', 'host/emit_shuffles.c', 'host/emit_totals.c', 'host/emit_transpose.c',
-  'host/emit_windows.c', 'host/space.c',
   'assemble.c', 'loop_nest.c', 'own_kernels.c', 'write_model.c',
-  'host/bind_template.c', 'host/emit_expr.c', 'host/emit_loops.c', 'host/emit_math.c',
-  'host/emit_scan.c', 'host/emit_scatter.c', 'host/emit_sieve.c', 'host/emit_support.c',
-  'host/emit_exponential.c', 'host/emit_libm.c', 'host/emit_periodic.c',
-  'host/emit_group.c', 'host/host_code.c', 'host/split_group.c', 'host/link.c', 'host/own_code.c',
+  'host/bind_template.c', 'host/borders.c', 'host/emit_dim.c', 'host/emit_expr.c', 'host/emit_group.c',
+  'host/emit_loops.c', 'host/emit_map.c', 'host/emit_memory.c', 'host/emit_reduce.c', 'host/emit_rows.c',
+  'host/emit_scan.c', 'host/emit_scatter.c', 'host/emit_shuffles.c', 'host/emit_sieve.c', 'host/emit_support.c',
+  'host/emit_totals.c', 'host/emit_transpose.c', 'host/emit_windows.c', 'host/host_code.c', 'host/link.c',
+  'host/own_code.c', 'host/space.c', 'host/split_group.c',
+  'host/math/exponential.c', 'host/math/libm.c', 'host/math/operations.c', 'host/math/periodic.c',
   'cuda/own_source.c', 'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
 )
 codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []

@@ -110,5 +110,5 @@ def write(header: Path, tables: Tables) -> None:
 
 
 if __name__ == "__main__":
-    write(ROOT / "codegen/host/coefficients.h", elementary_tables())
+    write(ROOT / "codegen/host/math/coefficients.h", elementary_tables())
     write(ROOT / "ir/paddle/special_coefficients.h", special_tables())

@@ -69,13 +69,7 @@ static Epilogue flat_epilogue(const Emitter *e) {
 
 static void prefetch_row(Emitter *e, const Problem *p, const Value *tensor, const Dim *offset) {
     Point point = {.indices = {LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2)}, .lanes = 1};
-    LLVMTypeRef word = value_type(e, DT_I32, 1);
-    for (int64_t i = 0; i < dim_value(p->tile_columns); i += CACHE_LINE_BYTES / dtype_size(dtype(tensor)))
-        call_intrinsic(e, "llvm.prefetch",
-                       (LLVMValueRef[]){address_of(e, tensor, emit_dim(e, &point, dim_plus(offset, i))),
-                                        LLVMConstInt(word, 0, false), LLVMConstInt(word, 3, false),
-                                        LLVMConstInt(word, 1, false)},
-                       4);
+    prefetch(e, tensor, emit_dim(e, &point, offset), dim_value(p->tile_columns), 1);
 }
 
 // A tile touches a short run in each of several rows. With more than one panel, the hardware does not foresee that.

@@ -1,4 +1,5 @@
 // The loops of a map.
+#include "codegen/host/group_code.h"
 #include "codegen/host/loops.h"
 
 enum {
@@ -23,10 +24,30 @@ static bool are_interleaved(const Phases *phases, int axis) {
            dim_stride(first, axis) == dim_like(first, phases->count);
 }
 
+static bool has_function(const Expr *value) {
+    FOR_ALL (node, expr_nodes(value))
+        if (expr_is_transcendental((*node)->kind) && (*node)->dtype == DT_F32)
+            return true;
+    return false;
+}
+
+// While a member of a group is busy with functions, memory is idle, and can bring what the next tile will read.
+static void foresee_next_tile(Emitter *e, const Point *point, const Expr *value, const Dim *place) {
+    const Value *tile = result(e->op, 0);
+    if (!is_stand_in(tile) || point->lanes <= e->cpu->lanes || !has_function(value))
+        return;
+    FOR_ALL (node, expr_nodes(value)) {
+        const Dim *offset = (*node)->kind == EXPR_LOAD && !is_stand_in((*node)->tensor) ? load_offset(*node) : NULL;
+        if (offset && !dim_sub(offset, place)->facts.axes)
+            prefetch(e, (*node)->tensor, emit_dim(e, point, dim_add(offset, element_count(tile))), point->lanes, 2);
+    }
+}
+
 static void store_phases(Emitter *e, const Point *point, void *context) {
     const Phases *phases = context;
     LLVMValueRef values[MOST_PHASES], masks[MOST_PHASES];
     emit_exprs(e, point, phases->count, phases->values, values);
+    foresee_next_tile(e, point, phases->values[0], phases->offsets[0]);
     if (!are_interleaved(phases, point->axis)) {
         for (int i = 0; i < phases->count; i++)
             store_lanes(e, point, phases->offsets[i], values[i]);
@@ -42,13 +63,10 @@ static void store_phases(Emitter *e, const Point *point, void *context) {
 // go through them side by side.
 static int lanes_for(const Emitter *e, const Expr *value, Span row, int copies) {
     int widest = 1;
-    bool has_function = false;
-    FOR_ALL (node, expr_nodes(value)) {
+    FOR_ALL (node, expr_nodes(value))
         if ((*node)->kind != EXPR_DIM && dtype_size((*node)->dtype) > widest)
             widest = (int)dtype_size((*node)->dtype);
-        has_function |= expr_is_transcendental((*node)->kind) && (*node)->dtype == DT_F32;
-    }
-    if (has_function && widest == 4 && copies * expr_node_count(value) <= FEW_NODES &&
+    if (has_function(value) && widest == 4 && copies * expr_node_count(value) <= FEW_NODES &&
         row.extent->facts.high >= 2LL * CHAINS * e->cpu->lanes)
         return CHAINS * e->cpu->lanes;
     return widest < 4 ? e->cpu->lanes * 4 / widest : e->cpu->lanes;

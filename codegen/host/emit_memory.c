@@ -24,6 +24,16 @@ LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset) {
                          &offset, 1, "");
 }
 
+void prefetch(Emitter *e, const Value *tensor, LLVMValueRef offset, int64_t count, int level) {
+    LLVMTypeRef word = value_type(e, DT_I32, 1);
+    for (int64_t i = 0; i < count; i += CACHE_LINE_BYTES / dtype_size(dtype(tensor)))
+        call_intrinsic(e, "llvm.prefetch",
+                       (LLVMValueRef[]){address_of(e, tensor, LLVMBuildAdd(e->builder, offset, int64(e, i), "")),
+                                        LLVMConstInt(word, 0, false), LLVMConstInt(word, 4 - level, false),
+                                        LLVMConstInt(word, 1, false)},
+                       4);
+}
+
 LLVMValueRef load_elements(Emitter *e, const Value *tensor, LLVMValueRef offset, int lanes) {
     DType stored = stored_as(dtype(tensor));
     LLVMValueRef load = LLVMBuildLoad2(e->builder, value_type(e, stored, lanes), address_of(e, tensor, offset), "");

@@ -97,7 +97,7 @@ void exchange_runs(Emitter *e, LLVMValueRef *a, LLVMValueRef *b, int run);
 // As many vectors as each has lanes, which is a power of two.
 void transpose_vectors(Emitter *e, LLVMValueRef *vectors, DType dtype);
 
-// emit_math.c: operands have the same number of lanes.
+// math/operations.c: operands have the same number of lanes.
 LLVMValueRef emit_cast(Emitter *e, LLVMValueRef x, DType from, DType to);
 LLVMValueRef emit_unary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x);
 LLVMValueRef emit_binary(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef a, LLVMValueRef b);
@@ -114,6 +114,8 @@ void emit_exprs(Emitter *e, const Point *point, int count, const Expr *const *ex
 // emit_memory.c
 LLVMValueRef load_argument(Emitter *e, LLVMTypeRef type, int index);
 LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset);
+// Asks the first or the second level of cache for `count` elements, which need not exist.
+void prefetch(Emitter *e, const Value *tensor, LLVMValueRef offset, int64_t count, int level);
 LLVMValueRef load_elements(Emitter *e, const Value *tensor, LLVMValueRef offset, int lanes);
 void store_result(Emitter *e, LLVMValueRef offset, LLVMValueRef value);
 // Only the lanes of `mask`, unless that is null.

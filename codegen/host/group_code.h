@@ -21,6 +21,8 @@ typedef struct {
 } GroupCode;
 
 GroupCode *split_group(KernelKinds kernels, const Instr *launch);
+// Whether the value stands for a box of another, or for the scratch that holds one.
+static inline bool is_stand_in(const Value *value) { return !value->block; }
 // A copy of a kernel that loads from the tensors that own the memory. It stands in no block, and is no one's user.
 Op *with_stored_loads(const Op *op);
 // The group's integers are to be the distances in the code from its kernel to each member's.

@@ -1,6 +1,6 @@
 // Exponentials, logarithms and their kin in f32. None of them branches.
-#include "codegen/host/coefficients.h"
-#include "codegen/host/functions.h"
+#include "codegen/host/math/coefficients.h"
+#include "codegen/host/math/functions.h"
 
 #include <float.h>
 

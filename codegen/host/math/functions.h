@@ -8,7 +8,7 @@
 
 typedef LLVMValueRef Lanes;
 
-// emit_exponential.c
+// exponential.c
 Lanes exp_f32(Emitter *e, Lanes x);
 Lanes expm1_f32(Emitter *e, Lanes x);
 Lanes tanh_f32(Emitter *e, Lanes x);
@@ -19,7 +19,7 @@ Lanes log2_f32(Emitter *e, Lanes x);
 Lanes log10_f32(Emitter *e, Lanes x);
 Lanes pow_f32(Emitter *e, Lanes x, Lanes y);
 
-// emit_periodic.c
+// periodic.c
 Lanes sin_f32(Emitter *e, Lanes x);
 Lanes cos_f32(Emitter *e, Lanes x);
 Lanes tan_f32(Emitter *e, Lanes x);
@@ -29,7 +29,7 @@ Lanes atan_f32(Emitter *e, Lanes x);
 Lanes atan2_f32(Emitter *e, Lanes y, Lanes x);
 Lanes fmod_f32(Emitter *e, Lanes x, Lanes y);
 
-// emit_libm.c. `y` is null for a function of one argument.
+// libm.c. `y` is null for a function of one argument.
 Lanes call_libm(Emitter *e, ExprKind kind, Lanes x, Lanes y);
 // `usual`, but for libm's value in the lanes that are `rare`. It calls nothing where none is.
 Lanes libm_where(Emitter *e, Lanes rare, ExprKind kind, Lanes x, Lanes y, Lanes usual);

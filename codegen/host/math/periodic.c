@@ -1,6 +1,6 @@
 // The circular functions, their inverses and the remainder, in f32.
-#include "codegen/host/coefficients.h"
-#include "codegen/host/functions.h"
+#include "codegen/host/math/coefficients.h"
+#include "codegen/host/math/functions.h"
 
 // x + x^3 P(x^2)
 static Lanes odd_polynomial(Emitter *e, Lanes x, Lanes square, const double *terms, int count) {

@@ -1,5 +1,5 @@
 // Calls of the functions that irrun imports from libm, lane by lane.
-#include "codegen/host/functions.h"
+#include "codegen/host/math/functions.h"
 
 Lanes call_libm(Emitter *e, ExprKind kind, Lanes x, Lanes y) {
     LLVMTypeRef scalar = lane_type(x);

@@ -1,5 +1,5 @@
 // Arithmetic and conversions on scalars and vectors.
-#include "codegen/host/functions.h"
+#include "codegen/host/math/functions.h"
 
 // From 2^23 on, or 2^52 in f64, every number is whole, so adding that much rounds.
 static LLVMValueRef round_by_adding(Emitter *e, ExprKind kind, DType dtype, LLVMValueRef x) {
