@@ -10,7 +10,7 @@
 #ifdef IRC_TEMPLATE
 #include "kernels/cpu/template.h"
 
-enum { MAX_PIXELS = 12, TASK_LINES = 32, LINE = 16 };
+enum { MAX_PIXELS = 12, SHORT_WINDOW = 5, TASK_LINES = 32, LINE = 16 };
 
 INLINE int64_t vector_groups(const Problem *p) { return p->tile_columns / p->columns; }
 INLINE int64_t vector_count(const Problem *p) { return ceil_over(p->groups, vector_groups(p)); }
@@ -62,8 +62,12 @@ INLINE void sum_tile(const Problem *p, Vector *sums, float *scratch, const Vecto
         const Vector *line = staged_line(p, scratch, top + i * p->dilation_y, vector) + x * p->stride_x;
         ROLLED for (int64_t k = 0; k < p->depth; k++) {
             const Vector *inputs = line + k * p->span, *weights = filter + (i * p->depth + k) * p->window_width;
-            ROLLED for (int64_t j = first_tap; j < end_tap; j++) UNROLLED for (int r = 0; r < p->tile_rows; r++)
-                sums[r] += inputs[r * p->stride_x + j * p->dilation_x] * weights[j];
+            if (p->window_width <= SHORT_WINDOW) // neighbours then share their loads
+                UNROLLED for (int r = 0; r < p->tile_rows; r++) UNROLLED for (int j = 0; j < p->window_width; j++)
+                    sums[r] += inputs[r * p->stride_x + j * p->dilation_x] * weights[j];
+            else
+                ROLLED for (int64_t j = first_tap; j < end_tap; j++) UNROLLED for (int r = 0; r < p->tile_rows; r++)
+                    sums[r] += inputs[r * p->stride_x + j * p->dilation_x] * weights[j];
         }
     }
 }
