@@ -72,17 +72,20 @@ static void prefetch_row(Emitter *e, const Problem *p, const Value *tensor, cons
     prefetch(e, tensor, emit_dim(e, &point, offset), dim_value(p->tile_columns), 1);
 }
 
+static bool is_large(const Value *tensor) { return typical_value(byte_count(tensor)) > PRIVATE_CACHE_BYTES; }
+
 // A tile touches a short run in each of several rows. With more than one panel, the hardware does not foresee that.
 static void define_foresee(Emitter *e, const Problem *p) {
     const Value *out = result(e->op, 0);
     Epilogue epilogue = flat_epilogue(e);
-    Exprs nodes = expr_nodes(epilogue.value);
-    if (typical_value(byte_count(e->place->tensor)) > PRIVATE_CACHE_BYTES &&
-        !dim_proves_at_most(shape_last(shape(out)), p->tile_columns)) {
-        prefetch_row(e, p, out, epilogue.offset);
-        FOR_EACH (node, nodes)
-            if ((*node)->kind == EXPR_LOAD && load_offset(*node) == epilogue.offset)
-                prefetch_row(e, p, (*node)->tensor, epilogue.offset);
+    if (!dim_proves_at_most(shape_last(shape(out)), p->tile_columns)) {
+        if (is_large(e->place->tensor))
+            prefetch_row(e, p, out, epilogue.offset);
+        FOR_ALL (node, expr_nodes(epilogue.value)) {
+            const Dim *offset = (*node)->kind == EXPR_LOAD ? load_offset(*node) : NULL;
+            if (offset && is_large((*node)->tensor) && !dim_sub(offset, epilogue.offset)->facts.axes)
+                prefetch_row(e, p, (*node)->tensor, offset);
+        }
     }
     LLVMBuildRetVoid(e->builder);
 }

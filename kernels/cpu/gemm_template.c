@@ -93,11 +93,13 @@ INLINE void multiply_deep_block(const KernelArg *args, const Problem *p, Block b
     }
 }
 
+INLINE int64_t few_rows(const Problem *p) { return ceil_over(2 * p->tile_rows, 3); }
+
 // Memory gives several streams faster than one, so a few rows go back and forth between some panels.
 INLINE void multiply_few_rows(const KernelArg *args, const Problem *whole, Block b) {
     enum { PANELS = 4, STEPS = 16 };
     Problem p = *whole;
-    p.tile_rows = short_rows(whole), p.prefetches = 0;
+    p.tile_rows = few_rows(whole), p.prefetches = 0;
     for (int64_t first = b.first_panel; first < b.end_panel; first += PANELS) {
         const int64_t panels = least(PANELS, b.end_panel - first);
         _Alignas(64) Sums kept[PANELS];
@@ -155,7 +157,7 @@ int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown
         const Problem paced = paced_for(&p, b.end_row - b.first_row);
         if (p.may_be_few && p.rows == 1)
             multiply_row(args, &p, b);
-        else if (p.may_be_few == FROM_MEMORY && p.rows <= short_rows(&p))
+        else if (p.may_be_few == FROM_MEMORY && p.rows <= few_rows(&p))
             multiply_few_rows(args, &p, b);
         else if (p.chunk)
             multiply_deep_block(args, &paced, b, scratch);

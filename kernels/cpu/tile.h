@@ -53,11 +53,12 @@ INLINE Problem paced_for(const Problem *p, int64_t rows) {
     return paced;
 }
 
-// How many of the rows that are `left` the next tile takes. A tile of very few would wait on its own sums, so the last
-// two share theirs.
-INLINE int64_t short_rows(const Problem *p) { return ceil_over(2 * p->tile_rows, 3); }
+// How many of the rows that are `left` the next tile takes. A tile of few would wait on its own sums, so the last
+// several share the shortfall.
+INLINE int64_t short_rows(const Problem *p) { return ceil_over(3 * p->tile_rows, 4); }
 INLINE int64_t rows_to_take(const Problem *p, int64_t left) {
-    return left <= p->tile_rows ? left : left <= 2 * short_rows(p) && !p->is_whole ? short_rows(p) : p->tile_rows;
+    const bool is_short = !p->is_whole && left <= ceil_over(left, p->tile_rows) * short_rows(p);
+    return least(left, is_short ? short_rows(p) : p->tile_rows);
 }
 
 // Runs `statement` with `shorter` as the Problem whose tile has the fewest rows, of two sizes, that hold `needed`.

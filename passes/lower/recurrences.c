@@ -10,12 +10,12 @@ static Value *project(Builder *b, Value *x, Value *transposed_weights, Value *bi
     return product;
 }
 
-// What one gate gets from the input and from the state, in loops over [B, H].
+// What one gate gets from the input and from the state, in loops over [B, H]. The latter may hold both.
 typedef struct {
     const Expr *input, *state;
 } Gate;
 
-static const Expr *total(Gate gate) { return expr_add(gate.input, gate.state); }
+static const Expr *total(Gate gate) { return gate.input ? expr_add(gate.input, gate.state) : gate.state; }
 
 // Replaces `state`, which is h and for an LSTM then c, by the next.
 static void advance(Builder *b, Cell cell, const Gate *gates, Value **state) {
@@ -57,11 +57,16 @@ static bool build_loop(Builder *b, Op *op, void *context) {
     for (int i = 0; i < count; i++)
         carried[i] = loop.carried[i];
     Value *recurrent = project(&loop.body, state[0], state_weights, operand(op, RNN_STATE_BIAS));
+    // The product hides the wait for the step's inputs. A GRU needs the two apart.
+    if (cell != CELL_GRU)
+        set_epilogue(recurrent->op, expr_add(expr_load(inputs, shape_insert(indices_of(recurrent), 0, loop.turn)),
+                                             epilogue_of(recurrent->op)));
     Gate gates[4] = {0};
     for (int i = 0; i < gate_count(cell); i++) {
         Shape at = shape_indices(shape(state[0]), 0);
         at.dims[1] = dim_add(at.dims[1], dim_times(extent(out, 2), i));
-        gates[i] = (Gate){expr_load(inputs, shape_insert(at, 0, loop.turn)), expr_load(recurrent, at)};
+        gates[i] = (Gate){cell == CELL_GRU ? expr_load(inputs, shape_insert(at, 0, loop.turn)) : NULL,
+                          expr_load(recurrent, at)};
     }
     advance(&loop.body, cell, gates, state);
     carried[0] = store_step(&loop.body, carried[0], loop.turn, state[0]);
