@@ -31,9 +31,9 @@ pytest_runs = {
   'ops': [files('system/test_ops.py'), '-k', 'not simgpu'],
 }
 foreach name : ['other_cpus', 'gpu', 'gpu_costs', 'gpu_kit', 'gpu_plans', 'precision',
-  'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits', 'loops', 'math',
-  'names', 'numpy_files', 'ordered', 'own_kernels', 'paddle_files', 'passes', 'measure', 'plugins', 'printed_weights', 'random',
-  'rounding_rule', 'rules', 'run_time_choices', 'state', 'threads', 'winograd']
+  'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits',
+  'loops', 'math', 'names', 'numpy_files', 'ordered', 'own_kernels', 'paddle_files', 'passes', 'measure', 'plugins',
+  'printed_weights', 'products', 'random', 'rounding_rule', 'rules', 'run_time_choices', 'state', 'threads', 'tiles', 'winograd']
   pytest_runs += {name: files('system/test_@0@.py'.format(name))}
 endforeach
 pytest_runs += {'structure': meson.current_source_dir() / 'structure'}

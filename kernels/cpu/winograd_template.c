@@ -178,6 +178,19 @@ INLINE bool is_even(const KernelArg *args, const Problem *p, Pixel at) {
     return loudest - quietest <= WIDEST_OCTAVES << FRACTION_BITS && loudest < INFINITE_LEVEL;
 }
 
+INLINE int64_t whole_patch_start(int64_t start, int64_t extent, int64_t step, int64_t dilation) {
+    return start - least(step - outputs_from(start, extent, step, dilation), over(start, dilation)) * dilation;
+}
+
+// One loud pixel can be in the middle of all the windows of a patch that an edge cuts short. So the whole patch that
+// ends at that edge is judged too.
+INLINE bool may_transform(const KernelArg *args, const Problem *p, Pixel at) {
+    const Pixel whole = {at.image, whole_patch_start(at.y, p->out_height, p->step_y, p->dilation_y),
+                         whole_patch_start(at.x, p->out_width, p->step_x, p->dilation_x)};
+    ROLLED for (; is_even(args, p, at); at = whole) if (at.y == whole.y && at.x == whole.x) return true;
+    return false;
+}
+
 // A tile is one line of the patch's outputs, if those are neighbours.
 INLINE void sum_patch_directly(const KernelArg *args, const Problem *whole, Pixel at, int64_t column) {
     Problem p = *whole;
@@ -252,7 +265,7 @@ INLINE void run_block(const KernelArg *args, const Problem *p, int64_t slice, in
     }
     Pixel at = start;
     for (int64_t i = 0; i < patches; i++, at = next_corner(p, at)) {
-        if (__builtin_expect(is_even(args, p, at), 1))
+        if (__builtin_expect(may_transform(args, p, at), 1))
             ROLLED for (int64_t column = 0; column < columns; column += p->tile_columns)
                 finish_patch(args, p, at, products + i * p->slice + column, slice * p->slice + column);
         else

@@ -34,6 +34,7 @@ typedef struct {
     const Dim *step_bytes, *fixed_bytes, *halo_bytes;
     const Dim *product_rows; // the fewest that a product has in a grain; null without one
     bool cuts_last_axis;
+    bool outgrows_result; // as the scores of attention do: an open extent widens a step, but not that of the result
 } Footprint;
 
 static bool object(Chain *chain, const char *objection) {
@@ -65,7 +66,7 @@ static bool measure(Chain *chain, Tiling tiling, Footprint *f) {
     tiling.tile = dim_like(zero, 2);
     Members two = tile_members(arena, chain->kernels, chain->ops, tiling);
     double largest_steps[2] = {0}; // of the members that are cut along another axis than their last, and along that
-    *f = (Footprint){zero, zero, zero, NULL, false};
+    *f = (Footprint){zero, zero, .halo_bytes = zero};
     for (int i = 0; i < one.count; i++) {
         const Member *member = &two.items[i];
         const Value *out = result(member->op, 0);
@@ -78,6 +79,7 @@ static bool measure(Chain *chain, Tiling tiling, Footprint *f) {
         const Dim **rests = is_cut ? &f->halo_bytes : &f->fixed_bytes;
         f->step_bytes = member->overwrites ? f->step_bytes : dim_add(f->step_bytes, step);
         *rests = member->overlaps || !is_cut ? dim_add(*rests, rest) : *rests;
+        f->outgrows_result = dim_is_constant(step) && !dim_is_constant(f->step_bytes);
         largest_steps[member->box.span == rank(out) - 1] =
             fmax(largest_steps[member->box.span == rank(out) - 1], typical_value(step));
         if (has_trait(member->op, IS_TILED)) {
@@ -125,11 +127,12 @@ static const Dim *tile_length(const Dim *grains, const Footprint *f) {
     return dim_max(dim_ceil_div(grains, dim_max(dim_div(grains, length), one)), one);
 }
 
-static double passed_bytes(const Chain *chain) {
-    double bytes = 0;
+// Past what the cache holds, a group still pays if it saves far more memory than it goes over.
+static double allowance(const Chain *chain, double cached_bytes) {
+    double passed = 0;
     for (int i = 0; i < chain->ops.count - 1; i++)
-        bytes += typical_value(byte_count(result(chain->ops.items[i], 0)));
-    return bytes;
+        passed += typical_value(byte_count(result(chain->ops.items[i], 0)));
+    return fmax(cached_bytes, passed / 8);
 }
 
 static double outer_steps(const Value *out, Tiling tiling) {
@@ -154,11 +157,11 @@ static bool tile_along(Chain *chain, int axis, Tiling *tiling, Footprint *f) {
     double least = step * fmin(grains, f->product_rows ? ceil(PRODUCT_ROWS / typical_value(f->product_rows)) : 1);
     double held =
         fmax(least, typical_value(f->halo_bytes) / 2) + typical_value(f->halo_bytes) + typical_value(f->fixed_bytes);
-    if (held > fmax(MOST_TILE_BYTES, passed_bytes(chain) / 8))
+    if (held > allowance(chain, MOST_TILE_BYTES))
         return object(chain, "a tile would not stay in the cache");
     double tiles = outer_steps(out, *tiling) *
                    fmax(1, grains * step / fmax(least, f->product_rows ? PRODUCT_TILE_BYTES : ROW_TILE_BYTES));
-    if (tiles < FEWEST_TILES && f->product_rows)
+    if (tiles < FEWEST_TILES && f->product_rows && !f->outgrows_result)
         return object(chain, "there would be too few tiles for the threads");
     if (typical_value(f->fixed_bytes) >
         (outer_steps(out, *tiling) < FEWEST_TILES ? ROW_TILE_BYTES / 2.0 : 2 * grains * step))
@@ -217,9 +220,9 @@ static bool admits(Ops members, void *context) {
     bool overflowed = pool->overflowed;
     Tiling tiling;
     chain->ops = members;
-    bool fits =
-        (weight_bytes(members) <= MOST_WEIGHT_BYTES || object(chain, "the weights would not stay in the cache")) &&
-        choose_tiling(chain, &tiling) && !pool->overflowed;
+    bool fits = (weight_bytes(members) <= allowance(chain, MOST_WEIGHT_BYTES) ||
+                 object(chain, "the weights would not stay in the cache")) &&
+                choose_tiling(chain, &tiling) && !pool->overflowed;
     pool->overflowed = overflowed;
     chain->tiling = fits ? tiling : chain->tiling;
     return fits;

@@ -128,6 +128,18 @@ def test_outputs_outlive_later_runs_and_the_model(source):
     assert is_right(first)
 
 
+def test_large_outputs_are_arrays_of_their_own(source):
+    text = PROGRAM + '\n() = pd_op.fetch (%rows) {name:"again"}'
+    context, at = irrun.compile(source(text), device="cpu").context(), np.arange(500_000) % 4
+    first = context.run([X, at])
+    with pytest.raises(irrun.Error, match="out of range"):
+        context.run([X, at + 1])
+    second = context.run([-X, at])
+    second["again"][:] = 0
+    del context
+    assert (first["rows"] == X[at]).all() and (first["again"] == X[at]).all() and (second["rows"] == -X[at]).all()
+
+
 def test_fetch_needs_only_its_own_inputs(model):
     assert list(model.run({"pictures": X}, fetch="sums")) == ["sums"]
     assert is_right(model.run([X, AT]))

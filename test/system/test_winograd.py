@@ -7,20 +7,21 @@ from modes import HOST_LEVELS
 
 BOUND = 5e-5  # of an element's size plus the result's root mean square
 
-# Channels in and out, the window, and the padding. They leave parts of vectors, panels, chunks and slices over.
+# Channels in and out, the window, the padding and the dilations. They leave parts of vectors, panels, chunks and slices over.
 LAYERS = [
-    (32, 24, 3, 3, [1, 1]), (65, 70, 3, 3, [0, 2]), (192, 150, 3, 3, [1, 1]), (48, 32, 5, 5, [2, 2]),
-    (32, 33, 9, 9, [4, 4]), (40, 32, 7, 7, [0, 6, 5, 1]), (64, 64, 1, 7, [0, 3]), (64, 64, 4, 1, [1, 0]),
+    (32, 24, 3, 3, [1, 1], [1, 1]), (65, 70, 3, 3, [0, 2], [1, 1]), (192, 150, 3, 3, [1, 1], [1, 1]),
+    (48, 32, 5, 5, [2, 2], [1, 1]), (32, 33, 9, 9, [4, 4], [1, 1]), (40, 32, 7, 7, [0, 6, 5, 1], [1, 1]),
+    (64, 64, 1, 7, [0, 3], [1, 1]), (64, 64, 4, 1, [1, 0], [1, 1]), (48, 40, 3, 3, [2, 4], [2, 3]),
 ]  # fmt: skip
 
 
 def all_layers(rng):
     lines, weights = [], {}
-    for i, (depth, columns, height, width, paddings) in enumerate(LAYERS):
+    for i, (depth, columns, height, width, paddings, dilations) in enumerate(LAYERS):
         weights[f"w{i}"] = rng.normal(size=(columns, depth, height, width)).astype(np.float32)
         lines.append(f"""(%x{i}) = pd_op.data () {{name:"x{i}"}} -> tensor<-1x{depth}x-1x-1xf32>
             (%w{i}) = builtin.parameter () {{parameter_name:"w{i}"}}
-            (%y{i}) = pd_op.conv2d (%x{i}, %w{i}) {{paddings:{paddings}}}
+            (%y{i}) = pd_op.conv2d (%x{i}, %w{i}) {{paddings:{paddings},dilations:{dilations}}}
             () = pd_op.fetch (%y{i}) {{name:"y{i}"}}""")
     return "\n".join(lines), weights
 
@@ -34,7 +35,7 @@ def test_winograd_agrees_with_the_direct_sum(work, cpu):
     for threads, (batch, height, width) in enumerate([(1, 3, 1), (2, 31, 22), (3, 5, 9)], 1):
         feeds = {f"x{i}": rng.random((batch, layer[0], height, width), np.float32) for i, layer in enumerate(LAYERS)}
         for i, got in enumerate(model.run(feeds, "--threads", str(threads)).values()):
-            wanted = conv(np.float64(feeds[f"x{i}"]), np.float64(weights[f"w{i}"]), paddings=LAYERS[i][4])
+            wanted = conv(np.float64(feeds[f"x{i}"]), np.float64(weights[f"w{i}"]), (1, 1), *LAYERS[i][4:])
             assert got.shape == wanted.shape
             assert (abs(got - wanted) <= BOUND * (abs(wanted) + np.sqrt(np.mean(wanted**2)))).all(), LAYERS[i]
 
@@ -54,7 +55,7 @@ def test_an_outlier_spoils_no_output_that_does_not_read_it(work, cpu):
             picture[tuple(rng.integers([1, 0, 0], picture.shape))] = outlier
     for i, got in enumerate(model.run(feeds).values()):
         x, filters = np.float64(feeds[f"x{i}"]), np.float64(weights[f"w{i}"])
-        wanted = conv(x, filters, paddings=LAYERS[i][4])
+        wanted = conv(x, filters, (1, 1), *LAYERS[i][4:])
         usual = np.nanmedian(abs(wanted)) * 1.5
         with np.errstate(all="ignore"):
             is_right = (abs(got - wanted) <= BOUND * (abs(wanted) + usual)) | (got == np.float32(wanted))
