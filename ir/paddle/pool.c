@@ -136,7 +136,7 @@ static Value *lower_pool(Builder *b, Op *op) {
 }
 
 static const Expr *raised_to_norm(const Op *op, const Expr *pixel) {
-    return expr_binary(EXPR_POW, pixel, expr_like(pixel, f32_attr(op, "norm_type")));
+    return real_power(pixel, expr_like(pixel, f32_attr(op, "norm_type")));
 }
 
 static Value *lower_lp_pool(Builder *b, Op *op) {
@@ -144,7 +144,7 @@ static Value *lower_lp_pool(Builder *b, Op *op) {
     if (norm == INFINITY)
         return pool_pixels(b, op, EXPR_MAX, NULL);
     const Expr *sum = load_element(pool_pixels(b, op, EXPR_ADD, raised_to_norm));
-    return map_result(b, op, expr_binary(EXPR_POW, sum, expr_like(sum, 1 / norm)));
+    return map_result(b, op, real_power(sum, expr_like(sum, 1 / norm)));
 }
 
 // The index is the first greatest pixel's offset in its channel. NaN is passed over, and -1 says that nothing was

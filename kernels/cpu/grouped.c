@@ -140,7 +140,8 @@ typedef struct {
 
 static Staging staging_of(const Op *op, Shape window, Tile tile, int64_t lanes) {
     int64_t depth = dim_value(window.dims[2]), columns = dim_value(extent(result(op, 0), 3)) / groups_of(op);
-    int64_t vectors = CACHE_LINE_BYTES / sizeof(float) / (tile.columns / columns * (depth < columns ? columns : depth));
+    int64_t vectors =
+        CACHE_LINE_BYTES / (int64_t)sizeof(float) / (tile.columns / columns * (depth < columns ? columns : depth));
     Staging s = {vectors ? vectors : 1, LONGEST_STRIP / tile.rows * tile.rows + tile.rows,
                  .lines = (dim_value(window.dims[0]) - 1) * dilation_along(op, 0) + 1};
     do {

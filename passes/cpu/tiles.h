@@ -30,7 +30,7 @@ void describe_rows(const Op *op, int batch_rank, Problem *p);
 void describe_conv(const Op *op, Binding *binding);
 
 // These are a KernelKind's `takes_offset` and `reading`, for a kernel that reads only its input in parts.
-bool takes_pitch(const Op *op, int operand, const Dim *offset);
-const Expr *conv_reading(const Op *op, int operand);
+bool takes_pitch(const Op *op, int index, const Dim *offset);
+const Expr *conv_reading(const Op *op, int index);
 // A load at the loops of `out` along the first `count` axes, and anywhere along the others.
 const Expr *load_sharing_axes(Value *value, const Value *out, int count);

@@ -165,7 +165,7 @@ class Convolutional(Network):
 
     def build(self, is_open):
         channels = self.width()
-        self.shapes = [(batch, channels, *self.random.integers(1, limit, 2)) for batch, limit in [(1, 90), (2, 30), (3, 4)]]
+        self.shapes = [(n, channels, *self.random.integers(1, most, 2)) for n, most in [(1, 90), (2, 30), (3, 4)]]
         self.shapes = self.shapes if is_open else [(2, channels, *self.random.integers(20, 60, 2))]
         x = self.data("x", (-1, channels, -1, -1) if is_open else self.shapes[0], channels)
         layers = [self.plain, self.grouped, self.inverted_residual, self.inverted_residual, self.dense_block,
@@ -209,7 +209,7 @@ class Transformer(Network):
         wide = self.activate(self.linear(x, self.choose(40, 64, 200, 1024)))
         if self.choose(True, False, False):
             wide = self.op("multiply", np.multiply, wide, self.linear(x, self.channels[wide]))
-        return self.add(self.linear(wide, self.choose(self.channels[x])), x)
+        return self.add(self.linear(wide, self.channels[x]), x)
 
     def classes(self, x):
         return self.softmax(self.linear(x, self.choose(2, 3, 77, 700)), self.choose(-1, -1, 1))

@@ -36,12 +36,17 @@ def recurrences_reference(x, h, w, b, wide):
     return [plain_rnn(x, h, w, b), plain_rnn(wide, wide, wide[0], wide[0, 0])]
 
 
+def dissolved_reference(x, up, down):
+    return [np.exp(x @ up) / np.exp(x @ up).sum(1, keepdims=True) @ down.T]
+
+
 # No program runs without these passes, so --check has nothing to compare them with.
 REFERENCES = {
     "remove_mutation": mutation_reference,
     "choose_outputs": lambda x, y: [np.sin(y), np.exp(x), np.sin(y)],
     "lower_to_core": lambda x, y: [x.reshape(-1, 2, 3), x + y],
     "select_recurrences": recurrences_reference,
+    "dissolve_groups": dissolved_reference,
     "choose_places": places_reference,
 }
 # One program has no outputs, and the other has one that fails on purpose.

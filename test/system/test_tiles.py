@@ -19,8 +19,9 @@ SEEDS = range(*map(int, os.environ.get("IRC_SEEDS", "0:8").split(":")))
 def check(work, network, *flags):
     """Gives the kernels. Each run is repeated, for the guard page on each side."""
     model = work.compile(network.text, *flags, weights=network.weights)
+    inputs = re.findall(r'pd_op.data .*"(.*)"', network.text)
     for shape in network.shapes:
-        feeds = {name: np.float32(network.random.normal(size=shape)) for name in re.findall(r'data.*"(.*)"', network.text)}
+        feeds = {name: np.float32(network.random.normal(size=shape)) for name in inputs}
         alone, shared = (model.run(feeds, "--threads", count, "--repeat", "2") for count in "13")
         for (name, got), wanted in zip(alone.items(), network.answers(feeds), strict=True):
             np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * abs(wanted).max(initial=0), err_msg=f"{shape}")
@@ -52,7 +53,8 @@ def test_a_layer_is_one_group(work, guard_pages, kind, layer, members):
     network = kind(1)
     network.choose = lambda *options: options[-1 if layer == "mlp" else len(options) // 2 - 1]
     is_image = kind is Convolutional
-    network.shapes = [(1, 24, 61, 70), (0, 24, 5, 5), (2, 24, 1, 1)] if is_image else [(2, 333, 24), (0, 5, 24), (1, 1, 24)]
+    images, sequences = [(1, 24, 61, 70), (0, 24, 5, 5), (2, 24, 1, 1)], [(2, 333, 24), (0, 5, 24), (1, 1, 24)]
+    network.shapes = images if is_image else sequences
     x = network.data("x", (-1, 24, -1, -1) if is_image else (-1, -1, 24), 24)
     network.fetch(getattr(network, layer)(x))
     groups = re.findall(r'"core.group".*?"core.yield"', check(work, network), re.DOTALL)

@@ -7,7 +7,8 @@ from modes import HOST_LEVELS
 
 BOUND = 5e-5  # of an element's size plus the result's root mean square
 
-# Channels in and out, the window, the padding and the dilations. They leave parts of vectors, panels, chunks and slices over.
+# Channels in and out, the window, the padding and the dilations. They leave parts of vectors, panels, chunks and
+# slices over.
 LAYERS = [
     (32, 24, 3, 3, [1, 1], [1, 1]), (65, 70, 3, 3, [0, 2], [1, 1]), (192, 150, 3, 3, [1, 1], [1, 1]),
     (48, 32, 5, 5, [2, 2], [1, 1]), (32, 33, 9, 9, [4, 4], [1, 1]), (40, 32, 7, 7, [0, 6, 5, 1], [1, 1]),
