@@ -122,8 +122,8 @@ static LLVMValueRef load_strided(Walk *w, const Value *tensor, LLVMValueRef offs
     return pick_lanes(e, runs, count, picks, lanes);
 }
 
-// The elements at `base` and each lane's distance from there. `base` must be within the tensor, since the lanes outside
-// the mask may read it. Only AVX-512 has a gather that is reliably faster than single loads.
+// The elements at `base` and each lane's distance from there. Only AVX-512 has a gather that is reliably faster than
+// single loads.
 static LLVMValueRef gather(Walk *w, const Value *tensor, LLVMValueRef base, LLVMValueRef distances) {
     Emitter *e = w->e;
     LLVMBuilderRef b = e->builder;
@@ -131,12 +131,19 @@ static LLVMValueRef gather(Walk *w, const Value *tensor, LLVMValueRef base, LLVM
     DType stored = stored_as(dtype(tensor));
     LLVMTypeRef element = value_type(e, stored, 1), type = value_type(e, stored, lanes);
     LLVMValueRef start = address_of(e, tensor, base), vector = NULL;
-    if (w->mask)
-        distances = LLVMBuildSelect(b, w->mask, distances, LLVMConstNull(LLVMTypeOf(distances)), "");
     if (e->cpu->lanes >= 16 && dtype_size(stored) >= 4) {
         LLVMValueRef args[] = {LLVMBuildGEP2(b, element, start, &distances, 1, ""), alignment_of(e, stored),
-                               LLVMConstAllOnes(value_type(e, DT_BOOL, lanes)), LLVMGetPoison(type)};
+                               w->mask ? w->mask : LLVMConstAllOnes(value_type(e, DT_BOOL, lanes)),
+                               LLVMConstNull(type)};
         return call_overloaded(e, "llvm.masked.gather", (LLVMTypeRef[]){type, LLVMTypeOf(args[0])}, args, 4);
+    }
+    // No place in the tensor is sure to exist, since a group holds only a box of it. So the lanes outside the mask read
+    // what one inside does, or else the kernel's arguments.
+    if (w->mask) {
+        LLVMValueRef own = LLVMBuildSelect(b, w->mask, distances, LLVMConstNull(LLVMTypeOf(distances)), "");
+        LLVMValueRef farthest = call_intrinsic(e, "llvm.vector.reduce.umax", &own, 1);
+        distances = LLVMBuildSelect(b, w->mask, distances, splat(e, farthest, lanes), "");
+        start = LLVMBuildSelect(b, any_lane(e, w->mask), start, LLVMGetParam(e->function, 0), "");
     }
     for (int lane = 0; lane < lanes; lane++) {
         LLVMValueRef address = LLVMBuildGEP2(b, element, start, (LLVMValueRef[]){lane_of(e, distances, lane)}, 1, "");
