@@ -70,7 +70,8 @@ static bool run_and_verify(Module *module, const Options *options, const Step *s
     // The user's program is first verified whole, dead code included, and that stays until --fetch has had its choice.
     if (step->stage > STAGE_IR && step->stage < STAGE_PLAN)
         remove_dead_code(module);
-    if ((step->verify ? step->verify : verify_module)(module))
+    if ((step->verify ? step->verify : verify_module)(module) &&
+        (!step->plugin || step->stage != STAGE_KERNELS || verify_homes(module, options->registry.kernels)))
         return true;
     return (step->plugin || !step->verify) && blame(module, step, true);
 }

@@ -12,6 +12,8 @@ irc_pass remove_mutation, choose_outputs, lower_to_core, fold_constants, merge_d
 irc_pass verify_with_digits;
 // Checks what a pass has done to the plan.
 irc_pass verify_plan;
+// Whether each op can take its operands where they lie. A plugin may not know that some have homes.
+bool verify_homes(Module *module, KernelKinds kernels);
 
 irc_registry built_in_registry(Arena *arena);
 // The plugin stays loaded until the process ends.

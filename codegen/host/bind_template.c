@@ -2,11 +2,12 @@
 #include "codegen/host/emitter.h"
 #include "ir/core/storage.h"
 
-static bool begin_hook(Emitter *e, const char *name) {
-    if (!LLVMGetNamedFunction(e->unit, name))
+static bool begin_hook(Emitter *e, LLVMModuleRef template, const char *name) {
+    LLVMValueRef declared = LLVMGetNamedFunction(template, name);
+    if (!declared)
         return false;
+    LLVMSetLinkage(LLVMAddFunction(e->unit, name, LLVMGlobalGetValueType(declared)), LLVMLinkOnceODRLinkage);
     begin_function(e, name, NULL, NULL, 0);
-    LLVMSetLinkage(e->function, LLVMInternalLinkage);
     add_attribute(e, e->function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
     return true;
 }
@@ -105,17 +106,17 @@ static void define_finish(Emitter *e, const Problem *p, const Dim *columns) {
     LLVMBuildRetVoid(e->builder);
 }
 
-void bind_template(Emitter *e, const KernelKind *kind) {
+void bind_template(Emitter *e, const KernelKind *kind, LLVMModuleRef template) {
     Binding binding = binding_of(kind, e->op);
     e->kernel->scratch_bytes = binding.scratch_bytes;
     if (binding.shares_evenly)
         e->kernel->sharing = SHARED_EVENLY;
-    if (begin_hook(e, "describe"))
+    if (begin_hook(e, template, "describe"))
         define_describe(e, &binding);
-    if (begin_hook(e, "operand_at"))
+    if (begin_hook(e, template, "operand_at"))
         define_operand_at(e, binding.batch_rank);
-    if (begin_hook(e, "finish"))
+    if (begin_hook(e, template, "finish"))
         define_finish(e, &binding.problem, binding.span ? binding.span : binding.problem.columns);
-    if (begin_hook(e, "foresee"))
+    if (begin_hook(e, template, "foresee"))
         define_foresee(e, &binding.problem);
 }

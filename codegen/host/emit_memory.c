@@ -1,6 +1,8 @@
 // Loads and stores: of whole vectors, under masks, with small strides, and at positions of each lane's own.
+#include "codegen/host/group_code.h"
 #include "codegen/host/walk.h"
 #include "codegen/loop_nest.h"
+#include "ir/core/storage.h"
 
 // This lets LLVM lift the load out of loops that store.
 static LLVMValueRef never_changes(Emitter *e, LLVMValueRef load) {
@@ -18,10 +20,31 @@ LLVMValueRef load_argument(Emitter *e, LLVMTypeRef type, int index) {
 
 static DType stored_as(DType dtype) { return dtype == DT_BOOL ? DT_U8 : dtype; }
 
+// Where a piece of a concat starts is an argument, so that like pieces share their code. A group and its members have
+// other uses for their arguments.
+void find_place(Emitter *e) {
+    Value *out = result(e->op, 0);
+    e->place = storage_of(out);
+    e->is_shifted = home_of(out) && !is_group(e->op) && !is_stand_in(out);
+    if (!e->is_shifted)
+        return;
+    const Dim *origin[MAX_AXES] = {0};
+    for (int axis = 0; axis < rank(out); axis++)
+        origin[axis] = constant(e->op, 0);
+    PUSH(&e->module->arena, e->kernel->integers, dim_substitute(load_offset(e->place), origin));
+    Shape at = {0};
+    for (int axis = 0; axis < e->place->count; axis++)
+        shape_append(&at, dim_sub(e->place->args[axis]->dim, dim_substitute(e->place->args[axis]->dim, origin)));
+    e->place = expr_load(e->place->tensor, at);
+}
+
 LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset) {
-    int index = tensor_argument(e->op, tensor);
-    return LLVMBuildGEP2(e->builder, value_type(e, stored_as(dtype(tensor)), 1), load_argument(e, e->pointer, index),
-                         &offset, 1, "");
+    LLVMTypeRef element = value_type(e, stored_as(dtype(tensor)), 1);
+    LLVMValueRef start = load_argument(e, e->pointer, tensor_argument(e->op, tensor));
+    if (e->is_shifted && tensor == result(e->op, 0))
+        start = LLVMBuildGEP2(e->builder, element, start,
+                              (LLVMValueRef[]){load_argument(e, e->i64, e->op->operands.count + 1)}, 1, "");
+    return LLVMBuildGEP2(e->builder, element, start, &offset, 1, "");
 }
 
 void prefetch(Emitter *e, const Value *tensor, LLVMValueRef offset, int64_t count, int level) {

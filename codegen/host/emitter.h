@@ -15,6 +15,7 @@ typedef struct {
     const Op *op;
     KernelInfo *kernel;
     const Expr *place; // a load that says where each element of the result is stored
+    bool is_shifted;   // it counts from the element that the kernel's first integer gives
     LLVMContextRef context;
     LLVMModuleRef unit;
     LLVMBuilderRef builder;
@@ -112,6 +113,7 @@ LLVMValueRef emit_expr(Emitter *e, const Point *point, const Expr *expr);
 void emit_exprs(Emitter *e, const Point *point, int count, const Expr *const *exprs, LLVMValueRef *values);
 
 // emit_memory.c
+void find_place(Emitter *e);
 LLVMValueRef load_argument(Emitter *e, LLVMTypeRef type, int index);
 LLVMValueRef address_of(Emitter *e, const Value *tensor, LLVMValueRef offset);
 // Asks the first or the second level of cache for `count` elements, which need not exist.
@@ -138,4 +140,4 @@ void emit_masked_span(Emitter *e, Point point, Span span, SpanStep *step, void *
 
 // These define the function `kernel`: by generating its loops, or by completing the template that `unit` holds.
 void emit_loop_kernel(Emitter *e);
-void bind_template(Emitter *e, const KernelKind *kind);
+void bind_template(Emitter *e, const KernelKind *kind, LLVMModuleRef template);

@@ -1,5 +1,5 @@
 // Compiles the plan's kernels for the host. Each is built as an LLVM module of its own; those that come out the same
-// are compiled once, and the distinct ones side by side.
+// are compiled once, and the distinct ones side by side. A template is linked in only then, since it is large.
 #include "codegen/host/group_code.h"
 #include "codegen/host/link.h"
 #include "codegen/own_kernels.h"
@@ -9,6 +9,7 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/BitWriter.h>
+#include <llvm-c/Linker.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -24,8 +25,16 @@ static const char pipeline[] = "always-inline,globaldce,function(" TIDY ",loop-m
 // Bitcode and objects are far larger than the code that they come to, so only one batch of them is held at a time.
 enum { MAX_COMPILER_THREADS = 16, BATCH_UNITS = 512 };
 
+// All that a kernel's code follows from.
 typedef struct {
-    const Op *op;                        // the first that needs it
+    XXH128_hash_t digest; // of the bitcode that is generated for it
+    const Embedded *template;
+    size_t argument_bytes;
+} Identity;
+
+typedef struct {
+    const Op *op; // the first that needs it
+    Identity identity;
     LLVMMemoryBufferRef bitcode, object; // the second is text, in a listing
     char *error;
     uint32_t entry;
@@ -36,7 +45,7 @@ typedef struct {
     Listing listing;
     KernelKinds kernels;
     VEC(Unit *) units;
-    Map seen; // by the digest of their bitcode
+    Map seen; // by their identity
     Progress *progress;
     pthread_mutex_t lock;
     int started, done, linked; // numbers of units
@@ -65,11 +74,19 @@ static LLVMModuleRef parse_bitcode(LLVMContextRef context, const void *bytes, si
     return unit;
 }
 
-static LLVMModuleRef load_template(Emitter *e, const KernelKind *kind) {
-    const Embedded *bitcode = find_embedded(
+static const Embedded *template_for(const KernelKind *kind, const CpuTarget *cpu, Arena *arena) {
+    return find_embedded(
         kind->template,
-        arena_printf(&e->scratch, "%s-%d", e->cpu->architecture == ARCH_X86_64 ? "x86_64" : "aarch64", e->cpu->lanes));
-    return parse_bitcode(e->context, bitcode->bytes, bitcode->size);
+        arena_printf(arena, "%s-%d", cpu->architecture == ARCH_X86_64 ? "x86_64" : "aarch64", cpu->lanes));
+}
+
+// It reads no function's body.
+static LLVMModuleRef parse_declarations(LLVMContextRef context, const Embedded *bitcode) {
+    LLVMModuleRef unit = NULL;
+    LLVMGetBitcodeModuleInContext2(
+        context, LLVMCreateMemoryBufferWithMemoryRange((const char *)bitcode->bytes, bitcode->size, "template", false),
+        &unit);
+    return unit;
 }
 
 // Clang leaves its own CPU on a template's functions, and that would silently overrule the target machine.
@@ -84,34 +101,50 @@ static void aim_at_target(Emitter *e, LLVMValueRef function) {
     add_attribute(e, function, LLVMAttributeFunctionIndex, "nounwind", 0);
 }
 
-static LLVMMemoryBufferRef build_bitcode(const Instr *launch, const KernelKind *kind, const GroupCode *group,
-                                         const CpuTarget *cpu, KernelInfo *kernel) {
+static Unit build_unit(const Instr *launch, const KernelKind *kind, const GroupCode *group, const CpuTarget *cpu,
+                       KernelInfo *kernel) {
     Emitter e = {
         launch->op->module, cpu, launch, with_stored_loads(launch->op), kernel, .context = LLVMContextCreate()};
-    e.place = storage_of(result(e.op, 0));
+    Unit unit = {launch->op, .identity.template = kind ? template_for(kind, cpu, &e.scratch) : NULL};
+    find_place(&e);
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.i64 = LLVMInt64TypeInContext(e.context);
     e.pointer = LLVMPointerTypeInContext(e.context, 0);
-    e.unit = kind ? load_template(&e, kind) : LLVMModuleCreateWithNameInContext("kernel", e.context);
+    e.unit = LLVMModuleCreateWithNameInContext("kernel", e.context);
     if (kind)
-        bind_template(&e, kind);
+        bind_template(&e, kind, parse_declarations(e.context, unit.identity.template));
     else if (group)
         emit_group(&e, group);
     else
         emit_loop_kernel(&e);
+    unit.bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
+    unit.identity.digest = XXH3_128bits(LLVMGetBufferStart(unit.bitcode), LLVMGetBufferSize(unit.bitcode));
+    unit.identity.argument_bytes =
+        sizeof(KernelArg) * (size_t)(first_symbol(&e) + launch->symbols.count + kernel->scalars.count);
+    LLVMDisposeBuilder(e.builder);
+    LLVMContextDispose(e.context);
+    arena_free(&e.scratch);
+    return unit;
+}
+
+static LLVMModuleRef whole_module(const Unit *unit, const CpuTarget *cpu, LLVMContextRef context) {
+    const Embedded *template = unit->identity.template;
+    Emitter e = {.cpu = cpu, .context = context};
+    e.unit = parse_bitcode(context, LLVMGetBufferStart(unit->bitcode), LLVMGetBufferSize(unit->bitcode));
+    if (template) {
+        LLVMModuleRef hooks = e.unit;
+        e.unit = parse_bitcode(context, template->bytes, template->size);
+        LLVMSetDataLayout(hooks, LLVMGetDataLayoutStr(e.unit));
+        LLVMLinkModules2(e.unit, hooks);
+    }
     for (LLVMValueRef function = LLVMGetFirstFunction(e.unit); function; function = LLVMGetNextFunction(function))
         if (!LLVMIsDeclaration(function))
             aim_at_target(&e, function);
     LLVMValueRef entry = LLVMGetNamedFunction(e.unit, "kernel");
     add_attribute(&e, entry, 1, "noalias", 0);
     add_attribute(&e, entry, 1, "align", sizeof(KernelArg));
-    add_attribute(&e, entry, 1, "dereferenceable",
-                  sizeof(KernelArg) * (size_t)(first_symbol(&e) + launch->symbols.count + kernel->scalars.count));
-    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
-    LLVMDisposeBuilder(e.builder);
-    LLVMContextDispose(e.context);
-    arena_free(&e.scratch);
-    return bitcode;
+    add_attribute(&e, entry, 1, "dereferenceable", unit->identity.argument_bytes);
+    return e.unit;
 }
 
 static LLVMMemoryBufferRef module_as_text(LLVMModuleRef module) {
@@ -123,7 +156,7 @@ static LLVMMemoryBufferRef module_as_text(LLVMModuleRef module) {
 
 static void compile_unit(Unit *unit, LLVMTargetMachineRef machine, const Batch *batch) {
     LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef module = parse_bitcode(context, LLVMGetBufferStart(unit->bitcode), LLVMGetBufferSize(unit->bitcode));
+    LLVMModuleRef module = whole_module(unit, batch->cpu, context);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMSetTarget(module, triple_of(batch->cpu));
@@ -182,18 +215,16 @@ static Unit *unit_for(Batch *batch, const Instr *launch, GroupCode *group, Kerne
         Callee *callee = &group->callees.items[i];
         callee->entry = &unit_for(batch, &callee->launch, NULL, &callee->kernel)->entry;
     }
-    const Op *op = launch->op;
-    LLVMMemoryBufferRef bitcode = build_bitcode(launch, kernel_of(batch->kernels, op), group, batch->cpu, kernel);
-    XXH128_hash_t digest = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
-    Unit *unit = map_find(&batch->seen, &digest, sizeof digest);
+    Unit built = build_unit(launch, kernel_of(batch->kernels, launch->op), group, batch->cpu, kernel);
+    Unit *unit = map_find(&batch->seen, &built.identity, sizeof built.identity);
     if (unit) {
-        LLVMDisposeMemoryBuffer(bitcode);
+        LLVMDisposeMemoryBuffer(built.bitcode);
         return unit;
     }
-    Arena *arena = &op->module->arena;
+    Arena *arena = &launch->op->module->arena;
     unit = NEW(arena, Unit, 1);
-    *unit = (Unit){op, .bitcode = bitcode};
-    map_put(arena, &batch->seen, &digest, sizeof digest, unit);
+    *unit = built;
+    map_put(arena, &batch->seen, &unit->identity, sizeof unit->identity, unit);
     PUSH(arena, batch->units, unit);
     return unit;
 }

@@ -1,11 +1,13 @@
 // Copies that need not be made, since kernels take strides: the pieces of a concat are stored where they belong in it,
 // and products read a slice or a transpose where it lies.
+#include "ir/core/group.h"
 #include "ir/core/storage.h"
 #include "passes/kernel.h"
+#include "passes/manager.h"
 
 // Whether the use at `index` would work if the operand lay at `home`.
-static bool takes_home(const Op *user, int index, const Expr *home) {
-    const KernelKind *kernel = is_kernel(user) ? kernel_of(options_of(user->module)->registry.kernels, user) : NULL;
+static bool takes_home(KernelKinds kernels, const Op *user, int index, const Expr *home) {
+    const KernelKind *kernel = is_kernel(user) ? kernel_of(kernels, user) : NULL;
     if (index < named_operand_count(user))
         return kernel && kernel->takes_offset && kernel->takes_offset(user, index, load_offset(home));
     bool is_loaded = false;
@@ -22,10 +24,26 @@ static bool takes_home(const Op *user, int index, const Expr *home) {
 static bool can_move_to(const Value *value, const Expr *home) {
     FOR_EACH (user, value->users)
         for (int i = 0; i < (*user)->operands.count; i++)
-            if (operand(*user, i) == value && !takes_home(*user, i, home))
+            if (operand(*user, i) == value &&
+                !takes_home(options_of((*user)->module)->registry.kernels, *user, i, home))
                 return false;
     return true;
 }
+
+// A group only hands values on, into its block and out of it.
+static bool takes_its_operands(Op *op, void *kernels) {
+    bool hands_on = is_group(op) || (is_group(op->block->owner) && !op->next);
+    for (int i = 0; !hands_on && i < op->operands.count; i++)
+        if (operand(op, i) && !is_dense(operand(op, i)) &&
+            !takes_home(*(KernelKinds *)kernels, op, i, storage_of(operand(op, i))))
+            return op_error(
+                op,
+                "it cannot take %%%s, which lies within another tensor; use a copy, or run the pass before join_pieces",
+                value_name(operand(op, i)));
+    return true;
+}
+
+bool verify_homes(Module *module, KernelKinds kernels) { return walk_ops(module->body, takes_its_operands, &kernels); }
 
 static bool read_where_it_lies(Builder *b, Op *map, void *context) {
     const Expr *body = body_of(map);

@@ -566,3 +566,18 @@ def test_a_pass_edits_the_plan(compiled):
             compiled(passes.after("make_plan")(mistake))
     with pytest.raises(irrun.CompileError, match="there is no plan yet"):
         compiled(lambda program: program.plan)
+
+
+def test_a_late_pass_cannot_fetch_a_piece_of_a_concat_as_it_lies(source):
+    @passes.after("join_pieces")
+    def show(program):
+        program.outputs["piece"] = next(op.result for op in program.ops("core.reduce"))
+
+    text = """(%x) = pd_op.data () {name:"x"} -> tensor<30x32x2xf32>
+        (%sums) = pd_op.sum (%x) {axis:[2]}
+        (%peaks) = pd_op.max (%x) {axis:[2]}
+        (%both) = builtin.combine (%sums, %peaks)
+        (%y) = pd_op.concat (%both) {axis:1}
+        () = pd_op.fetch (%y) {name:"y"}"""
+    with pytest.raises(irrun.CompileError, match="lies within another tensor"):
+        irrun.compile(source(text), passes=[show], device="cpu")

@@ -61,6 +61,23 @@ def test_a_layer_is_one_group(work, guard_pages, kind, layer, members):
     assert any(re.search(members, group, re.DOTALL) for group in groups)
 
 
+@pytest.mark.parametrize("level", HOST_LEVELS[1:] or HOST_LEVELS)
+def test_a_masked_gather_stays_within_what_a_group_holds(work, guard_pages, level):
+    network = Convolutional(0)
+    network.shapes = [(1, 50, 300, 19)]
+    network.fetch(network.transpose(network.softmax(network.data("x", network.shapes[0], 50), 3), 0, 2, 3, 1))
+    assert '"core.group"' in check(work, network, "--cpu", level)
+
+
+def test_like_pieces_of_a_concat_share_their_code(work):
+    network = Transformer(0)
+    network.shapes = [(2, 7, 12)]
+    x = network.data("x", (-1, -1, 12), 12)
+    network.fetch(network.concat(2, *(network.linear(x, 16) for _ in range(9))))
+    check(work, network)
+    assert work.emit(network.text, "llvm", weights=network.weights).count("@kernel(") == 1
+
+
 def test_a_dense_block_copies_no_piece(work, guard_pages):
     network = Convolutional(0)
     network.shapes = [(2, 16, 9, 11), (0, 16, 3, 3)]
