@@ -41,6 +41,7 @@ def compile_with(work, plan, target):
     return work.irc("model.ir", *target, "--plan", "edited.plan", "-o", "edited.bin")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("family", ["control", "distinct"])
 def test_the_text_reads_back_to_the_same_bytes(work, family, target):

@@ -76,6 +76,7 @@ def open_inputs(count, element_type="-1x3xf32"):
     return "".join(data(f"x{i}", element_type) for i in range(count))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("step", "reference"),
     [("add (@, %x{})", np.add), ("where (%mask, %x{}, @)", lambda total, x: np.where([True, False, True], x, total))],
@@ -112,6 +113,7 @@ def test_many_open_extents_are_joined(work, mode, at_once):
     assert longest_kernel(work, text + output("y")) < 8000
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("mode", LEVELS)
 def test_long_sum_goes_from_left_to_right_and_is_rounded_once(work, mode, dtype):
@@ -132,6 +134,7 @@ def test_long_list_is_multiplexed(work, mode):
     check(work, mode, text, [({**feeds, "index": np.array(index)[:, None]}, expected)])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("shapes", "result"),
     [([(), (1,), ()], (1,)), ([(1, 1), ()], (1, 1)), ([(0,), (), (1,)], (1,)), ([(0, 3), (2, 3), (2, 3)], (2, 3))],
@@ -173,6 +176,7 @@ NESTED = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("width", [7, -1])
 @pytest.mark.parametrize("kind", NESTED)
 @pytest.mark.parametrize("mode", LEVELS)

@@ -83,6 +83,7 @@ def test_a_folder_is_checked_and_timed_under_its_name(work, case):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "op"),
     [("cublasLtMatmul", '(%product) = "pd_op.matmul"'), ("cudnnBackendExecute", '(%convolved) = "pd_op.conv2d"')],

@@ -15,6 +15,7 @@ def uses_f16(case):
     return re.search(r"\b(f16|float16)\b", case.name + case.body)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mode", [*LEVELS, BASELINE, CONSTANT])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family(work, family, mode):
@@ -23,6 +24,7 @@ def test_family(work, family, mode):
     check_program(program, lambda feeds: mode.run(model, feeds))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("family", FAMILIES)
 def test_printed_text_compiles_to_the_same_program(work, family):
     program = batch(FAMILIES[family]())

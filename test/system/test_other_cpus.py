@@ -60,6 +60,7 @@ def emulate(runner, model, feeds, outputs):
     return {name: unpack(stream) for name in outputs}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("family", KERNEL_FAMILIES)
 def test_aarch64_under_qemu(work, arm_runner, family):
     program = batch(FAMILIES[family]())
@@ -75,6 +76,7 @@ def test_the_errors_of_functions_on_aarch64(work, arm_runner):
     test_math.check_pairs(emulate(arm_runner, model, {"x": a, "y": b}, test_math.OF_TWO), a, b)
 
 
+@pytest.mark.sampled
 @needs_x86
 @pytest.mark.parametrize("family", KERNEL_FAMILIES)
 def test_avx512_compiles_and_runs_where_it_can(work, family):
@@ -87,6 +89,7 @@ def test_avx512_compiles_and_runs_where_it_can(work, family):
         assert "compiled for x86-64-v4, which this machine's CPU cannot run" in model.run_error(program.rounds[0][0])
 
 
+@pytest.mark.sampled
 @needs_x86
 @pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4-split"])
 @pytest.mark.parametrize("family", KERNEL_FAMILIES)

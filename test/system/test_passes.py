@@ -75,6 +75,7 @@ def feeds_for(text, random):
     return feeds
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", PASSES)
 def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
     (path,) = (ROOT / "test/lit").glob(f"*/{name}.ir")
@@ -93,6 +94,7 @@ def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
     assert re.search(rf" {name} +agrees", succeeded(done).stdout), "the pass did not fire"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("target", ["cpu", pytest.param("cuda:sm_90", marks=needs_cuda)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_kernels_of_every_op_read_back(work, family, target):

@@ -47,6 +47,7 @@ def is_close(got, wanted, scale):
     return np.abs(np.float64(got) - wanted) <= ROUNDING * (np.abs(wanted) + np.sqrt(np.mean(np.float64(scale) ** 2)))
 
 
+@pytest.mark.sampled
 def test_what_whole_numbers_give_keeps_every_bit(work, modes, seeds):
     drafts = [programs.draw(programs.whole_numbers, seed) for seed in seeds]
     feeds, plain, optimised = compile_both(work, modes, drafts)
@@ -55,6 +56,7 @@ def test_what_whole_numbers_give_keeps_every_bit(work, modes, seeds):
         np.testing.assert_array_equal(got[name], wanted[name], name)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", [programs.equal_operands, programs.constant_features])
 def test_equal_terms_cancel(work, modes, seeds, kind):
     drafts = [programs.draw(kind, seed) for seed in seeds]
@@ -67,6 +69,7 @@ def test_equal_terms_cancel(work, modes, seeds, kind):
             assert is_close(got[name], wanted[name], wanted[name]).all(), name
 
 
+@pytest.mark.sampled
 def test_a_poisoned_element_moves_only_what_reads_it(work, modes, seeds):
     drafts = [programs.draw(programs.ordinary_layers, seed) for seed in seeds]
     feeds, plain, optimised = compile_both(work, modes, drafts)

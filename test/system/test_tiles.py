@@ -34,6 +34,7 @@ def guard_pages(monkeypatch):
     monkeypatch.setattr(harness, "IRRUN", harness.BUILD / "test/faults/guarded_irrun")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", [Convolutional, Transformer])
 def test_a_random_network(work, guard_pages, kind, seed):

@@ -27,6 +27,7 @@ def all_layers(rng):
     return "\n".join(lines), weights
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("cpu", HOST_LEVELS)
 def test_winograd_agrees_with_the_direct_sum(work, cpu):
     rng = np.random.default_rng(0)
@@ -41,6 +42,7 @@ def test_winograd_agrees_with_the_direct_sum(work, cpu):
             assert (abs(got - wanted) <= BOUND * (abs(wanted) + np.sqrt(np.mean(wanted**2)))).all(), LAYERS[i]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("cpu", HOST_LEVELS)
 def test_an_outlier_spoils_no_output_that_does_not_read_it(work, cpu):
     rng = np.random.default_rng(1)
