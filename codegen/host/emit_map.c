@@ -59,7 +59,7 @@ static void store_phases(Emitter *e, const Point *point, void *context) {
                  point->mask ? interleave(e, masks, phases->count) : NULL);
 }
 
-// Narrow elements fill a register with more lanes. The steps of a function wait for each other, so several registers
+// Narrow elements fill a register with more lanes. The steps of a function wait for each other, so two registers
 // go through them side by side.
 static int lanes_for(const Emitter *e, const Expr *value, Span row, int copies) {
     int widest = 1;
@@ -67,8 +67,8 @@ static int lanes_for(const Emitter *e, const Expr *value, Span row, int copies) 
         if ((*node)->kind != EXPR_DIM && dtype_size((*node)->dtype) > widest)
             widest = (int)dtype_size((*node)->dtype);
     if (has_function(value) && widest == 4 && copies * expr_node_count(value) <= FEW_NODES &&
-        row.extent->facts.high >= 2LL * CHAINS * e->cpu->lanes)
-        return CHAINS * e->cpu->lanes;
+        row.extent->facts.high >= 8LL * e->cpu->lanes)
+        return 2 * e->cpu->lanes;
     return widest < 4 ? e->cpu->lanes * 4 / widest : e->cpu->lanes;
 }
 

@@ -3,6 +3,7 @@
 
 enum {
     TASK_TERMS = 2048,
+    CHAINS = 4,            // registers of totals, so that no step waits for the one before
     SUM_BLOCK_STEPS = 256, // a long sum is added up in blocks, so that rounding errors grow slowly
     SHORT_ROW = 1024,      // the most steps for which several results share the work of combining lanes
     SWEEP_STEPS = 8,

@@ -4,8 +4,6 @@
 #include "codegen/host/emitter.h"
 #include "codegen/host/space.h"
 
-enum { CHAINS = 4 }; // registers that are worked on side by side, so that no step waits for the one before
-
 static const Point origin = {.lanes = 1};
 
 // emit_rows.c
