@@ -1,15 +1,15 @@
 #!/usr/bin/env python3
 """Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, in f32, on any Paddle 3 model folder.
 
-The engines take turns, and each one's best round counts. irrun is timed from outside, as the difference between a
-long and a short --repeat. It needs: pip install paddlepaddle paddle2onnx onnxruntime openvino packaging setuptools
+Each is called from Python. They take turns, each run is timed alone, and the tenth percentile counts, since a busy
+machine only adds time.
+It needs: pip install paddlepaddle paddle2onnx onnxruntime openvino packaging setuptools
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
-import math
 import re
 import subprocess
 import sys
@@ -25,8 +25,8 @@ TOOLS = Path(__file__).resolve().parents[2] / "build/tools"
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "bool": np.bool_, "u8": np.uint8}
 
 Feed = dict[str, np.ndarray]
-# Runs the model this many times, and gives its first output.
-Engine = Callable[[int], np.ndarray]
+# Runs the model, and gives its first output.
+Engine = Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,11 @@ def run(*command: object) -> str:
 
 
 def irrun(s: Setting, feed: Feed) -> Engine:
-    np.savez(s.scratch / "feed.npz", **feed)
-    command = [TOOLS / "irrun", s.scratch / "model.bin", s.scratch / "feed.npz", "-o", s.scratch / "out.npz"]
+    sys.path.insert(0, str(TOOLS / "python"))
+    from irrun import load
 
-    def repeat(count: int) -> np.ndarray:
-        run(*command, "--threads", s.threads, "--repeat", count)
-        with np.load(s.scratch / "out.npz") as outputs:
-            return np.asarray(outputs[outputs.files[0]])
-
-    return repeat
-
-
-def in_process(once: Callable[[], np.ndarray]) -> Engine:
-    def repeat(count: int) -> np.ndarray:
-        for _ in range(count - 1):
-            once()
-        return once()
-
-    return repeat
+    context = load(s.scratch / "model.bin", device="cpu", threads=s.threads).context()
+    return lambda: next(iter(context.run(feed).values()))
 
 
 def paddle(s: Setting, feed: Feed, onednn: bool) -> Engine:
@@ -79,7 +66,7 @@ def paddle(s: Setting, feed: Feed, onednn: bool) -> Engine:
         predictor.run()
         return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
 
-    return in_process(once)
+    return once
 
 
 @functools.cache
@@ -96,7 +83,7 @@ def onnx_runtime(s: Setting, feed: Feed) -> Engine:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = s.threads, 3
     session = onnxruntime.InferenceSession(as_onnx(s), options, providers=["CPUExecutionProvider"])
-    return in_process(lambda: session.run(None, feed)[0])
+    return lambda: session.run(None, feed)[0]
 
 
 def open_vino(s: Setting, feed: Feed) -> Engine:
@@ -105,7 +92,7 @@ def open_vino(s: Setting, feed: Feed) -> Engine:
 
     settings = {"INFERENCE_NUM_THREADS": s.threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(as_onnx(s), "CPU", settings).create_infer_request()
-    return in_process(lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0])
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
 
 
 PEERS = {
@@ -130,23 +117,22 @@ def make_feed(binary: Path, given: list[str]) -> Feed:
     return feed
 
 
-def seconds(engine: Engine, count: int) -> float:
-    start = time.perf_counter()
-    engine(count)
-    spent = time.perf_counter() - start
-    time.sleep(0.25)  # its threads stop spinning
-    return spent
+def one_round(engine: Engine) -> list[float]:
+    times: list[float] = []
+    while sum(times) < 0.25:
+        start = time.perf_counter()
+        engine()
+        times.append(time.perf_counter() - start)
+    time.sleep(0.1)  # its threads stop spinning
+    return times
 
 
 def milliseconds(engines: dict[str, Engine], rounds: int) -> dict[str, float]:
-    short = {name: seconds(engine, 1) for name, engine in engines.items()}
-    counts = {name: math.ceil(1 / spent) for name, spent in short.items()}
-    long = dict.fromkeys(engines, math.inf)
+    times: dict[str, list[float]] = {name: [] for name in engines}
     for _ in range(rounds):
         for name, engine in engines.items():
-            short[name] = min(short[name], seconds(engine, 1))
-            long[name] = min(long[name], seconds(engine, 1 + counts[name]))
-    return {name: (long[name] - short[name]) / counts[name] * 1e3 for name in engines}
+            times[name] += one_round(engine)
+    return {name: sorted(own)[len(own) // 10] * 1e3 for name, own in times.items()}
 
 
 def main() -> None:
@@ -155,7 +141,7 @@ def main() -> None:
     parser.add_argument("feed", nargs="+", help="the shape of each input, as 1x3x48x320, or one .npz")
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=6)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -163,11 +149,11 @@ def main() -> None:
         run(TOOLS / "irc", setting.program, "-o", setting.scratch / "model.bin", "--target", "cpu")
         feed = make_feed(setting.scratch / "model.bin", args.feed)
         engines = {"irrun": irrun(setting, feed)}
-        answer = engines["irrun"](1)
+        answer = engines["irrun"]()
         for name in args.peers.split(","):
             try:
                 engine = PEERS[name](setting, feed)
-                np.testing.assert_allclose(engine(1), answer, rtol=1e-2, atol=1e-2 * np.abs(answer).max())
+                np.testing.assert_allclose(engine(), answer, rtol=1e-2, atol=1e-2 * np.abs(answer).max())
                 engines[name] = engine
             except Exception as error:
                 print(f"{name:13} fails or disagrees: {' '.join(str(error).split())[:100]}")
