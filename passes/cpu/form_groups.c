@@ -211,10 +211,16 @@ static bool is_small(const Op *op) {
     return is;
 }
 
+// Two maps that fusion has left apart are huge ones, which would gain little and be slow to compile as a group.
+static bool are_two_maps(Ops members) {
+    return members.count == 2 && members.items[0]->kind == OP_CORE_MAP && members.items[1]->kind == OP_CORE_MAP;
+}
+
 // Extents that overflow only rule the group out.
 static bool admits(Ops members, void *context) {
     Chain *chain = context;
-    if (!computes_boxes(chain->kernels, members.items[0]) || is_small(members.items[0]) || --*chain->tries_left < 0)
+    if (!computes_boxes(chain->kernels, members.items[0]) || is_small(members.items[0]) || are_two_maps(members) ||
+        --*chain->tries_left < 0)
         return false;
     DimPool *pool = &chain->module->dims;
     bool overflowed = pool->overflowed;
