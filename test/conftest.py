@@ -17,6 +17,13 @@ def work(tmp_path):
     return Workspace(tmp_path)
 
 
+@pytest.fixture
+def guard_pages(monkeypatch):
+    import harness
+
+    monkeypatch.setattr(harness, "IRRUN", harness.BUILD / "test/faults/guarded_irrun")
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The folder of the installed programs."""

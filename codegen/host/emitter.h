@@ -138,6 +138,6 @@ void emit_span(Emitter *e, Point point, Span span, SpanStep *step, void *context
 // The same for a step that heeds the point's mask: a rest of open length is then no loop over single elements.
 void emit_masked_span(Emitter *e, Point point, Span span, SpanStep *step, void *context);
 
-// These define the function `kernel`: by generating its loops, or by completing the template that `unit` holds.
+// These fill `unit`: with the function `kernel` as generated loops, or with the functions that a template leaves open.
 void emit_loop_kernel(Emitter *e);
 void bind_template(Emitter *e, const KernelKind *kind, LLVMModuleRef template);

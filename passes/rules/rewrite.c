@@ -1,6 +1,7 @@
 // The pass that a file's rules make. A replacement is built on trial, and stays if it can take the match's place.
 #include "ir/paddle/family.h"
 #include "ir/print.h"
+#include "passes/groups.h"
 #include "passes/rules/rules.h"
 
 // Rules are taken for endless when one op leads to more rewrites than the program has ops, or all lead to many more.
@@ -23,13 +24,6 @@ typedef struct {
     VEC(Replacement) needed;
     Op *place; // before which the new ops go
 } Change;
-
-static bool is_among(Ops ops, const Op *op) {
-    FOR_EACH (each, ops)
-        if (*each == op)
-            return true;
-    return false;
-}
 
 static bool is_replaced(const Match *m, const Value *value) {
     FOR_EACH (pair, m->rule->replacements)

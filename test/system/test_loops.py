@@ -2,11 +2,12 @@
 
 import re
 
-import harness
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from system.modes import HOST_LEVELS
+
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 # The tensors, with their extents in terms of n, h and w.
 INPUTS = {
@@ -145,11 +146,6 @@ def check(model, sizes):
     for got, (_, _, body, reference, *_) in zip(results.values(), MAPS + REDUCES, strict=True):
         if got.size:
             np.testing.assert_array_equal(got, reference(feeds | sizes), f"{body} at {sizes}")
-
-
-@pytest.fixture(autouse=True)
-def guard_pages(monkeypatch):
-    monkeypatch.setattr(harness, "IRRUN", harness.BUILD / "test/faults/guarded_irrun")
 
 
 @pytest.mark.parametrize("level", HOST_LEVELS[1:] or HOST_LEVELS)

@@ -2,11 +2,12 @@
 
 import re
 
-import harness
 import numpy as np
 import pytest
 from cases.products import conv
 from system.modes import HOST_LEVELS
+
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 # The kernel; channels in and out; groups; then the window, strides and dilations.
 CONVS = [
@@ -37,11 +38,6 @@ MATMULS = [
 
 def whole(random, *shape):
     return np.float32(random.integers(-3, 4, shape))
-
-
-@pytest.fixture(autouse=True)
-def guard_pages(monkeypatch):
-    monkeypatch.setattr(harness, "IRRUN", harness.BUILD / "test/faults/guarded_irrun")
 
 
 def compiled(work, lines, weights, level, kernels):

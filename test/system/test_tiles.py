@@ -6,7 +6,6 @@ IRC_SEEDS=100:200 tries other random networks.
 import os
 import re
 
-import harness
 import numpy as np
 import pytest
 from harness import succeeded
@@ -27,11 +26,6 @@ def check(work, network, *flags):
             np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * abs(wanted).max(initial=0), err_msg=f"{shape}")
             assert got.tobytes() == shared[name].tobytes(), shape
     return work.emit(network.text, "kernels", *flags, weights=network.weights)
-
-
-@pytest.fixture
-def guard_pages(monkeypatch):
-    monkeypatch.setattr(harness, "IRRUN", harness.BUILD / "test/faults/guarded_irrun")
 
 
 @pytest.mark.sampled
