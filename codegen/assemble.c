@@ -121,15 +121,19 @@ static FileTensor tensor_record(Assembler *a, const Boundary *boundary) {
                          .gpu_slot = slot_number(boundary->gpu_slot),
                          slot_number(boundary->pinned_slot),
                          boundary->is_overwritten,
+                         .grown_axis = (uint32_t)boundary->grown_axis,
                          .unneeded_by = is_input(op) ? ~outputs_needing(&a->plan->needs, op) : 0};
     for (int i = 0; boundary->replaces && i < a->plan->inputs.count; i++)
         if (a->plan->inputs.items[i].op == boundary->replaces)
             record.replaces = (uint32_t)i + 1;
-    for (int i = 0; i < rank(value); i++) {
-        record.extents[i] = register_of(a, extent(value, i));
-        record.extent_texts[i] = string(a, dim_text(extent(value, i)));
-        record.open_axes |= (uint32_t)!dim_is_constant(extent(value, i)) << i;
+    Shape extents = boundary_extents(op);
+    for (int i = 0; i < extents.rank; i++) {
+        record.extents[i] = register_of(a, extents.dims[i]);
+        record.extent_texts[i] = string(a, dim_text(extents.dims[i]));
+        record.open_axes |= (uint32_t)!dim_is_constant(extents.dims[i]) << i;
     }
+    if (is_input(op) && boundary->grown_axis)
+        record.extents[extents.rank] = register_of(a, attr_shape(op, "fed_back").dims[0]);
     return record;
 }
 

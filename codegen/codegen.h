@@ -12,6 +12,7 @@ typedef struct {
     uint32_t entry;             // on the host: its offset in the image
     VEC(const Expr *) scalars;  // f32 constants that it takes after its symbols, so that more kernels are the same
     WorkSharing sharing;
+    unsigned features;        // of the CPU, that it uses
     const Dim *scratch_bytes; // for each thread; may be null
     const char *name, *label; // on the GPU; the label starts the name, where the op's own does not
     const Dim *blocks;
@@ -66,6 +67,7 @@ typedef struct {
     Strings listed;
     KernelInfo *kernels; // one for each instruction of the plan; those of launches are filled in
     const CpuTarget *cpu;
+    const char *cpu_needed;
     const uint8_t *image;
     size_t image_size;
     VEC(GpuImage) gpu_images;

@@ -27,7 +27,7 @@ static void add(Layout *layout, FileSection *section, Piece piece) {
 static void add_program(Layout *layout, FileSection *sections, const Compiled *compiled) {
     const Code *code = &compiled->code;
     Tables tables = assemble(&compiled->plan, code);
-    add(layout, &sections[SECTION_CPU], (Piece){code->cpu->level, strlen(code->cpu->level) + 1});
+    add(layout, &sections[SECTION_CPU], (Piece){code->cpu_needed, strlen(code->cpu_needed) + 1});
     add(layout, &sections[SECTION_STRINGS], PIECE(tables.strings));
     add(layout, &sections[SECTION_REGISTERS], PIECE(tables.registers));
     add(layout, &sections[SECTION_SLOTS], PIECE(tables.slots));

@@ -5,7 +5,7 @@ lexer = custom_target(input: 'text/lexer.l', output: 'lexer.c',
 
 ir_sources = files(
   'diagnostics.c', 'dim.c', 'dim_rules.c', 'dtype.c', 'expr.c', 'infer.c', 'ir.c', 'print.c', 'print_formula.c',
-  'report.c', 'rewriter.c', 'shape.c', 'signature.c', 'support.c', 'verify.c',
+  'range.c', 'report.c', 'rewriter.c', 'shape.c', 'signature.c', 'support.c', 'verify.c',
   'text/dump_lines.c', 'text/odd_characters.c', 'text/pasted_text.c', 'text/read_core.c', 'text/read_formula.c',
   'text/read_rules.c', 'text/read_text.c', 'text/syntax_errors.c',
   'core/core.c', 'core/evaluate.c', 'core/group.c', 'core/ops.c', 'core/storage.c',

@@ -1,8 +1,9 @@
-kernels_sources = files('cpu/depthwise.c', 'cpu/extreme.c', 'cpu/gemm.c', 'cpu/grouped.c', 'cpu/planar.c', 'cpu/sort.c',
-  'cpu/sparse.c', 'cpu/winograd.c', 'cuda/attention.c', 'cuda/libraries.c', 'cuda/rows.c', 'cuda/sort.c',
-  'cuda/tiled_conv.c')
+kernels_sources = files('cpu/decoding.c', 'cpu/depthwise.c', 'cpu/dots.c', 'cpu/extreme.c', 'cpu/gemm.c', 'cpu/grouped.c',
+  'cpu/planar.c', 'cpu/sort.c', 'cpu/sparse.c', 'cpu/winograd.c',
+  'cuda/attention.c', 'cuda/decoding.c', 'cuda/libraries.c', 'cuda/rows.c', 'cuda/sort.c', 'cuda/tiled_conv.c')
 templates = {
   'depthwise_template': 'cpu/depthwise_template.c',
+  'dots_template': 'cpu/dots_template.c',
   'gemm_template': 'cpu/gemm_template.c',
   'sort_across_template': 'cpu/sort_across_template.c',
   'sort_leaders_template': 'cpu/sort_leaders_template.c',
@@ -13,6 +14,7 @@ templates = {
   'winograd_template': 'cpu/winograd_template.c',
   'own_prelude': 'cpu/own_prelude.h',
   'cuda_prelude': 'cuda/prelude.cuh',
+  'decoding_template': 'cuda/decoding.cuh',
   'tiles_template': 'cuda/tiles.cuh',
 }
 

@@ -170,7 +170,7 @@ bool is_magnified(const Value *value) { return map_find_pointer(&magnified_in(mo
 uint64_t magnified_kinds(const Op *op) { return map_find_bits(&magnified_in(op->module)->kinds, op); }
 
 // The greatest power of two that divides a finite weight other than 0.
-static double grain_of(float weight) {
+static double lowest_bit(float weight) {
     int exponent;
     int32_t digits = (int32_t)ldexpf(frexpf(weight, &exponent), FLT_MANT_DIG);
     return ldexp(digits & -digits, exponent - FLT_MANT_DIG);
@@ -183,7 +183,7 @@ static bool has_exact_sums(const Value *weights) {
     double grain = INFINITY, total = 0, room = ldexp((double)dim_value(shape_last(shape(weights))), FLT_MANT_DIG);
     for (int64_t i = dim_value(element_count(weights)) - 1; i >= 0; i--) {
         total += fabsf(data[i]);
-        grain = data[i] != 0 && isfinite(data[i]) ? fmin(grain, grain_of(data[i])) : grain;
+        grain = data[i] != 0 && isfinite(data[i]) ? fmin(grain, lowest_bit(data[i])) : grain;
         if (total > room * grain)
             return false;
     }

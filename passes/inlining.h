@@ -17,6 +17,8 @@ const Expr *inlined_load(const Expr *load);
 bool inline_map(Op *op, Value *value);
 // Inlines the free maps that the op loads. Returns false if that leaves a plain copy, which is then erased.
 bool inline_free_maps(Builder *b, Op *op);
+// The input that the map, which gives an output, copies and goes on from along an open extent; or null.
+Value *extended_input(const Op *map, int *axis);
 // The loops of `extents` that have more than one step, as bits from `first_axis`.
 uint32_t varying_axes(Shape extents, int first_axis);
 // The node among `nodes` that uses `child`, if nothing else does and it does so once.

@@ -19,6 +19,8 @@ typedef struct {
     const Dim *span;          // the columns that the tiles of `finish` divide, if not the problem's
     const Dim *scratch_bytes; // for each thread, if any
     bool shares_evenly;       // it wants one part for each thread
+    const CpuTarget *cpu;     // given, on the host
+    unsigned features;        // those of the CPU's that the template will use
 } Binding;
 
 typedef struct Source Source;
@@ -59,4 +61,4 @@ bool is_past_selection(Module *module, const char *op_name);
 irc_pattern replace_by_loops;
 // The kernel that an op in its place stands for; null where its loops are generated.
 const KernelKind *kernel_of(KernelKinds kernels, const Op *op);
-Binding binding_of(const KernelKind *kernel, const Op *op);
+Binding binding_of(const KernelKind *kernel, const Op *op, const CpuTarget *cpu);

@@ -79,7 +79,8 @@ typedef struct {
     void *context;
 } PassHook;
 
-typedef enum { PRECISION_F32, PRECISION_TF32, PRECISION_F16, PRECISION_BF16 } Precision;
+typedef enum { PRECISION_F32, PRECISION_TF32, PRECISION_F16, PRECISION_BF16, PRECISION_INT8 } Precision;
+typedef enum { WEIGHTS_AS_GIVEN, WEIGHTS_F16, WEIGHTS_BF16, WEIGHTS_INT8, WEIGHTS_INT4 } Weights;
 
 typedef struct {
     irc_registry registry;
@@ -87,13 +88,20 @@ typedef struct {
     const CpuTarget *cpu;
     bool for_gpu;
     int streams;
-    Precision precision; // on a GPU
-    Strings kept_in_f32; // ops that it spares, as "conv2d" or "conv2d:12"
-    Strings fetches;     // the outputs to keep, by name or as %value; none means all
-    Strings disabled;    // passes that the pipeline skips
-    Strings explained;   // passes whose patterns say why they decline
+    Precision precision; // see precision_on_gpu
+    Weights weights;
+    struct Calibration *calibration; // for PRECISION_INT8
+    Strings kept_in_f32;             // ops that these spare, as "conv2d" or "conv2d:12"
+    Strings fetches;                 // the outputs to keep, by name or as %value; none means all
+    Strings disabled;                // passes that the pipeline skips
+    Strings explained;               // passes whose patterns say why they decline
     VEC(PassHook) hooks;
 } Options;
+
+// A GPU has no kernels for int8, and stays in f32.
+static inline Precision precision_on_gpu(const Options *options) {
+    return options->for_gpu && options->precision != PRECISION_INT8 ? options->precision : PRECISION_F32;
+}
 
 typedef struct {
     const char *name;

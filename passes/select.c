@@ -160,9 +160,9 @@ const KernelKind *kernel_of(KernelKinds kernels, const Op *op) {
     return NULL;
 }
 
-Binding binding_of(const KernelKind *kernel, const Op *op) {
+Binding binding_of(const KernelKind *kernel, const Op *op, const CpuTarget *cpu) {
 #define X(field) .problem.field = constant(op, 1),
-    Binding binding = {PROBLEM_FIELDS(X)};
+    Binding binding = {PROBLEM_FIELDS(X).cpu = cpu};
 #undef X
     kernel->describe(op, &binding);
     return binding;

@@ -1,22 +1,15 @@
 #include "runtime/context.h"
 
+#include "runtime/cpu.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static bool machine_runs(const char *cpu) {
-#ifdef __x86_64__
-    return strcmp(cpu, "x86-64") == 0 || (strcmp(cpu, "x86-64-v3") == 0 && __builtin_cpu_supports("x86-64-v3")) ||
-           (strcmp(cpu, "x86-64-v4") == 0 && __builtin_cpu_supports("x86-64-v4"));
-#else
-    return strcmp(cpu, "aarch64") == 0;
-#endif
-}
-
 // A GPU that is there and fails is an error even for IRC_DEVICE_AUTO.
 static bool choose_program(irc_context *context, const irc_options *options, irc_error *error) {
     const Program *for_cpu = &context->model->programs[PROGRAM_CPU], *for_gpu = &context->model->programs[PROGRAM_CUDA];
-    while (for_cpu + 1 < for_gpu && for_cpu[1].cpu && !machine_runs(for_cpu->cpu))
+    while (for_cpu + 1 < for_gpu && for_cpu[1].cpu && !irc_machine_runs(for_cpu->cpu))
         for_cpu++;
     if (options->device == IRC_DEVICE_CUDA && !for_gpu->cpu)
         return irc_fail(error, IRC_DEVICE_ERROR, "it has no code for cuda; compile it with irc --target cuda");
@@ -30,7 +23,7 @@ static bool choose_program(irc_context *context, const irc_options *options, irc
             *error = (irc_error){0};
     }
     context->program = context->gpu ? for_gpu : for_cpu;
-    return machine_runs(context->program->cpu) ||
+    return irc_machine_runs(context->program->cpu) ||
            irc_fail(error, IRC_DEVICE_ERROR,
                     "it was compiled for %s, which this machine's CPU cannot run; compile it here, or with irc --cpu",
                     context->program->cpu);

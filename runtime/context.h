@@ -30,11 +30,14 @@ typedef struct {
     Memory kept[2];
     char *target;     // in this run, once that is settled
     irc_tensor value; // from the last run
+    size_t pitch;     // of a cache that lies with room to spare; see caches.c
 } Binding;
 
 typedef struct {
     irc_tensor tensor; // in this run; none if it is not needed
     int fed_back;      // 1 + the output that it takes by default, or 0
+    bool is_extended;  // in place, by that output
+    size_t pitch;      // that it then had
 } Input;
 
 struct irc_context {
@@ -71,6 +74,10 @@ static inline bool is_skipped(const irc_context *context, OutputSet unneeded_by)
     return context->wanted && !(context->wanted & ~unneeded_by);
 }
 
+static inline bool is_wanted(const irc_context *context, size_t output) {
+    return !is_skipped(context, ~output_set_of((uint32_t)output));
+}
+
 static inline bool lies_in(const Memory *memory, const void *data) {
     return memory->data && (uintptr_t)data - (uintptr_t)memory->data < memory->capacity;
 }
@@ -82,6 +89,8 @@ static inline bool is_aligned(const void *data) { return (uintptr_t)data % FORMA
 bool irc_grow(irc_context *context, Memory *memory, int64_t bytes, irc_error *error);
 // The same for a tensor, outside a segment. If there is no room, the GPU's workspaces make way.
 bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error *error);
+// The same, for an output that is kept on one device or the other.
+bool irc_keep_in(irc_context *context, Memory *memory, bool on_gpu, int64_t bytes, irc_error *error);
 void irc_release(irc_context *context, Memory *memory);
 bool irc_lay_out_arenas(irc_context *context, irc_error *error);
 bool irc_reserve_scratch(irc_context *context, size_t bytes, irc_error *error);
@@ -100,6 +109,14 @@ void irc_redirect_inputs(irc_context *context);
 bool irc_redirect_outputs(irc_context *context, irc_error *error);
 bool irc_deliver_outputs(irc_context *context, irc_error *error);
 void irc_forget_outputs(irc_context *context);
+
+// caches.c
+// Whether this run, which is `given` these inputs or none, extends the input in place.
+bool irc_is_extended(const irc_context *context, size_t index, const irc_tensor *given);
+// Makes the output's target memory of so many bytes that holds the rows of its input.
+bool irc_place_cache(irc_context *context, size_t index, size_t bytes, irc_error *error);
+// Makes the output's value an ordinary tensor.
+bool irc_close_up(irc_context *context, size_t index, irc_error *error);
 
 bool irc_interpret(irc_context *context, irc_error *error);
 bool irc_launch(irc_context *context, const FileLaunch *record, int64_t work, irc_error *error);

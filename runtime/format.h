@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89irc\r\n\x1a\n"
 enum {
-    FORMAT_VERSION = 2,
+    FORMAT_VERSION = 3,
     FORMAT_ALIGNMENT = 256,
     FORMAT_MAX_RANK = 10,
     FORMAT_MAX_STREAMS = 16,
@@ -80,9 +80,12 @@ typedef struct {
     // Where the host does nothing with the tensor but copy it, these are the exclusive slots that it passes through:
     // one on the GPU, and for an input one of pinned memory. Otherwise they are NO_SLOT.
     uint32_t gpu_slot, pinned_slot;
-    uint32_t is_overwritten;   // of an input: a kernel writes to its gpu_slot
-    uint32_t replaces, unused; // of an output: 1 + the input whose memory it may share, or 0
-    OutputSet unneeded_by;     // of an input
+    uint32_t is_overwritten; // of an input: a kernel writes to its gpu_slot
+    uint32_t replaces;       // of an output: 1 + the input whose memory it may share, or 0
+    // Of an output that extends the input that it `replaces`, and of that input: 1 + the axis, or else 0. The register
+    // after the input's extents says whether the output's slot holds the old rows already, and has room to spare.
+    uint32_t grown_axis;
+    OutputSet unneeded_by; // of an input
 } FileTensor;
 
 // All of a program's GPU kernels, as a cubin or as PTX.

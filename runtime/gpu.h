@@ -27,8 +27,11 @@ void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data);
 
 // Frees the libraries' workspaces, and the graphs that use them. False if there were none.
 bool irc_gpu_release_workspaces(irc_context *context);
+typedef struct {
+    size_t count, bytes, to_pitch, from_pitch;
+} Rows;
 // Waits until it is done. At least one side is on the GPU.
-bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error);
+bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, Rows rows, irc_error *error);
 // Makes later work follow what is now queued on the caller's stream.
 bool irc_gpu_follow(Gpu *gpu, void *stream, irc_error *error);
 

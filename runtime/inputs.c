@@ -77,7 +77,11 @@ static bool take_input(irc_context *context, int index, const irc_tensor *given,
     input->tensor = (irc_tensor){0};
     if (!irc_needs_input(context, index))
         return true;
-    input->tensor = !given->dtype && input->fed_back ? context->outputs[input->fed_back - 1].value : *given;
+    const Binding *fed = !given->dtype && input->fed_back ? &context->outputs[input->fed_back - 1] : NULL;
+    if (fed && !input->is_extended && !irc_close_up(context, (size_t)input->fed_back - 1, error))
+        return false;
+    input->tensor = fed ? fed->value : *given;
+    input->pitch = fed ? fed->pitch : 0;
     if (!input->tensor.dtype)
         return irc_fail(error, IRC_BAD_INPUT, "input '%s' is not given%s", name,
                         input->fed_back ? ", and no earlier run has left an output to feed back" : "");
@@ -88,15 +92,19 @@ static bool take_input(irc_context *context, int index, const irc_tensor *given,
 
 bool irc_take_inputs(irc_context *context, const irc_tensor *inputs, irc_error *error) {
     const Program *program = context->program;
-    for (int i = 0; i < irc_input_count(context->model); i++)
+    for (int i = 0; i < irc_input_count(context->model); i++) {
+        context->inputs[i].is_extended = irc_is_extended(context, (size_t)i, inputs);
         if (!take_input(context, i, inputs ? &inputs[i] : &(irc_tensor){0}, error))
             return false;
+    }
     if (!stage_inputs(context, error))
         return false;
     for (size_t i = 0; i < program->inputs.count; i++) {
         const FileTensor *record = &program->inputs.items[i];
         const irc_tensor *tensor = &context->inputs[i].tensor;
         context->slots[record->slot].data = (char *)tensor->data;
+        if (record->grown_axis)
+            context->registers[record->extents[record->rank]] = context->inputs[i].is_extended;
         for (uint32_t axis = 0; axis < record->rank; axis++)
             context->registers[record->extents[axis]] =
                 tensor->dtype ? tensor->shape[axis] : program->registers.items[record->extents[axis]];

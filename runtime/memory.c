@@ -75,6 +75,13 @@ bool irc_reserve(irc_context *context, Memory *memory, int64_t bytes, irc_error 
             irc_grow(context, memory, bytes, error));
 }
 
+bool irc_keep_in(irc_context *context, Memory *memory, bool on_gpu, int64_t bytes, irc_error *error) {
+    if ((memory->kind == MEMORY_GPU) != on_gpu)
+        irc_release(context, memory);
+    memory->kind = on_gpu ? MEMORY_GPU : MEMORY_HOST;
+    return irc_reserve(context, memory, bytes, error);
+}
+
 size_t irc_memory_used(const irc_context *context) { return context->memory_used; }
 
 bool irc_holds(const irc_context *context, const void *data) {
@@ -100,7 +107,7 @@ void irc_release_tensors(irc_context *context, bool all) {
     for (size_t i = 0; i < program->outputs.count; i++) {
         Binding *binding = &context->outputs[i];
         if (all || !is_fed_back(context, i))
-            binding->value = (irc_tensor){0};
+            binding->value = (irc_tensor){0}, binding->pitch = 0;
         for (Memory *memory = binding->kept; memory < binding->kept + 2; memory++)
             if (!lies_in(memory, binding->value.data))
                 irc_release(context, memory);
@@ -119,7 +126,7 @@ void irc_release_memory(irc_context *context) { irc_release_tensors(context, fal
 bool irc_copy(irc_context *context, void *to, bool to_gpu, const irc_tensor *from, irc_error *error) {
     size_t bytes = to == from->data ? 0 : irc_tensor_bytes(from);
     if (bytes && (to_gpu || from->on_gpu))
-        return irc_gpu_copy(context->gpu, to, to_gpu, from->data, from->on_gpu, bytes, error);
+        return irc_gpu_copy(context->gpu, to, to_gpu, from->data, from->on_gpu, (Rows){.count = 1, bytes}, error);
     if (bytes)
         memmove(to, from->data, bytes);
     return true;

@@ -37,7 +37,7 @@ bool irc_gpu_wait(Gpu *gpu, irc_error *error) { return true; }
 
 bool irc_gpu_release_workspaces(irc_context *context) { return false; }
 
-bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error) {
+bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, Rows rows, irc_error *error) {
     return refuse(error);
 }
 

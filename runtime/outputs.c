@@ -73,11 +73,16 @@ bool irc_feed_back(irc_context *context, int output, int input, irc_error *error
     return true;
 }
 
+// Closing a cache up changes nothing that the caller can see.
 irc_tensor irc_output(const irc_context *context, int index) {
-    return is_output(context, index) ? context->outputs[index].value : (irc_tensor){0};
+    return is_output(context, index) && irc_close_up((irc_context *)context, (size_t)index, &(irc_error){0})
+               ? context->outputs[index].value
+               : (irc_tensor){0};
 }
 
 bool irc_copy_output(irc_context *context, int index, void *data, size_t capacity, irc_error *error) {
+    if (is_output(context, index) && !irc_close_up(context, (size_t)index, error))
+        return false;
     irc_tensor value = irc_output(context, index);
     if (!value.dtype)
         return irc_fail(error, IRC_BAD_INPUT, "no run has left an output %d", index);
@@ -91,11 +96,8 @@ void irc_forget_outputs(irc_context *context) {
     for (size_t i = 0; i < context->program->outputs.count; i++) {
         context->outputs[i].value = (irc_tensor){0};
         context->outputs[i].target = NULL;
+        context->outputs[i].pitch = 0;
     }
-}
-
-static bool is_wanted(const irc_context *context, size_t index) {
-    return !is_skipped(context, ~output_set_of((uint32_t)index));
 }
 
 static bool is_bound(const irc_context *context, size_t index) {
@@ -156,7 +158,7 @@ static bool is_safe(const irc_context *context, const FileTensor *output, const 
     for (size_t i = 0; data && i < context->program->inputs.count; i++) {
         const irc_tensor *input = &context->inputs[i].tensor;
         if (input->dtype && overlap(data, bytes, input->data, irc_tensor_bytes(input)) &&
-            !(output->replaces == i + 1 && data == input->data))
+            !(output->replaces == i + 1 && !output->grown_axis && data == input->data))
             return false;
     }
     return true;
@@ -170,10 +172,7 @@ static bool settle_target(irc_context *context, size_t index, int64_t bytes, irc
         return bytes <= 0 || check_fit(context, index, (size_t)bytes, error);
     }
     Memory *memory = &binding->kept[!is_safe(context, output, binding->kept[0].data, binding->kept[0].capacity)];
-    if ((memory->kind == MEMORY_GPU) != binding->on_gpu)
-        irc_release(context, memory);
-    memory->kind = binding->on_gpu ? MEMORY_GPU : MEMORY_HOST;
-    bool ok = irc_reserve(context, memory, bytes, error);
+    bool ok = irc_keep_in(context, memory, binding->on_gpu, bytes, error);
     binding->target = memory->data;
     return ok;
 }
@@ -209,10 +208,12 @@ bool irc_redirect_outputs(irc_context *context, irc_error *error) {
         if (slot == NO_SLOT)
             continue;
         int64_t bytes = context->registers[program->slots.items[slot].size];
-        if (!settle_target(context, i, bytes, error))
+        const Input *input = output->grown_axis ? &context->inputs[output->replaces - 1] : NULL;
+        bool extends = input && input->is_extended;
+        if (!(extends ? irc_place_cache(context, i, (size_t)bytes, error) : settle_target(context, i, bytes, error)))
             return false;
-        if (is_safe(context, output, binding->target, (size_t)bytes) &&
-            (!binding->on_gpu || is_aligned(binding->target)))
+        if (extends || (is_safe(context, output, binding->target, (size_t)bytes) &&
+                        (!binding->on_gpu || is_aligned(binding->target))))
             context->slots[slot].data = binding->target;
         if (binding->on_gpu) // so that the download finds nothing to do
             context->slots[output->slot] = (SlotState){context->slots[slot].data, .on_gpu = true};

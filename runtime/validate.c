@@ -23,7 +23,14 @@ static bool is_sound_tensor(const Program *p, const FileTensor *tensor) {
               (tensor->pinned_slot == NO_SLOT || is_slot(p, tensor->pinned_slot));
     for (uint32_t axis = 0; ok && axis < tensor->rank; axis++)
         ok = is_register(p, tensor->extents[axis]) && is_string(p, tensor->extent_texts[axis]);
-    return ok;
+    return ok && (!tensor->grown_axis || (tensor->grown_axis <= tensor->rank && tensor->rank < FORMAT_MAX_RANK &&
+                                          is_register(p, tensor->extents[tensor->rank])));
+}
+
+static bool is_sound_output(const Program *p, const FileTensor *output) {
+    return is_sound_tensor(p, output) &&
+           (!output->grown_axis ||
+            (output->replaces && p->inputs.items[output->replaces - 1].grown_axis == output->grown_axis));
 }
 
 static bool is_sound_launch(const Program *p, const FileLaunch *launch) {
@@ -90,7 +97,7 @@ bool irc_validate(const Program *p, const Program *interface, irc_error *error) 
     return irc_fail(error, IRC_BAD_FILE, "it is malformed: entry %zu of its " #table " is out of range", i)
     CHECK_EACH(slots, is_sound_slot);
     CHECK_EACH(inputs, is_sound_tensor);
-    CHECK_EACH(outputs, is_sound_tensor);
+    CHECK_EACH(outputs, is_sound_output);
     CHECK_EACH(launches, is_sound_launch);
     CHECK_EACH(instructions, is_sound_instruction);
     CHECK_EACH(gpu_images, is_sound_image);

@@ -121,7 +121,7 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
             continue;
         const KernelKind *kind = kernel_of(plan->kernels, instr->op);
         if (kind && kind->describe)
-            kernel->integers = binding_of(kind, instr->op).own;
+            kernel->integers = binding_of(kind, instr->op, NULL).own;
         if (instr->kind == INSTR_CALL)
             continue;
         if (kind && kind->template)

@@ -348,7 +348,7 @@ static void emit_sort(Source *s) {
 static void emit_scatter(Source *s) {
     const Value *out = result(s->op, 0);
     const Expr *body = body_of(s->op);
-    s->kernel->phases += !is_in_place(s->launch);
+    s->kernel->phases += fills_base(s->launch);
     if (s->kernel->phases == 2) {
         line(s, "if (phase == 0) {");
         emit_elements(s, base_of(s->op), NULL);

@@ -42,7 +42,7 @@ typedef struct {
     irc_model *model;
     irc_context *context;
     VEC(PluginOp) plugin_ops;
-    bool is_rounded;     // --precision has been applied
+    bool is_rounded;     // --precision or --weights has been applied
     Location place;      // of an access out of bounds
     const char *problem; // unless it has run, or did not compile
 } Run;
@@ -50,6 +50,9 @@ typedef struct {
 // The options with only the steps that they enable.
 Options enabled_only(Arena *arena, Options options);
 Outcome start_run(Run *run, Command *command, Recipe recipe, const Arrays *feeds);
+// The same in two steps, of which the second may be repeated.
+MUST_CHECK bool compile_run(Run *run, Command *command, Recipe recipe);
+Outcome feed_run(Run *run, const Arrays *feeds);
 void end_run(Run *run);
 MUST_CHECK bool read_feeds(Strings files, Arrays *arrays);
 // An array for each input in turn, under its name. Returns what is wrong, or null.

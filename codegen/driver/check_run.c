@@ -190,18 +190,24 @@ static irc_model *open_compiled(const Compiled *compiled, bool for_gpu, irc_erro
     return model;
 }
 
-static Outcome execute(Run *run, const Compiled *compiled, const Arrays *matched) {
+static bool open_context(Run *run, const Compiled *compiled) {
     bool for_gpu = run->recipe.options.for_gpu;
     irc_error error;
     irc_options settings = {.device = for_gpu ? IRC_DEVICE_CUDA : IRC_DEVICE_CPU};
-    if (!(run->model = open_compiled(compiled, for_gpu, &error)) ||
-        !(run->context = irc_context_create(run->model, &settings, &error))) {
-        program_error(run->module, "--check cannot run it: %s", error.message);
-        return NOT_COMPILED;
-    }
+    return ((run->model = open_compiled(compiled, for_gpu, &error)) &&
+            (run->context = irc_context_create(run->model, &settings, &error))) ||
+           program_error(run->module, "--check cannot run it: %s", error.message);
+}
+
+Outcome feed_run(Run *run, const Arrays *feeds) {
+    irc_error error;
+    Arrays matched;
+    if ((run->problem = match_feeds(run->module, feeds, &matched)))
+        return NOT_FED;
+    irc_reset_state(run->context);
     irc_tensor *inputs = NEW(&run->module->arena, irc_tensor, irc_input_count(run->model) + 1);
     for (int i = 0; i < irc_input_count(run->model); i++)
-        FOR_EACH (feed, *matched)
+        FOR_EACH (feed, matched)
             inputs[i] = text_equal(feed->name, irc_input_name(run->model, i)) ? feed->tensor : inputs[i];
     hold_responsible(run->recipe.plugin || !run->plugin_ops.count ? run->recipe.plugin
                                                                   : run->plugin_ops.items[0].plugin,
@@ -216,21 +222,30 @@ static Outcome execute(Run *run, const Compiled *compiled, const Arrays *matched
     return FAILS;
 }
 
-Outcome start_run(Run *run, Command *command, Recipe recipe, const Arrays *feeds) {
+static bool is_rounded(const Options *options) {
+    const char *pass = options->for_gpu                       ? "lower_precision"
+                       : options->precision == PRECISION_INT8 ? "quantise"
+                                                              : "use_bf16";
+    return (options->precision != PRECISION_F32 && find_step(options->registry.pipeline, pass)) ||
+           (options->weights && find_step(options->registry.pipeline, "narrow_weights"));
+}
+
+bool compile_run(Run *run, Command *command, Recipe recipe) {
     *run = (Run){recipe, command, .module = new_module(command, false)};
     Module *module = run->module;
     module->op_kinds = &run->recipe.options.registry.ops;
     module->is_quiet = recipe.may_not_compile;
     Options options = options_of_run(run);
-    run->is_rounded = options.precision != PRECISION_F32 && find_step(options.registry.pipeline, "lower_precision");
+    run->is_rounded = is_rounded(&options);
     Compiled compiled = {0};
-    Arrays matched;
     if (!load_model(module, command) || !plan_module(module, &options, &compiled.plan))
-        return NOT_COMPILED;
+        return false;
     module->is_quiet = false;
-    if ((run->problem = match_feeds(module, feeds, &matched)))
-        return NOT_FED;
-    return generate_code(command, &options, &compiled) ? execute(run, &compiled, &matched) : NOT_COMPILED;
+    return generate_code(command, &options, &compiled) && open_context(run, &compiled);
+}
+
+Outcome start_run(Run *run, Command *command, Recipe recipe, const Arrays *feeds) {
+    return compile_run(run, command, recipe) ? feed_run(run, feeds) : NOT_COMPILED;
 }
 
 void end_run(Run *run) {

@@ -31,16 +31,35 @@ static bool parse_tolerance(void *context, const char *text) {
            complain(command->program, "--tolerance takes a number that is not negative, not '%s'", text);
 }
 
+// Its place among the names, or -1.
+static int find_name(const char *text, const char *const *names, int count) {
+    while (--count >= 0 && !text_equal(text, names[count]))
+        ;
+    return count;
+}
+
 static bool parse_precision(void *context, const char *text) {
     Command *command = context;
-    static const char *const names[] = {
-        [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
-    for (int i = 0; i < COUNT(names); i++)
-        if (text_equal(text, names[i])) {
-            command->options.precision = (Precision)i;
-            return true;
-        }
-    return complain(command->program, "--precision takes f32, tf32, f16 or bf16, not '%s'", text);
+    static const char *const names[] = {[PRECISION_F32] = "f32",
+                                        [PRECISION_TF32] = "tf32",
+                                        [PRECISION_F16] = "f16",
+                                        [PRECISION_BF16] = "bf16",
+                                        [PRECISION_INT8] = "int8"};
+    int index = find_name(text, names, COUNT(names));
+    command->options.precision = (Precision)index;
+    return index >= 0 || complain(command->program, "--precision takes f32, tf32, f16, bf16 or int8, not '%s'", text);
+}
+
+static bool parse_weights(void *context, const char *text) {
+    Command *command = context;
+    static const char *const names[] = {[WEIGHTS_AS_GIVEN] = "f32",
+                                        [WEIGHTS_F16] = "f16",
+                                        [WEIGHTS_BF16] = "bf16",
+                                        [WEIGHTS_INT8] = "int8",
+                                        [WEIGHTS_INT4] = "int4"};
+    int index = find_name(text, names, COUNT(names));
+    command->options.weights = (Weights)index;
+    return index >= 0 || complain(command->program, "--weights takes f16, bf16, int8 or int4, not '%s'", text);
 }
 
 static bool parse_stage(void *context, const char *text) {
@@ -102,6 +121,8 @@ static const Option options[] = {
     {"target", VALUE, .takers = ALL | SHAPES, .parse = parse_target_list},
     {"streams", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_streams},
     {"precision", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_precision},
+    {"calibrate", FILES, AT(calibration_feeds), COMPILERS | SHAPES},
+    {"weights", VALUE, .takers = ALL | SHAPES, .parse = parse_weights},
     {"keep-f32", VALUES, AT(options.kept_in_f32), COMPILERS | SHAPES},
     {"cpu", VALUE, .takers = ALL | SHAPES, .parse = parse_cpu},
     {"shape", VALUES, .takers = ALL | SHAPES, .parse = parse_pin},
@@ -170,8 +191,11 @@ static bool take_model(Command *command, int count, const char **words) {
     if (!is_iropt(command) && command->stage != STAGE_PLAN &&
         (command->view || command->check_feeds.count || command->plan))
         return complain(command->program, "--view, --check and --plan need the plan, and this --emit stops before it");
-    if (command->options.kept_in_f32.count && command->options.precision == PRECISION_F32)
-        return complain(command->program, "--keep-f32 needs a --precision other than f32");
+    if (command->options.kept_in_f32.count && command->options.precision == PRECISION_F32 && !command->options.weights)
+        return complain(command->program, "--keep-f32 needs --weights, or a --precision other than f32");
+    if ((command->options.precision == PRECISION_INT8) != (command->calibration_feeds.count > 0))
+        return complain(command->program,
+                        "--precision int8 and --calibrate FEED.npz go together: the sample inputs give the scales");
     if (why_no_test(command))
         return complain(command->program, "%s", why_no_test(command));
     if (command->emits && command->output && names_other_format(command->output))

@@ -33,7 +33,7 @@ typedef struct {
     const char *dump_dir;
     const char *view;
     const char *script; // of --reduce; empty where --check is the test
-    Strings check_feeds, script_feeds, expected;
+    Strings check_feeds, script_feeds, calibration_feeds, expected;
     double tolerance; // negative for the default of each dtype
     Strings changers; // the passes whose new parameters --check allows to change the outputs
     bool times_passes, prints_data;
@@ -102,6 +102,8 @@ void watch_for_crashes(const Command *command);
 // Lays those to this plugin, outside any pass, until it is null again. `when` is as "as it was loaded".
 void hold_responsible(const char *plugin, const char *when);
 
+// Gives the options their calibration.
+MUST_CHECK bool calibrate(Command *command);
 MUST_CHECK bool reduce_module(Command *command, Module *module);
 // Adds the hooks that --print-after, --dump-dir and --time-passes ask for.
 void watch_passes(Command *command, Module *module, ProgramId id, Options *options);

@@ -136,7 +136,7 @@ static bool is_wanted(const Command *command, ProgramId id) {
 // Passes change a module, so the model is read once for each device.
 static bool compile(Command *command) {
     Product product = {.command = command, .view.model = command->source.name};
-    bool ok = true;
+    bool ok = !command->calibration_feeds.count || command->stage < STAGE_KERNELS || calibrate(command);
     for (ProgramId id = PROGRAM_CPU; ok && id < PROGRAM_COUNT; id++) {
         if (!is_wanted(command, id))
             continue;

@@ -32,7 +32,7 @@ bool spares_inputs(const Module *module, const Command *command, const char *pat
         path && (is_same_file(path, module->path) || (command->params && is_same_file(path, command->params)) ||
                  (command->script && is_same_file(path, command->script)) || is_among(path, command->plugins) ||
                  is_among(path, command->check_feeds) || is_among(path, command->script_feeds) ||
-                 is_among(path, command->expected));
+                 is_among(path, command->calibration_feeds) || is_among(path, command->expected));
     return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
 }
 

@@ -28,8 +28,10 @@ static bool parse_target(Arena *arena, const char *text, Targets *targets) {
 static bool parse_level(Arena *arena, const char *text, Targets *targets) {
     const CpuTarget *level = cpu_target_named(text);
     if (!level)
-        return complain(
-            "irc", "--cpu takes native, x86-64, x86-64-v3, x86-64-v4 or aarch64, joined by commas, not '%s'", text);
+        return complain("irc",
+                        "--cpu takes native, x86-64, x86-64-v3[+vnni], x86-64-v4[+vnni[+bf16]] or aarch64[+dot], "
+                        "joined by commas, not '%s'",
+                        text);
     for (int i = 0; level && i < COUNT(targets->levels) && targets->levels[i] != level; i++) {
         const CpuTarget *other = targets->levels[i];
         if (!other || other < level) {
@@ -88,8 +90,17 @@ bool resolve_targets(Arena *arena, Targets *targets) {
 
 bool check_precision(const Targets *targets, Precision precision) {
     enum { FIRST_WITH_BF16 = 80 };
-    if (precision != PRECISION_F32 && !targets->gpus.count)
-        return complain("irc", "--precision is for GPUs, and no --target names one, as cuda:sm_90 does");
+    if ((precision == PRECISION_TF32 || precision == PRECISION_F16) && !targets->gpus.count)
+        return complain("irc",
+                        "this --precision is for GPUs, and no --target names one, as cuda:sm_90 does; the CPU has "
+                        "bf16 and int8, and --weights f16");
+    if (precision == PRECISION_INT8 && !targets->cpu)
+        return complain("irc", "--precision int8 is for the CPU; a GPU has f16 and bf16, and --weights int8");
+    if (precision == PRECISION_INT8 && targets->gpus.count)
+        warn_that("irc", "--precision int8 is for the CPU, so the code for the GPU stays in f32");
+    if (precision == PRECISION_BF16 && !targets->gpus.count && !(targets->levels[0]->features & CPU_BF16))
+        warn_that("irc", "%s has no products of bf16, so the model stays in f32; --weights bf16 would halve it",
+                  targets->levels[0]->name);
     FOR_EACH (architecture, targets->gpus)
         if (precision == PRECISION_BF16 && *architecture < FIRST_WITH_BF16)
             return complain("irc",

@@ -24,7 +24,7 @@ bool parse_targets(Arena *arena, const char *list, Targets *targets);
 bool parse_cpu_levels(Arena *arena, const char *list, Targets *targets);
 // Applies the default, and adds this machine's GPUs where they are asked for.
 bool resolve_targets(Arena *arena, Targets *targets);
-// Whether each GPU has that precision.
+// Whether the targets have that precision.
 bool check_precision(const Targets *targets, Precision precision);
 // To standard output, as options that give the same result on any machine.
 void print_targets(const Targets *targets);

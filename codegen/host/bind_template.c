@@ -106,8 +106,22 @@ static void define_finish(Emitter *e, const Problem *p, const Dim *columns) {
     LLVMBuildRetVoid(e->builder);
 }
 
+static void define_decode(Emitter *e, const Problem *p) {
+    const Expr *body = expr_if_any(attr_find(e->op, "weight_body"));
+    int first = rank(result(e->op, 0));
+    Point point = {.axis = first + 2, .lanes = (int)dim_value(p->tile_columns)};
+    point.indices[first] = LLVMGetParam(e->function, 1);
+    point.indices[first + 1] = LLVMGetParam(e->function, 2);
+    point.indices[first + 2] = int64(e, 0);
+    if (body)
+        LLVMSetAlignment(LLVMBuildStore(e->builder, emit_expr(e, &point, body), LLVMGetParam(e->function, 3)),
+                         sizeof(float));
+    LLVMBuildRetVoid(e->builder);
+}
+
 void bind_template(Emitter *e, const KernelKind *kind, LLVMModuleRef template) {
-    Binding binding = binding_of(kind, e->op);
+    Binding binding = binding_of(kind, e->op, e->cpu);
+    e->kernel->features = binding.features;
     e->kernel->scratch_bytes = binding.scratch_bytes;
     if (binding.shares_evenly)
         e->kernel->sharing = SHARED_EVENLY;
@@ -115,6 +129,8 @@ void bind_template(Emitter *e, const KernelKind *kind, LLVMModuleRef template) {
         define_describe(e, &binding);
     if (begin_hook(e, template, "operand_at"))
         define_operand_at(e, binding.batch_rank);
+    if (begin_hook(e, template, "decode"))
+        define_decode(e, &binding.problem);
     if (begin_hook(e, template, "finish"))
         define_finish(e, &binding.problem, binding.span ? binding.span : binding.problem.columns);
     if (begin_hook(e, template, "foresee"))

@@ -1,6 +1,7 @@
 // Scalar expressions as LLVM IR.
 #include "codegen/host/walk.h"
 #include "codegen/loop_nest.h"
+#include "ir/range.h"
 
 enum { CHEAP_NODES = 16 }; // a side of a guard that is sooner computed than jumped over
 
@@ -107,6 +108,12 @@ static LLVMValueRef walk_varying_dim(Walk *w, const Dim *dim, DType to) {
     return branch_end(e, &is_large, emit_cast(e, narrow, DT_I32, to));
 }
 
+// As what is quantised has been clamped already.
+static bool needs_no_saturation(const Expr *real) {
+    Range range = expr_range(real);
+    return !range.may_be_nan && range.low >= INT16_MIN && range.high <= INT16_MAX;
+}
+
 static LLVMValueRef walk_operation(Walk *w, const Expr *expr, int lanes) {
     Emitter *e = w->e;
     if (lanes > 1 && expr->kind == EXPR_CAST && expr->args[0]->kind == EXPR_DIM)
@@ -119,6 +126,10 @@ static LLVMValueRef walk_operation(Walk *w, const Expr *expr, int lanes) {
     DType operands = expr->args[0]->dtype;
     if (expr->kind == EXPR_SELECT)
         return LLVMBuildSelect(e->builder, args[0], args[1], args[2], "");
+    if (expr->kind == EXPR_CAST && operands == DT_F32 && dtype_size(expr->dtype) == 1 && expr->dtype != DT_BOOL &&
+        needs_no_saturation(expr->args[0]))
+        return emit_cast(e, LLVMBuildFPToSI(e->builder, args[0], value_type(e, DT_I32, lanes), ""), DT_I32,
+                         expr->dtype);
     if (expr->kind == EXPR_CAST)
         return emit_cast(e, args[0], operands, expr->dtype);
     if (divides_integers(expr) && varies(w, expr->args[1]) && w->mask)

@@ -154,7 +154,7 @@ static bool is_worth_sharing(const Emitter *e, const Scatter *s) {
     bool has_long_runs = s->has_runs && typical_value(s->loops.extents[s->loops.count - 1]) >= LONG_RUN;
     if (s->body->may_fail)
         return false;
-    if (is_in_place(e->launch))
+    if (!fills_base(e->launch))
         return has_long_runs && updates >= MANY_UPDATES;
     return has_flat_base(e->op) &&
            (has_long_runs || updates * LONG_RUN <= typical_value(element_count(result(e->op, 0))));
@@ -179,7 +179,7 @@ void emit_scatter(Emitter *e) {
         s.first = start_of_part(e, part);
         s.end = start_of_part(e, LLVMBuildAdd(e->builder, part, int64(e, 1), ""));
     }
-    if (!is_in_place(e->launch))
+    if (fills_base(e->launch))
         fill_base(e, &s);
     apply_all(e, &s);
 }

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const Op *op; // the first that needs it
     Identity identity;
+    unsigned features;
     LLVMMemoryBufferRef bitcode, object; // the second is text, in a listing
     char *error;
     uint32_t entry;
@@ -90,10 +91,10 @@ static LLVMModuleRef parse_declarations(LLVMContextRef context, const Embedded *
 }
 
 // Clang leaves its own CPU on a template's functions, and that would silently overrule the target machine.
-static void aim_at_target(Emitter *e, LLVMValueRef function) {
+static void aim_at_target(Emitter *e, LLVMValueRef function, unsigned features) {
     const char *const settings[][2] = {{"target-cpu", e->cpu->llvm_cpu},
                                        {"tune-cpu", e->cpu->llvm_tuning},
-                                       {"target-features", e->cpu->architecture == ARCH_AARCH64 ? "+neon" : ""},
+                                       {"target-features", llvm_features(e->cpu, features)},
                                        {"min-legal-vector-width", "512"},
                                        {"prefer-vector-width", "512"}};
     for (int i = 0; i < COUNT(settings); i++)
@@ -117,6 +118,7 @@ static Unit build_unit(const Instr *launch, const KernelKind *kind, const GroupC
         emit_group(&e, group);
     else
         emit_loop_kernel(&e);
+    unit.features = kernel->features;
     unit.bitcode = LLVMWriteBitcodeToMemoryBuffer(e.unit);
     unit.identity.digest = XXH3_128bits(LLVMGetBufferStart(unit.bitcode), LLVMGetBufferSize(unit.bitcode));
     unit.identity.argument_bytes =
@@ -139,7 +141,7 @@ static LLVMModuleRef whole_module(const Unit *unit, const CpuTarget *cpu, LLVMCo
     }
     for (LLVMValueRef function = LLVMGetFirstFunction(e.unit); function; function = LLVMGetNextFunction(function))
         if (!LLVMIsDeclaration(function))
-            aim_at_target(&e, function);
+            aim_at_target(&e, function, unit->features);
     LLVMValueRef entry = LLVMGetNamedFunction(e.unit, "kernel");
     add_attribute(&e, entry, 1, "noalias", 0);
     add_attribute(&e, entry, 1, "align", sizeof(KernelArg));
@@ -289,6 +291,10 @@ bool compile_host_code(const Plan *plan, const CpuTarget *cpu, int threads, Prog
             kernels[i].integers.items[j] =
                 dim_constant(&module->dims, (int64_t)*groups[i]->callees.items[j].entry - kernels[i].entry);
     }
+    unsigned features = 0;
+    FOR_EACH (unit, batch.units)
+        features |= (*unit)->features;
+    code->cpu_needed = cpu_needed(&module->arena, cpu, features);
     code->image = image.bytes.items;
     code->image_size = (size_t)image.bytes.count;
     return ok;

@@ -75,7 +75,7 @@ bool add_own_code(Image *image, const Op *op, KernelInfo *kernel) {
         return op_error(op, "the kernel %s of %s has no C function, so it runs on a GPU alone; try --target cuda",
                         own->function, own->plugin);
     Arena *arena = &op->module->arena;
-    kernel->integers = binding_of(&own->kind, op).own;
+    kernel->integers = binding_of(&own->kind, op, NULL).own;
     const char *source = write_source(arena, op, kernel->integers.count);
     const KernelInfo *same = map_find_text(&image->own_kernels, source);
     if (same) {

@@ -149,6 +149,16 @@ Check check_of(const Op *op) {
 
 const Expr *load_element(Value *x) { return expr_load(x, indices_of(x)); }
 
+// The axes at the end that both share keep their indices, which then need no division by an open extent.
+const Expr *load_viewed(Value *x, Shape extents, Shape at) {
+    int own = rank(x), viewed = extents.rank;
+    for (; own > 1 && viewed > 1 && extent(x, own - 1) == extents.dims[viewed - 1]; viewed--)
+        own--;
+    const Dim *offset = offset_in(module_of(x), shape_range(extents, 0, viewed), shape_range(at, 0, viewed));
+    return expr_load(
+        x, shape_join(shape_position(shape_range(shape(x), 0, own), offset), shape_range(at, viewed, at.rank)));
+}
+
 Value *build_cast(Builder *b, Value *x, DType to) {
     return dtype(x) == to ? x : build_map(b, shape(x), expr_cast(load_element(x), to));
 }

@@ -65,6 +65,9 @@ int scanned_axis(const Op *op);
 // order, and the others in parallel.
 Value *build_scatter(Builder *b, Shape extents, const Expr *base, Shape space, int ordered, const Expr *target,
                      const Expr *body);
+// Makes a scatter leave as they are the elements that it does not store, whatever its base.
+static inline void leave_unfilled(Op *scatter) { set_bool(scatter, "unfilled", true); }
+static inline bool is_unfilled(const Op *op) { return attr_find(op, "unfilled") != NULL; }
 // Which elements of each row are kept, deciding from first to last: one is kept if it is a `candidate` and no earlier
 // one that was kept `removes` it. In `removes`, the earlier one's index is the loop after those of the result, and
 // expr_result is the number kept so far, as an i64.
@@ -112,6 +115,8 @@ void lower_control_flow(Op *op);
 
 // The element of `x` at the point being computed, where the result has the extents of `x`.
 const Expr *load_element(Value *x);
+// The element of `x` that a view of these extents has at a position.
+const Expr *load_viewed(Value *x, Shape extents, Shape at);
 Value *build_cast(Builder *b, Value *x, DType to);
 // Axis `k` of the result is axis `order[k]` of `x`.
 Value *build_transpose(Builder *b, Value *x, const int *order);
@@ -144,6 +149,10 @@ Scalar combiner_identity(ExprKind combiner, DType dtype);
 Check check_of(const Op *op);
 static inline bool is_constant(const Value *value) { return defined_by(value, OP_CORE_CONSTANT); }
 static inline const void *constant_data(const Value *value) { return attr_find(value->op, "data")->data; }
+// Of an input or an output. One that extends an input may lie in a larger tensor; see append_in_place.c.
+static inline Shape boundary_extents(const Op *op) {
+    return attr_find(op, "extents") ? attr_shape(op, "extents") : shape(is_input(op) ? result(op, 0) : operand(op, 0));
+}
 // Records why a kernel or a place was chosen, for --emit kernels.
 static inline void give_reason(Op *op, const char *text) { set_string(op, "reason", text); }
 

@@ -24,8 +24,8 @@ static bool verify_expr(const Op *op, const Attr *attr) {
     int loops = rank(out) + (!is_outer && space ? space->list.count : 0);
     if (!has_trait(op, HAS_STAGES) && attr->expr->axes >> loops)
         return op_error(op, "its %s uses a loop that it does not have", attr->name);
-    bool has_result =
-        is_epilogue || text_equal(attr->name, "score_body") || (base_of(op) && text_equal(attr->name, "body"));
+    bool has_result = is_epilogue || text_is_one_of(attr->name, "score_body decode_body") ||
+                      (base_of(op) && text_equal(attr->name, "body"));
     if ((is_epilogue && attr->expr->may_fail) || (!has_result && attr->expr->uses_result))
         return op_error(op, "its %s holds a node that cannot stand there", attr->name);
     if (text_equal(attr->name, "home") && !(attr->expr->kind == EXPR_LOAD && load_offset(attr->expr)))

@@ -172,6 +172,9 @@ static bool bind_symbols(Reading *reading, const Op *op) {
         if (!dim_is_constant(dim) && !(binds(reading, dim) && text_equal(dim_as_atom(dim)->name, own)))
             return op_error(op, "extent %d must be a number or %s", i, own);
     }
+    FOR_ALL (flag, attr_items(is_input(op) ? attr_find(op, "fed_back") : NULL))
+        if (flag->kind != ATTR_DIM || !binds(reading, flag->dim))
+            return op_error(op, "'fed_back' must be a new symbol");
     for (int i = 0; attr_find(op, "symbols") && i < attr_count(op, "symbols"); i++) {
         const Dim *dim = attr_item(op, "symbols", i)->dim;
         if (!dim->facts.late || !dim_as_atom(dim) || dim_as_atom(dim)->kind != ATOM_SYMBOL)

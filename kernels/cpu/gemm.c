@@ -123,7 +123,7 @@ static void describe(const Op *op, Binding *binding) {
     const Dim *depth_pitch = y ? stored_stride(y, batch_rank) : none,
               *column_pitch = y ? stored_stride(y, batch_rank + 1) : none;
     const Dim *has_unpacked = y ? constant(op, dim_is(column_pitch, 1) ? BY_ROWS : BY_COLUMNS) : none;
-    const Dim *is_packed = y ? dim_min(extent(panels, batch_rank), constant(op, 1)) : none;
+    const Dim *is_packed = y ? dim_min(extent(panels, batch_rank), constant(op, 1)) : none, *decodes = none;
 #define X(field) PUSH(&op->module->arena, binding->own, field);
     OWN_FIELDS(X)
 #undef X

@@ -3,8 +3,9 @@
 
 // A deep product is summed a `chunk` at a time, if that is not 0. Few rows have code of their own, where they
 // `may_be_few`. A matmul that `has_unpacked` weights as its third operand reads those unless it `is_packed`; they
-// lie at these two distances, of which one is 1.
-#define OWN_FIELDS(X) X(chunk) X(may_be_few) X(has_unpacked) X(is_packed) X(depth_pitch) X(column_pitch)
+// lie at these two distances, of which one is 1. One that `decodes` its weights gets them from the function of that
+// name.
+#define OWN_FIELDS(X) X(chunk) X(may_be_few) X(has_unpacked) X(is_packed) X(depth_pitch) X(column_pitch) X(decodes)
 
 enum { FROM_CACHE = 1, FROM_MEMORY }; // where the weights come from
 enum { BY_ROWS = 1, BY_COLUMNS };     // what lies together in unpacked weights

@@ -25,17 +25,25 @@ INLINE Columns columns_of(const Problem *p, int64_t panel) {
                      p->columns % p->tile_columns ? least(p->tile_columns, p->columns - column) : p->tile_columns};
 }
 
-INLINE void multiply_block(const KernelArg *args, const Problem *p, Block b) {
+// Into the scratch memory, where a conv's pixel of zeros follows it.
+INLINE const float *decoded_panel(const KernelArg *args, const Problem *p, int64_t index, float *scratch) {
+    _Pragma("clang loop unroll_count(2)") for (int64_t k = 0; k < whole_depth(p); k++)
+        decode(args, index, k, scratch + k * p->tile_columns);
+    __builtin_memset(scratch + panel_size(p), 0, p->is_pointwise ? 0 : (uint64_t)p->depth * sizeof(float));
+    return scratch;
+}
+
+INLINE void multiply_block(const KernelArg *args, const Problem *p, Block b, float *scratch) {
     for (int64_t index = b.first_panel; index < b.end_panel; index++) {
         const Columns columns = columns_of(p, index);
-        const float *input = b.input + group_of(p, index) * p->depth, *panel = b.weights + index * panel_size(p);
-        const float *ahead = panel + panel_size(p);
+        const float *input = b.input + group_of(p, index) * p->depth;
+        const float *panel = p->decodes ? decoded_panel(args, p, index, scratch) : b.weights + index * panel_size(p);
+        const float *ahead = panel + panel_size(p), *zeros = p->decodes ? ahead : args[2].pointer;
         for (int64_t row = b.first_row, taken; row < b.end_row; row += taken, ahead += whole_depth(p) * p->pace) {
             taken = rows_to_take(p, b.end_row - row);
             UNROLLED for (int r = 0; r < p->tile_rows; r++) foresee(args, b.earlier_rows + row + r, columns.first);
             _Alignas(64) Sums done;
-            WITH_ROWS(p, taken, shorter,
-                      sum_tile(&shorter, &done, input, args[2].pointer, panel, row, row + taken - 1, ahead));
+            WITH_ROWS(p, taken, shorter, sum_tile(&shorter, &done, input, zeros, panel, row, row + taken - 1, ahead));
             ROLLED for (int64_t r = 0; r < taken; r++)
                 finish(args, b.earlier_rows + row + r, columns.first, columns.count, done_row(p, &done, r));
         }
@@ -124,9 +132,15 @@ INLINE void multiply_row(const KernelArg *args, const Problem *p, Block b) {
         _Alignas(64) Sums sums, done;
         FOR_TILE (&stacked, r, v)
             sums.at[r][v] = 0;
-        ROLLED for (int64_t k = 0; k < p->depth; k++) FOR_TILE (&stacked, r, v) sums.at[r][v] +=
-            b.input[k] *
-            ((const Vector *)(b.weights + least(index + r, b.end_panel - 1) * panel_size(p) + k * p->tile_columns))[v];
+        ROLLED for (int64_t k = 0; k < p->depth; k++) UNROLLED for (int r = 0; r < stacked.tile_rows; r++) {
+            const int64_t panel = least(index + r, b.end_panel - 1);
+            Vector decoded[MAX_VECTORS];
+            if (p->decodes)
+                decode(args, panel, k, (float *)decoded);
+            const Vector *weights =
+                p->decodes ? decoded : (const Vector *)(b.weights + panel * panel_size(p) + k * p->tile_columns);
+            UNROLLED for (int v = 0; v < p->tile_columns / LANES; v++) sums.at[r][v] += b.input[k] * weights[v];
+        }
         FOR_TILE (&stacked, r, v)
             done.at[r][v] = sums.at[r][v];
         ROLLED for (int64_t r = 0; r < least(stacked.tile_rows, b.end_panel - index); r++)
@@ -162,7 +176,7 @@ int32_t kernel(const KernelArg *args, int64_t part, int64_t parts, int64_t shown
         else if (p.chunk)
             multiply_deep_block(args, &paced, b, scratch);
         else
-            multiply_block(args, &paced, b);
+            multiply_block(args, &paced, b, scratch);
     }
     return 0;
 }

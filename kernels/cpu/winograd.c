@@ -256,6 +256,6 @@ static const KernelKind winograd = {
 EXTENSION(registry) {
     Step step = {"use_winograd", select_own_kernels, .conditions = AT_O2 | ON_CPU,
                  "computes dense convs with fewer multiplies"};
-    add_pass(registry, step, IRC_BEFORE, "select_recurrences");
+    add_pass(registry, step, IRC_AFTER, "use_integers");
     add_kernel(registry, &winograd);
 }

@@ -67,8 +67,8 @@ static bool call_product(Builder *b, Op *op, void *context) {
     Shape out = shape(result(op, 0));
     const Dim *columns = shape_last(out);
     int last = rank(weights) - 1;
-    if (options_of(b->module)->precision >= PRECISION_F16 && is_constant(weights) && (!is_conv || groups_of(op) == 1) &&
-        shape_last(shape(x)) == extent(weights, last - 1)) {
+    if (precision_on_gpu(options_of(b->module)) >= PRECISION_F16 && is_constant(weights) &&
+        (!is_conv || groups_of(op) == 1) && shape_last(shape(x)) == extent(weights, last - 1)) {
         const Dim *depth = padded_extent(extent(weights, last - 1), CORE_MULTIPLE);
         columns = padded_extent(extent(weights, last), SECTOR_MULTIPLE);
         x = pad_axis(b, x, rank(x) - 1, depth);

@@ -47,6 +47,27 @@ Op *replace_by_template(Builder *b, Op *op, const OpKind *kind, Tile tile, Value
     return kernel;
 }
 
+Op *replace_by_packed(Builder *b, Op *op, const OpKind *kind, Tile tile, Value *weights, const char *reason) {
+    Shape window = shape_range(shape(operand(op, 1)), 0, rank(operand(op, 1)) - 1);
+    Op *kernel = replace_by_template(b, op, kind, tile, weights, NULL, reason);
+    set_dims(kernel, "window", window);
+    return kernel;
+}
+
+Shape window_steps(const Op *op) { return attr_shape(op, "window"); }
+
+WeightSpace weight_space(const Op *op, Shape matrix, Tile tile) {
+    const Dim *width = constant(op, tile.columns);
+    Shape extents = SHAPE(dim_ceil_div(matrix.dims[1], width), matrix.dims[0], width);
+    Shape at = shape_indices(extents, rank(result(op, 0)));
+    return (WeightSpace){extents, at.dims[1], dim_add(dim_mul(at.dims[0], width), at.dims[2])};
+}
+
+void set_decoding(Op *kernel, WeightSpace space, const Expr *body) {
+    set_dims(kernel, "weight_space", space.extents);
+    op_set_expr(kernel, "weight_body", body);
+}
+
 Value *build_zero_pixel(Builder *b, const Dim *channels) {
     return build_map(b, SHAPE(channels), expr_zero(b->module, DT_F32));
 }
@@ -137,6 +158,10 @@ static Shape position_sharing_axes(const Value *value, const Value *out, int cou
 
 const Expr *load_sharing_axes(Value *value, const Value *out, int count) {
     return expr_load(value, position_sharing_axes(value, out, count));
+}
+
+const Expr *rows_reading(const Op *op, int index) {
+    return index ? NULL : load_sharing_axes(operand(op, 0), result(op, 0), rank(result(op, 0)) - 1);
 }
 
 const Expr *conv_reading(const Op *op, int index) {

@@ -4,9 +4,9 @@
 // Sums that are not products stay f32, as does all that comes before the first product or after the last: masks,
 // coordinates, statistics and the program's outputs. So do the weights of generated convs, which are too few to matter.
 #include "passes/cuda/ops.h"
+#include "passes/kept.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 typedef struct {
     Module *module;
@@ -21,38 +21,6 @@ static bool has(const Map *set, const void *member) { return member && map_find_
 
 static void add(Narrowing *l, Map *set, const void *member) {
     map_put_pointer(&l->module->scratch, set, member, member);
-}
-
-// `name` is an op's kind, with or without its dialect, and may go on to a place as in conv2d:12.
-static bool comes_from(const Op *op, const char *name) {
-    const char *place = strchr(name, ':');
-    const char *kind = arena_copy_text(&op->module->scratch, name, strcspn(name, ":"));
-    FOR_ALL (source, op_sources(&op->module->scratch, op)) {
-        const char *dot = strchr((*source)->op_name, '.');
-        if ((text_equal(kind, (*source)->op_name) || (dot && text_equal(kind, dot + 1))) &&
-            (!place || strtol(place + 1, NULL, 10) == location_number(*source)))
-            return true;
-    }
-    return false;
-}
-
-static bool find_kept_ops(Narrowing *l) {
-    FOR_EACH (name, l->options->kept_in_f32) {
-        bool is_found = false;
-        FOR_EACH (op, l->ops) {
-            if (is_kernel(*op) && comes_from(*op, *name)) {
-                add(l, &l->kept, *op);
-                is_found = true;
-            }
-        }
-        if (!is_found)
-            return program_error(
-                l->module,
-                "--keep-f32: no kernel comes from '%s'; name an op as conv2d, or with its line or position "
-                "as conv2d:12",
-                *name);
-    }
-    return true;
 }
 
 static bool is_product(const Op *op) {
@@ -226,11 +194,11 @@ static void lower_op(Narrowing *l, Op *op) {
 
 bool lower_precision(Module *module) {
     const Options *options = options_of(module);
-    if (options->precision == PRECISION_F32)
+    if (options->precision == PRECISION_F32 || options->precision == PRECISION_INT8)
         return true;
     Narrowing l = {module, options, options->precision == PRECISION_F16 ? DT_F16 : DT_BF16,
                    .ops = list_ops(&module->scratch, module->body, 0)};
-    if (!find_kept_ops(&l))
+    if (!find_kept_ops(module, &l.kept))
         return false;
     if (options->precision != PRECISION_TF32) {
         keep_what_cannot_narrow(&l);

@@ -48,6 +48,8 @@ static bool layout_like(const Value *out, const Expr *load, uint32_t unplaced, L
 static bool relayout(irc_rewriter *rewriter, Op *op) {
     if (op->kind != OP_CORE_MAP && op->kind != OP_CORE_REDUCE)
         return is_kernel(op) && irc_decline(rewriter, "%s has a layout of its own", op->name);
+    if (extended_input(op, &(int){0}))
+        return irc_decline(rewriter, "it is a cache, which keeps its layout from run to run");
     Value *out = result(op, 0);
     uint32_t axes = varying_axes(shape(out), 0);
     // The other axes are left out of the new layout, which must not turn an empty tensor into one with elements.

@@ -1,5 +1,6 @@
 // Computes at compile time what depends on constants alone.
 #include "ir/limits.h"
+#include "passes/coding.h"
 #include "passes/exactness.h"
 
 // A result much larger than what it is made from, such as a big fill, is better computed than stored.
@@ -11,6 +12,25 @@ static bool is_worth_storing(const Op *op) {
     FOR_EACH (value, op->operands)
         sources += dim_value(element_count(*value));
     return dim_value(element_count(result(op, 0))) <= GROWTH_ALLOWED * sources + ALWAYS_SMALL;
+}
+
+// On a GPU that computes in 16 bits, the libraries' operands end up with those whatever they are meanwhile.
+static bool widens(const Op *op) {
+    const Value *out = result(op, 0), *largest = operand(op, 0);
+    FOR_EACH (value, op->operands)
+        largest = dim_value(element_count(*value)) > dim_value(element_count(largest)) ? *value : largest;
+    if (!largest || (dtype_is_half(dtype(largest)) && precision_on_gpu(options_of(op->module)) >= PRECISION_F16))
+        return false;
+    return dtype_size(dtype(out)) > dtype_size(dtype(largest)) && dim_value(element_count(largest)) > FEW_WEIGHTS &&
+           dim_value(byte_count(out)) > dim_value(byte_count(largest));
+}
+
+// The product's kernel lays it out for both; but not on a GPU's tensor cores, which are the libraries'.
+static bool repeats_table(const Op *op) {
+    const Op *user = sole_user(result(op, 0));
+    return op->kind == OP_CORE_MAP && body_of(op)->kind == EXPR_LOAD && is_table(body_of(op)->tensor) && user &&
+           user->kind == OP_CORE_MATMUL && is_dense_product(user) && operand(user, 1) == result(op, 0) &&
+           precision_on_gpu(options_of(op->module)) == PRECISION_F32;
 }
 
 // The evaluator is far slower than a kernel, so a long reduction is left to the run.
@@ -86,6 +106,8 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "the run computes the same function, and a later step would magnify a difference");
     if (!is_worth_storing(op))
         return irc_decline(r, "its result is far larger than what it is made from");
+    if (widens(op) || repeats_table(op))
+        return irc_decline(r, "the constants would grow: it widens narrow numbers, or repeats a table");
     if (!is_quick(op))
         return irc_decline(r, "it would take too long");
     if (!fits(budget, op))

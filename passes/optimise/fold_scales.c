@@ -1,48 +1,9 @@
 // Where an epilogue starts by scaling and shifting each output channel by constants (batch norm, bias, a scalar scale),
 // the scale goes into the weights and the shifts become one bias.
+#include "passes/affine.h"
 #include "passes/exactness.h"
-#include "passes/inlining.h"
 
 #include <math.h>
-
-// The part `node` of an epilogue equals `result * scale + shift`, which are expressions of the channel.
-typedef struct {
-    const Expr *node, *scale, *shift;
-} Affine;
-typedef VEC(Affine) Chain;
-
-static bool is_channel_constant(const Expr *expr, int channel_axis) {
-    FOR_ALL (node, expr_nodes(expr))
-        if ((*node)->kind == EXPR_LOAD && !is_constant((*node)->tensor))
-            return false;
-    return !expr->uses_result && !(expr->axes & ~(1U << channel_axis));
-}
-
-static const Expr *by_channel(const Op *op, const Expr *expr) {
-    const Dim *indices[MAX_AXES] = {0};
-    indices[rank(result(op, 0)) - 1] = dim_index(0, shape_last(shape(result(op, 0))));
-    return expr_substitute(expr, indices);
-}
-
-// What the epilogue has made of the result after each of its first steps.
-static Chain affine_chain(const Op *op) {
-    Exprs nodes = expr_nodes(epilogue_of(op));
-    const Expr *sum = expr_result(op->module, DT_F32);
-    Affine affine = {sum, expr_like(sum, 1), expr_like(sum, 0)};
-    Chain chain = {0};
-    for (const Expr *parent; (parent = only_parent(nodes, affine.node)) && parent->count == 2;) {
-        bool on_left = parent->args[0] == affine.node;
-        bool scales = parent->kind == EXPR_MUL || (parent->kind == EXPR_DIV && on_left);
-        bool shifts = parent->kind == EXPR_ADD || (parent->kind == EXPR_SUB && on_left);
-        if (!(scales || shifts) || !is_channel_constant(parent->args[on_left], rank(result(op, 0)) - 1))
-            break;
-        const Expr *other = by_channel(op, parent->args[on_left]);
-        affine = (Affine){parent, scales ? expr_binary(parent->kind, affine.scale, other) : affine.scale,
-                          expr_binary(parent->kind, affine.shift, other)};
-        PUSH(&op->module->scratch, chain, affine);
-    }
-    return chain;
-}
 
 // Infinity, unless the constant is there and finite throughout.
 static double largest_of(const Value *constant) {
@@ -55,7 +16,7 @@ static double largest_of(const Value *constant) {
 
 // A shift that swamps the sums rounds their low bits away, and one that undoes the shifts before it shows what is left.
 // Folding would lose that rounding, on which `(y + 12582912) - 12582912` relies, or put it in the wrong place.
-static const char *why_steps_matter(Builder *b, const Value *weights, Chain chain) {
+static const char *why_steps_matter(Builder *b, const Value *weights, AffineSteps chain) {
     const double far = 256, widest_scale = 0x1p40;
     Shape channels = SHAPE(shape_last(shape(weights)));
     double depth = (double)dim_value(dim_div(element_count(weights), channels.dims[0]));
@@ -76,10 +37,10 @@ static bool fold_into_weights(irc_rewriter *r, Op *op, void *context) {
     Value *weights = operand(op, 1);
     if (!is_constant(weights) || dtype(weights) != DT_F32)
         return irc_decline(r, "its weights are not constants of f32");
-    Chain chain = affine_chain(op);
-    const Affine *whole = chain.count ? &chain.items[chain.count - 1] : NULL;
-    bool scales = whole && whole->scale != expr_like(whole->scale, 1);
-    if (!whole || (!scales && chain.count < 2))
+    AffineSteps chain = affine_epilogue(op);
+    const Affine *whole = &chain.items[chain.count - 1];
+    bool scales = whole->scale != expr_like(whole->scale, 1);
+    if (!scales && chain.count <= 2)
         return irc_decline(r, "its epilogue does not start with a constant scale, or two shifts, for each channel");
     Trial trial = begin_trial(r);
     const char *objection = why_keep_terms(op);

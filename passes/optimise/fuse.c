@@ -1,5 +1,7 @@
 // Fusion is substitution. A map goes into the one op that loads it, and a map of the result of a reduce, matmul or conv
 // becomes that op's epilogue.
+#include "passes/affine.h"
+#include "passes/coding.h"
 #include "passes/inlining.h"
 
 // The one position at which the op loads `value`, if the op is its only user and stands in the same block.
@@ -45,6 +47,11 @@ static bool takes_in(const Op *op, const Value *map) {
     return load && !may_land_in_epilogue && reads_once(op, load);
 }
 
+// Only the rows that are gathered need decoding, whatever else uses the table.
+static bool gathers_from_decoded(const Op *op, const Value *map) {
+    return is_light_map(map) && is_fixed_along(body_of(map->op), ~0U) && gathers_from(op, map);
+}
+
 static void become_epilogue(Builder *b, Op *map) {
     const Expr *body = body_of(map);
     Value *out = result(map, 0);
@@ -83,7 +90,21 @@ static const char *why_apart(const Op *op) {
     return "no operand comes from an op that it could join";
 }
 
+// Grouped heads are a view of a map that repeats rows. As one map, their users find each row where it first lay.
+static bool absorb_repeats(Builder *b, Op *view) {
+    Value *repeated = operand(view, 0);
+    Shape extents = shape(result(view, 0));
+    if (!is_free_map(repeated) || !body_of(repeated->op)->loads || !extents.rank || !rank(repeated) ||
+        !(varying_axes(shape(repeated), 0) & ~body_of(repeated->op)->axes) ||
+        shape_last(extents) != shape_last(shape(repeated)) || element_count(repeated) != volume(b->module, extents))
+        return false;
+    const Expr *body = inlined_load(load_viewed(repeated, extents, shape_indices(extents, 0)));
+    return body && irc_replace_op(b, view, build_map(b, extents, body));
+}
+
 static bool fuse_into(irc_rewriter *r, Op *op, void *context) {
+    if (op->kind == OP_CORE_VIEW)
+        return absorb_repeats(r, op);
     if (!is_kernel(op))
         return false;
     int64_t edits = op->module->edits;
@@ -91,7 +112,8 @@ static bool fuse_into(irc_rewriter *r, Op *op, void *context) {
         return true;
     bool may_take_in = op->kind == OP_CORE_MAP || op->kind == OP_CORE_REDUCE || has_trait(op, STAGES_OPERANDS);
     for (int i = 0; may_take_in && i < op->operands.count; i++)
-        if (takes_in(op, operand(op, i)) && inline_map(op, operand(op, i)))
+        if ((takes_in(op, operand(op, i)) || gathers_from_decoded(op, operand(op, i))) &&
+            inline_map(op, operand(op, i)))
             i = -1; // the operands have changed
     if (op->kind == OP_CORE_MAP)
         become_epilogue(r, op);

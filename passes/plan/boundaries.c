@@ -53,6 +53,17 @@ static const Op *replaced_input(const Buffers *buffers, const Op *output) {
     return NULL;
 }
 
+// The run must be able to put its own memory in place of both.
+static void pair_with_input(Plan *plan, Boundary *output) {
+    bool is_on_gpu = defined_by(operand(output->op, 0), OP_CORE_COPY);
+    FOR_EACH (input, plan->inputs)
+        if (attr_is(input->op, "name", attr_text(output->op, "extends")) && attr_find(input->op, "fed_back") &&
+            (is_on_gpu ? input->gpu_slot && output->gpu_slot : output->slot->kind == SLOT_ARENA)) {
+            output->replaces = input->op;
+            output->grown_axis = input->grown_axis = (int)attr_int(output->op, "axis") + 1;
+        }
+}
+
 void list_boundaries(const Buffers *buffers, Plan *plan) {
     Arena *arena = &plan->module->arena;
     FOR_OPS (op, plan->module->body) {
@@ -63,6 +74,8 @@ void list_boundaries(const Buffers *buffers, Plan *plan) {
                              .gpu_slot = on_gpu ? on_gpu->slot : NULL};
         if (is_output(op)) {
             boundary.replaces = replaced_input(buffers, op);
+            if (attr_find(op, "extends"))
+                pair_with_input(plan, &boundary);
             PUSH(arena, plan->outputs, boundary);
         } else {
             boundary.pinned_slot = on_gpu ? host_side(buffers, op)->slot : NULL;

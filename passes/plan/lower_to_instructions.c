@@ -47,7 +47,7 @@ static const Dim *steps_of(const Op *op) {
     return volume(op->module, op->kind->steps ? op->kind->steps(op) : (Shape){0});
 }
 
-// In rough units of one vector lane's multiply-add. It is zero only where the result is empty.
+// In rough units of one vector lane's multiply-add. It is zero only where there is nothing to store.
 static const Dim *work_of(const Op *op) {
     // Generated loops wait for memory, and tiled ones do not.
     int64_t step = has_trait(op, IS_TILED) ? 1 : op->kind == OP_CORE_SORT ? 512 : 4;
@@ -55,7 +55,8 @@ static const Dim *work_of(const Op *op) {
         FOR_ALL (node, op_expr_nodes(op))
             step += expr_is_transcendental((*node)->kind) ? 32 : 0;
     }
-    return dim_mul(element_count(result(op, 0)), dim_times(dim_plus(steps_of(op), 1), step));
+    const Dim *elements = is_unfilled(op) ? volume(op->module, space_of(op)) : element_count(result(op, 0));
+    return dim_mul(elements, dim_times(dim_plus(steps_of(op), 1), step));
 }
 
 // The multiplies and adds of a matmul or a conv, were it computed directly.

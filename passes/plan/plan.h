@@ -73,6 +73,7 @@ typedef struct {
     Slot *slot, *gpu_slot, *pinned_slot;
     bool is_overwritten;
     const Op *replaces;
+    int grown_axis;
 } Boundary;
 
 typedef struct irc_plan {
@@ -102,6 +103,7 @@ MUST_CHECK bool read_plan(Plan *plan, const char *path, const char *text);
 bool runs_on_gpu(const Instr *instr);
 // Whether a launch writes over one of its operands. A scatter does so only where that is its base.
 bool is_in_place(const Instr *launch);
+static inline bool fills_base(const Instr *scatter) { return !is_in_place(scatter) && !is_unfilled(scatter->op); }
 static inline bool is_jump(const Instr *instr) {
     return instr->kind == INSTR_JUMP || instr->kind == INSTR_JUMP_IF_ZERO;
 }

@@ -130,12 +130,15 @@ static bool queue_copy(irc_context *context, const FileInstruction *in, irc_erro
                                                context->gpu->streams[in->d], error);
 }
 
-bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, size_t bytes, irc_error *error) {
+bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, Rows rows, irc_error *error) {
     if (!irc_gpu_enter(gpu, error))
         return false;
-    bool ok = queue_bytes(&gpu->driver, (SlotState){to, .on_gpu = to_gpu},
-                          (SlotState){(char *)from, .on_gpu = from_gpu}, bytes, gpu->streams[0], error) &&
-              CU(&gpu->driver, cuStreamSynchronize, gpu->streams[0]);
+    bool ok = true;
+    for (size_t i = 0; ok && rows.bytes && i < rows.count; i++)
+        ok = queue_bytes(&gpu->driver, (SlotState){(char *)to + i * rows.to_pitch, .on_gpu = to_gpu},
+                         (SlotState){(char *)from + i * rows.from_pitch, .on_gpu = from_gpu}, rows.bytes,
+                         gpu->streams[0], error);
+    ok = ok && CU(&gpu->driver, cuStreamSynchronize, gpu->streams[0]);
     irc_gpu_leave(gpu);
     return ok;
 }

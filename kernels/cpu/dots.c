@@ -1,0 +1,226 @@
+// Products on the instructions that sum several narrow products in a lane. Three kernels share the template:
+//   integers   both operands lie on grids of 8 bits, and the sums are exact
+//   rounded    the weights are those of --weights, and the input is rounded by group as it is read
+//   bf16       --precision bf16
+#include "dots.h"
+
+#include "ir/report.h"
+#include "passes/affine.h"
+#include "passes/cpu/tiles.h"
+#include "passes/kept.h"
+#include "passes/quantised.h"
+
+#include <math.h>
+
+_Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one scale of the weights");
+
+#define DOTS "tile:ints window:dims factors:words|bytes|bf16 zero:int=0 border:int=0 epilogue:expr"
+OP(CPU_DOT_MATMUL, "cpu.dot_matmul", "x panels ...", DOTS, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
+OP(CPU_DOT_CONV, "cpu.dot_conv", "x panels ...", DOTS " " CONV_GEOMETRY, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
+
+static const char *const factor_names[] = {[WORDS] = "words", [BYTES] = "bytes", [BF16_PAIRS] = "bf16"};
+
+static const CpuTarget *cpu_of(const Op *op) { return options_of(op->module)->cpu; }
+static bool has_dots(const CpuTarget *cpu) { return cpu->features & CPU_DOTS; }
+
+// Without an instruction that also adds, the products need a register.
+static Tile tile_for(Builder *b, const Op *op, int factors) {
+    Shape out = shape(result(op, 0));
+    Tile tile = choose_tile(b, volume(b->module, shape_range(out, 0, out.rank - 1)), shape_last(out));
+    int64_t vectors = tile.columns / cpu_of(op)->lanes;
+    tile.rows -=
+        factors != BF16_PAIRS && !has_dots(cpu_of(op)) && (tile.rows + 1) * vectors + 2 > cpu_of(op)->registers;
+    return tile;
+}
+
+static Packing packing_for(Tile tile, int factors, int64_t padding, int least_bits) {
+    return (Packing){tile.columns, factors == BYTES ? 4 : 2, padding, least_bits};
+}
+
+static Op *replace_by_dots(Builder *b, Op *op, Tile tile, int factors, Packed weights, const char *reason) {
+    Op *kernel = replace_by_packed(b, op, op->kind == OP_CORE_CONV ? OP_CPU_DOT_CONV : OP_CPU_DOT_MATMUL, tile,
+                                   weights.tensor, reason);
+    set_word(kernel, "factors", factor_names[factors]);
+    set_int(kernel, "zero", weights.zero);
+    set_int(kernel, "border", 0);
+    return kernel;
+}
+
+// The code that stands for 0.
+static double border_of(Grid grid) { return -grid.shift / grid.scale; }
+
+static double integer_cost(Builder *b, const Op *op) {
+    enum { DEEPEST = INT32_MAX / (UINT8_MAX * -INT8_MIN) };
+    Grid grid;
+    if (!is_dense_product(op) || !find_grid(operand(op, 0), &grid) || !fixed_element(operand(op, 1)))
+        return irc_decline(b, "it needs an input that is rounded to 8 bits, and constant weights of one group");
+    if (dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) > DEEPEST)
+        return irc_decline(b, "its sums might overflow 32 bits");
+    double border = border_of(grid);
+    if (op->kind == OP_CORE_CONV && (fabs(border - rint(border)) > 1e-4 || fabs(rint(border) + 0.5) > -INT8_MIN))
+        return irc_decline(b, "its input has no code for the padding");
+    return TILED_COST / 4;
+}
+
+// The scales of both operands join those with which the epilogue starts.
+static bool scale_sums(Builder *b, Op *op, Value *scales, Value *shifts) {
+    Affine own = last_step(affine_epilogue(op));
+    Shape columns = shape(scales), at = shape_indices(columns, rank(result(op, 0)) - 1);
+    Value *scale = build_evaluated(b, columns, expr_mul(load_element(scales), own.scale));
+    Value *shift = build_evaluated(b, columns, expr_add(expr_mul(load_element(shifts), own.scale), own.shift));
+    if (scale && shift)
+        set_epilogue(op, expr_replace(epilogue_of(op), own.node,
+                                      expr_add(expr_mul(expr_result(b->module, DT_F32), expr_load(scale, at)),
+                                               expr_load(shift, at))));
+    return scale && shift;
+}
+
+static bool build_integer(Builder *b, Op *op, void *context) {
+    Module *module = b->module;
+    Shape extents = matrix_extents(operand(op, 1)), at = shape_indices(extents, 0), columns = SHAPE(extents.dims[1]);
+    Matrix weights;
+    Grid grid;
+    find_grid(operand(op, 0), &grid);
+    int8_t *codes = module_allocate(module, (size_t)dim_value(volume(module, extents)));
+    float *scales = NEW(&module->arena, float, dim_value(columns.dims[0])),
+          *shifts = NEW(&module->arena, float, dim_value(columns.dims[0]));
+    if (!codes || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
+        !find_weight_grid(&weights, codes, scales, &module->scratch))
+        return irc_decline(b, "its weights do not lie on a grid of 8 bits in each column");
+    int factors = has_dots(cpu_of(op)) ? BYTES : WORDS;
+    bool flips = factors == BYTES && cpu_of(op)->architecture == ARCH_X86_64;
+    for (int64_t n = 0; n < weights.columns; n++) {
+        int64_t total = 0;
+        for (int64_t k = 0; k < weights.depth; k++)
+            total += codes[n * weights.depth + k];
+        shifts[n] = (float)((grid.shift + (flips ? INT8_MIN * grid.scale : 0)) * (double)total * scales[n]);
+        scales[n] = (float)(scales[n] * grid.scale);
+    }
+    Tile tile = tile_for(b, op, factors);
+    Value *whole = build_constant(b, tensor_type(DT_I8, SHAPE(extents.dims[1], extents.dims[0])), codes);
+    Packed packed =
+        pack_matrix(expr_load(whole, SHAPE(at.dims[1], at.dims[0])), extents, packing_for(tile, factors, 1, 8));
+    if (!packed.tensor || !scale_sums(b, op, build_constant(b, tensor_type(DT_F32, columns), scales),
+                                      build_constant(b, tensor_type(DT_F32, columns), shifts)))
+        out_of_memory();
+    op_set_operand(op, 0, build_codes(operand(op, 0)));
+    bool is_conv = op->kind == OP_CORE_CONV;
+    Op *kernel = replace_by_dots(b, op, tile, factors, packed, "integers: both operands have 8 bits");
+    set_int(kernel, "border", is_conv ? (int64_t)rint(border_of(grid)) : 0);
+    return true;
+}
+
+// An input gets twice the bits that the weights have, so that it adds next to no error; but Arm has dots of bytes
+// alone.
+static int rounded_factors(const Op *op) {
+    return options_of(op->module)->weights == WEIGHTS_INT4 || cpu_of(op)->architecture == ARCH_AARCH64 ? BYTES : WORDS;
+}
+
+// The scale of a group, if the weights are their codes times that.
+static const Expr *scale_of(const Coding *coding) {
+    const Expr *code = expr_result(coding->code->module, DT_F32);
+    AffineSteps steps = affine_steps(coding->decode, code, ~0U);
+    FOR_EACH (step, steps)
+        if (step->node->kind == EXPR_ADD || step->node->kind == EXPR_SUB)
+            return NULL;
+    const Expr *scale = last_step(steps).scale;
+    bool is_grouped =
+        !(scale->axes >> DEPTH_LOOP & 1) || grain_of(scale, coding->extents.dims[DEPTH_LOOP]) % GROUP == 0;
+    return last_step(steps).node == coding->decode && is_grouped && !dtype_is_float(coding->code->dtype) ? scale : NULL;
+}
+
+static double rounded_cost(Builder *b, const Op *op) {
+    const CpuTarget *cpu = cpu_of(op);
+    Coding coding;
+    if (options_of(b->module)->weights < WEIGHTS_INT8 || is_kept(op))
+        return irc_decline(b, "--weights asks for no integers");
+    if (!is_dense_product(op) || !find_coding(operand(op, 1), &coding) || !scale_of(&coding))
+        return irc_decline(b, "its weights are not integers with a scale for each group");
+    return has_dots(cpu) || cpu->lanes >= 8 ? TILED_COST / 2 : irc_decline(b, "this CPU is as fast with floats");
+}
+
+static bool build_rounded(Builder *b, Op *op, void *context) {
+    Coding coding;
+    find_coding(operand(op, 1), &coding);
+    int factors = rounded_factors(op);
+    Tile tile = tile_for(b, op, factors);
+    if (factors == BYTES && cpu_of(op)->architecture == ARCH_X86_64 && code_bits(coding.code, coding.extents) > 4)
+        factors = WORDS;
+    WeightSpace space = weight_space(op, coding.extents, tile);
+    Packed packed =
+        pack_matrix(coding.code, coding.extents, packing_for(tile, factors, GROUP, factors == BYTES ? 4 : 8));
+    const Expr *decode = packed.tensor ? packed_decode(&coding, tile.columns, space.depth, space.column) : NULL;
+    if (!decode)
+        return irc_decline(b, "its codes need over 8 bits, or its scales cannot be computed");
+    const Expr *code = expr_result(b->module, DT_F32);
+    set_decoding(replace_by_dots(b, op, tile, factors, packed, "integers: --weights, and the input rounded by group"),
+                 space, expr_replace(decode, code, expr_like(code, 1)));
+    return true;
+}
+
+static double bf16_cost(Builder *b, const Op *op) {
+    enum { SHALLOWEST = 16 };
+    if (options_of(b->module)->precision != PRECISION_BF16 || !(cpu_of(op)->features & CPU_BF16) || is_kept(op))
+        return irc_decline(b, "it is for --precision bf16, on a CPU that has it");
+    Coding coding;
+    if (!is_dense_product(op) || !fixed_element(operand(op, 1)) ||
+        (find_coding(operand(op, 1), &coding) && !dtype_is_float(coding.code->dtype)))
+        return irc_decline(b, "it needs constant floats of one group for its weights");
+    return dim_value(extent(operand(op, 1), rank(operand(op, 1)) - 2)) < SHALLOWEST
+               ? irc_decline(b, "so few channels are not worth converting")
+               : TILED_COST / 2;
+}
+
+static bool build_bf16(Builder *b, Op *op, void *context) {
+    Tile tile = tile_for(b, op, BF16_PAIRS);
+    Packed packed = pack_matrix(expr_cast(fixed_element(operand(op, 1)), DT_BF16), matrix_extents(operand(op, 1)),
+                                packing_for(tile, BF16_PAIRS, 1, 8));
+    return packed.tensor
+               ? replace_by_dots(b, op, tile, BF16_PAIRS, packed, "bf16: pairs of products, summed in f32") != NULL
+               : irc_decline(b, "its weights cannot be computed");
+}
+
+static int64_t round_up_to(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+// A block of staged rows stays in the core's own cache, and an odd number of lines keeps them out of each other's sets.
+static void describe(const Op *op, Binding *binding) {
+    enum { BLOCK_BYTES = PRIVATE_CACHE_BYTES / 4, FEWEST_TILES = 4, MOST_TILES = 16, SOME_ROWS = 512 };
+    Problem *p = &binding->problem;
+    const CpuTarget *cpu = binding->cpu;
+    (op->kind == OP_CPU_DOT_CONV ? describe_conv : describe_matrix)(op, binding);
+    const Value *panels = operand(op, 1);
+    int kind = attr_is(op, "factors", "words") ? WORDS : attr_is(op, "factors", "bytes") ? BYTES : BF16_PAIRS;
+    bool is_rounded = attr_find(op, "weight_body"), has_nibbles = dtype(panels) == DT_U8;
+    int64_t depth = round_up_to(dim_value(volume(op->module, window_steps(op))), is_rounded ? GROUP : PIECE);
+    int64_t bytes = depth * (kind == BYTES ? 1 : 2) + (is_rounded ? depth / GROUP * 8 : 0);
+    bytes = bytes < CACHE_LINE_BYTES ? bytes : round_up_to(bytes, CACHE_LINE_BYTES) | CACHE_LINE_BYTES;
+    int64_t tiles = BLOCK_BYTES / bytes / dim_value(p->tile_rows);
+    tiles = tiles < FEWEST_TILES ? FEWEST_TILES : tiles > MOST_TILES ? MOST_TILES : tiles;
+    binding->features = cpu->features & (kind == BF16_PAIRS ? CPU_BF16 : CPU_DOTS);
+    const int64_t factors = kind, has_dots = cpu->features & CPU_DOTS, is_split = is_split_target(cpu),
+                  rounds = is_rounded, border = attr_int(op, "border"),
+                  flips = kind == BYTES && !is_rounded && cpu->architecture == ARCH_X86_64, bits = has_nibbles ? 4 : 8,
+                  zero = attr_int(op, "zero"), steps = dim_value(extent(panels, 1)) * (has_nibbles ? 2 : 1),
+                  row_bytes = bytes, block_tiles = tiles,
+                  may_be_single = p->rows->facts.low <= 1 && typical_value(p->rows) <= SOME_ROWS;
+#define X(field) PUSH(&op->module->arena, binding->own, constant(op, field));
+    OWN_FIELDS(X)
+#undef X
+    binding->scratch_bytes =
+        constant(op, (tiles + 1) * dim_value(p->tile_rows) * bytes + 2 * depth * (int64_t)sizeof(float));
+    binding->shares_evenly = typical_value(p->rows) <= SOME_ROWS; // each part stages its rows anew
+}
+
+extern const Embedded dots_template[];
+static const KernelKind kinds[] = {
+    {"integers", ON_CPU, "core.matmul core.conv", "use_integers", integer_cost, .build = build_integer},
+    {"rounded", ON_CPU, "core.matmul core.conv", "use_integers", rounded_cost, .build = build_rounded},
+    {"bf16", ON_CPU, "core.matmul core.conv", "use_bf16", bf16_cost, .build = build_bf16},
+    {"dot_matmul", ON_CPU, .op = OP_CPU_DOT_MATMUL, dots_template, describe, .takes_offset = takes_pitch, rows_reading},
+    {"dot_conv", ON_CPU, .op = OP_CPU_DOT_CONV, dots_template, describe, .takes_offset = takes_pitch, conv_reading},
+};
+
+EXTENSION(registry) {
+    for (int i = 0; i < COUNT(kinds); i++)
+        add_kernel(registry, &kinds[i]);
+}

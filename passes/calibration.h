@@ -1,0 +1,29 @@
+// What --precision int8 learns from sample inputs. The driver compiles the program once for each phase, and the pass
+// `quantise` gives it the form that the phase needs.
+#pragma once
+
+#include "passes/pass.h"
+
+// A product that could be quantised, and its input.
+typedef struct {
+    Location location;
+    const char *name; // as --keep-f32 takes it
+    int64_t channels;
+    float *lows, *highs; // of each channel, with 0 among its values
+    double *totals, rows;
+    double work;  // its multiplies
+    double error; // of the outputs, where it alone is quantised
+    bool is_kept;
+} Layer;
+
+// The further outputs for each layer while OBSERVING, after the program's own. The last is its input's rows and its
+// work.
+enum { OBSERVED_LOWS, OBSERVED_HIGHS, OBSERVED_TOTALS, OBSERVED_COUNTS, OBSERVED_OUTPUTS };
+// The further input while PROBING: a boolean for each layer, which has it quantised.
+#define SWITCHES_NAME "layers to quantise"
+
+typedef struct Calibration {
+    enum { OBSERVING, PROBING, SETTLED } phase;
+    Arena *arena;
+    VEC(Layer) layers; // in program order; observing adds them
+} Calibration;

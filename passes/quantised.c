@@ -1,0 +1,127 @@
+#include "passes/quantised.h"
+
+#include "ir/range.h"
+#include "passes/affine.h"
+#include "passes/inlining.h"
+
+#include <math.h>
+
+enum { LONGEST_CHAIN = 8 };
+
+static const Expr *definition_of(const Value *value) {
+    if (!value->op || dtype(value) != DT_F32)
+        return NULL;
+    return defined_by(value, OP_CORE_MAP) ? body_of(value->op) : epilogue_of(value->op);
+}
+
+static bool is_code(const Expr *expr) {
+    Range range = expr_range(expr);
+    return range.is_whole && range.low >= -UINT8_MAX && range.low <= 0 && range.high - range.low <= UINT8_MAX;
+}
+
+// What is taken from such a number so that it fits an i8.
+static double middle_of(const Expr *code) {
+    Range range = expr_range(code);
+    return range.low < INT8_MIN || range.high > INT8_MAX ? range.low - INT8_MIN : 0;
+}
+
+// The part that the expression scales and shifts by numbers.
+static const Expr *innermost(const Expr *expr) {
+    while (!is_code(expr) && expr->count == 2 && expr->kind >= EXPR_ADD && expr->kind <= EXPR_DIV &&
+           is_fixed_along(expr->args[0], 0) != is_fixed_along(expr->args[1], 0))
+        expr = expr->args[is_fixed_along(expr->args[0], 0)];
+    return expr;
+}
+
+static double number_of(const Expr *expr) {
+    const Dim *one = dim_constant(&expr->module->dims, 1);
+    Matrix single;
+    float number = NAN;
+    if (read_matrix(expr, SHAPE(one, one), &single))
+        read_column(&single, 0, &number);
+    return number;
+}
+
+static bool find_within(const Value *value, Grid *grid, int links) {
+    if (links && defined_by(value, OP_CORE_VIEW))
+        return find_within(operand(value->op, 0), grid, links - 1);
+    const Expr *expr = links ? definition_of(value) : NULL, *inner = expr ? innermost(expr) : NULL;
+    if (inner && is_code(inner))
+        *grid = (Grid){1, middle_of(inner)};
+    else if (!inner || inner->kind != EXPR_LOAD || !defined_by(value, OP_CORE_MAP) ||
+             !find_within(inner->tensor, grid, links - 1))
+        return false;
+    Affine all = last_step(affine_steps(expr, inner, 0));
+    double scale = number_of(all.scale);
+    *grid = (Grid){grid->scale * scale, grid->shift * scale + number_of(all.shift)};
+    return all.node == expr && isnormal((float)grid->scale) && isfinite(grid->shift);
+}
+
+bool find_grid(const Value *value, Grid *grid) { return find_within(value, grid, LONGEST_CHAIN); }
+
+// Makes the value's op store `code`, and returns the map that now has the value's users and its elements.
+static Value *store_codes(Value *value, const Expr *code) {
+    Op *op = value->op;
+    const Expr *expr = definition_of(value), *middle = expr_like(code, middle_of(code));
+    bool is_centred = middle_of(code) == 0;
+    Builder b = builder_after(op);
+    Value *decoded = build_map(&b, shape(value), middle);
+    replace_uses(value, decoded);
+    value->name = NULL;
+    value->type.dtype = DT_I8;
+    op_set_expr(op, op->kind == OP_CORE_MAP ? "body" : "epilogue",
+                expr_cast(is_centred ? code : expr_sub(code, middle), DT_I8));
+    const Expr *loaded = expr_cast(load_element(value), DT_F32);
+    op_set_expr(decoded->op, "body", expr_replace(expr, code, is_centred ? loaded : expr_add(loaded, middle)));
+    return decoded;
+}
+
+Value *build_codes(Value *value) {
+    Builder b = builder_after(value->op);
+    if (defined_by(value, OP_CORE_VIEW))
+        return build_view(&b, build_codes(operand(value->op, 0)), shape(value));
+    const Expr *inner = innermost(definition_of(value));
+    const Expr *load = inner->kind == EXPR_CAST && inner->args[0]->dtype == DT_I8 ? inner->args[0] : inner;
+    if (load->kind == EXPR_LOAD && defined_by(value, OP_CORE_MAP)) {
+        Value *codes = load->dtype == DT_I8 ? load->tensor : build_codes(load->tensor);
+        const Expr *moved = expr_gather(codes, load->args);
+        return moved == load_element(codes) && shape_equal(shape(codes), shape(value))
+                   ? codes
+                   : build_map(&b, shape(value), moved);
+    }
+    Value *decoded = store_codes(value, inner);
+    Ops users = {0};
+    FOR_EACH (user, decoded->users)
+        PUSH(&b.module->scratch, users, *user);
+    FOR_EACH (user, users)
+        if (is_kernel(*user) && (*user)->kind != OP_CORE_MAP && decoded->users.count)
+            inline_map(*user, decoded);
+    return value;
+}
+
+static bool lies_on_grid(const float *column, int64_t depth, float scale, int8_t *codes) {
+    for (int64_t k = 0; k < depth; k++) {
+        float steps = column[k] / scale, whole = rintf(steps);
+        if (!(fabsf(steps - whole) <= 1e-6F * fabsf(whole)) || whole > INT8_MAX)
+            return false;
+        codes[k] = (int8_t)whole;
+    }
+    return true;
+}
+
+bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena *scratch) {
+    float *column = NEW(scratch, float, weights->depth);
+    for (int64_t n = 0; n < weights->columns; n++) {
+        read_column(weights, n, column);
+        float peak = 0;
+        for (int64_t k = 0; k < weights->depth; k++)
+            peak = fmaxf(peak, fabsf(column[k]));
+        int steps = -INT8_MIN;
+        while (steps && !lies_on_grid(column, weights->depth, scales[n] = peak > 0 ? peak / (float)steps : 1,
+                                      codes + n * weights->depth))
+            steps--;
+        if (!steps)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,19 @@
+// Floats that are in truth 8-bit integers under a scale, as a quantised export and --precision int8 leave them.
+#pragma once
+
+#include "passes/coding.h"
+
+// Each element is `code * scale + shift`.
+typedef struct {
+    double scale, shift;
+} Grid;
+
+// Whether the program rounds the value's elements to a grid of at most 256 steps.
+bool find_grid(const Value *value, Grid *grid);
+static inline bool is_quantised(const Value *value) { return find_grid(value, &(Grid){0}); }
+// The codes of such a value, as i8. What computed it stores them instead, and its other users decode them.
+Value *build_codes(Value *value);
+
+// Finds a scale for each column by which its weights are whole numbers of 8 bits, if there is one. The codes are
+// [columns, depth].
+bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena *scratch);
