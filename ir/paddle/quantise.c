@@ -1,4 +1,5 @@
 // Quantisation, computed in float.
+#include "ir/paddle/quantise.h"
 #include "ir/paddle/transformer.h"
 
 bool infer_quantised_output(Op *op, const char *scale) {
@@ -22,10 +23,12 @@ const Expr *quantise_output(const Op *op, const char *scale, const Expr *element
     return clamp(steps, f32_attr(op, "quant_min_bound"), highest);
 }
 
-static bool require_settled_range(Op *op, int64_t axis) {
-    if (attr_find(op, "is_test") && !attr_bool(op, "is_test"))
-        return op_error(op,
-                        "is_test:false (observing the range) is not supported; export the model after calling eval()");
+static bool require_settled_range(Op *op) {
+    return attr_bool(op, "is_test") ||
+           op_error(op, "is_test:false (observing the range) is not supported; export the model after calling eval()");
+}
+
+static bool require_axis(Op *op, int64_t axis) {
     return axis < rank(operand(op, 0)) ||
            op_error(op, "quant_axis %ld is out of range for rank %d", axis, rank(operand(op, 0)));
 }
@@ -34,7 +37,7 @@ static bool require_settled_range(Op *op, int64_t axis) {
 static bool infer_quantize_linear(Op *op) {
     const Value *x = operand(op, 0), *scale = operand(op, 1);
     int64_t axis = attr_int(op, "quant_axis");
-    if (!require_settled_range(op, axis))
+    if (!require_settled_range(op) || !require_axis(op, axis))
         return false;
     if (attr_int(op, "qmax") < 1)
         return op_error(op, "attribute 'qmax' is %ld, but must be positive", attr_int(op, "qmax"));
@@ -44,10 +47,8 @@ static bool infer_quantize_linear(Op *op) {
            set_result(op, 0, dtype(keeps_dtype ? x : scale), shape(x));
 }
 
-static const Expr *load_scale(const Op *op) {
-    int axis = (int)attr_int(op, "quant_axis");
-    Value *scales = operand(op, 1);
-    const Dim *channel = attr_int(op, "quant_axis") < 0 ? constant(op, 0) : result_indices(op).dims[axis];
+static const Expr *load_scale(const Op *op, Value *scales, int64_t axis) {
+    const Dim *channel = axis < 0 ? constant(op, 0) : result_indices(op).dims[axis];
     return expr_cast(expr_load(scales, shape_position(shape(scales), channel)), dtype_computed(dtype(result(op, 0))));
 }
 
@@ -73,49 +74,133 @@ static const Expr *quantise(const Expr *x, const Expr *scale, int64_t qmax, int6
     return round_by_type(clamp(steps, (double)-qmax - !type, (double)qmax), type);
 }
 
-static const Expr *dequantise(const Expr *steps, const Expr *scale, int64_t qmax) {
-    return expr_div(expr_mul(expr_cast(steps, scale->dtype), scale), expr_like(scale, (double)qmax));
+static const Expr *dequantise(const Expr *steps, const Expr *scale, double qmax) {
+    return expr_div(expr_mul(expr_cast(steps, scale->dtype), scale), expr_like(scale, qmax));
 }
 
 static Value *lower_quantize_linear(Builder *b, Op *op) {
     if (attr_bool(op, "only_observer"))
         return operand(op, 0);
-    return map_result(b, op, quantise(arg(op, 0), load_scale(op), attr_int(op, "qmax"), attr_int(op, "round_type")));
+    const Expr *scale = load_scale(op, operand(op, 1), attr_int(op, "quant_axis"));
+    return map_result(b, op, quantise(arg(op, 0), scale, attr_int(op, "qmax"), attr_int(op, "round_type")));
 }
 
 static Value *lower_dequantize_linear(Builder *b, Op *op) {
     if (attr_bool(op, "only_observer"))
         return operand(op, 0);
-    return map_result(b, op, dequantise(arg(op, 0), load_scale(op), attr_int(op, "qmax")));
+    const Expr *scale = load_scale(op, operand(op, 1), attr_int(op, "quant_axis"));
+    return map_result(b, op, dequantise(arg(op, 0), scale, (double)attr_int(op, "qmax")));
 }
 
 static int64_t channel_axis(const Op *op) { return attr_find(op, "quant_axis") ? attr_int(op, "quant_axis") : -1; }
 
-// Quantisation-aware training leaves these, which round to the grid and scale back. The scale is the operand after x,
-// or else the greatest magnitude of the tensor or of each channel.
-static bool infer_fake_quantize(Op *op) {
-    const Value *x = operand(op, 0);
-    int64_t axis = channel_axis(op);
-    if (attr_int(op, "bit_length") < 2 || attr_int(op, "bit_length") > 32)
-        return op_error(op, "attribute 'bit_length' is %ld, but must be from 2 to 32", attr_int(op, "bit_length"));
-    return require_settled_range(op, axis) && (!operand(op, 1) || require_vectors(op, 1, 1, constant(op, 1))) &&
-           infer_real_function(op) &&
-           (operand(op, 1) || set_result(op, 1, dtype(x), SHAPE(axis < 0 ? constant(op, 1) : extent(x, (int)axis))));
+static bool require_bits(Op *op, const char *attribute, int64_t bits) {
+    return (bits >= 2 && bits <= 32) ||
+           op_error(op, "attribute '%s' is %ld, but must be from 2 to 32", attribute, bits);
 }
 
-static Value *lower_fake_quantize(Builder *b, Op *op) {
+static int64_t greatest_step(int64_t bits) { return ((int64_t)1 << (bits - 1)) - 1; }
+
+// The scale of a fake_quantize op is the operand after x, or else the greatest magnitude of the tensor or of each
+// channel. It is also the second result.
+static bool infer_fake_quantize(Op *op) {
+    const Value *x = operand(op, 0), *given = operand(op, 1);
+    int64_t axis = channel_axis(op);
+    if (!require_bits(op, "bit_length", attr_int(op, "bit_length")) || !require_axis(op, axis) ||
+        !infer_real_function(op))
+        return false;
+    if (!given)
+        return set_result(op, 1, dtype(x), SHAPE(axis < 0 ? constant(op, 1) : extent(x, (int)axis)));
+    return require_settled_range(op) && require_vectors(op, 1, 1, constant(op, 1)) &&
+           set_result(op, 1, dtype(given), shape(given));
+}
+
+static const Expr *lower_fake_scale(Builder *b, Op *op) {
     Value *x = operand(op, 0), *scales = operand(op, 1);
     if (!scales) {
         int64_t axis = channel_axis(op);
         uint32_t axes = axis < 0 ? ~0U : ~(1U << axis);
         scales = build_reduce_axes(b, EXPR_MAX, shape(x), axes, expr_abs(load_element(x)));
-        set_lowered(b, op, 1, scales);
     }
-    const Expr *scale =
-        expr_cast(operand(op, 1) ? load_scalar(scales) : load_broadcast(scales, shape(x)), dtype_computed(dtype(x)));
-    int64_t qmax = ((int64_t)1 << (attr_int(op, "bit_length") - 1)) - 1;
+    set_lowered(b, op, 1, scales);
+    return expr_cast(operand(op, 1) ? load_scalar(scales) : load_broadcast(scales, shape(x)), dtype_computed(dtype(x)));
+}
+
+static Value *lower_fake_quantize(Builder *b, Op *op) {
+    int64_t qmax = greatest_step(attr_int(op, "bit_length"));
+    return map_result(b, op, quantise(arg(op, 0), lower_fake_scale(b, op), qmax, attr_int(op, "round_type")));
+}
+
+static Value *lower_fake_round_trip(Builder *b, Op *op) {
+    const Expr *scale = lower_fake_scale(b, op);
+    int64_t qmax = greatest_step(attr_int(op, "bit_length"));
     return map_result(b, op,
-                      dequantise(quantise(load_element(x), scale, qmax, attr_int(op, "round_type")), scale, qmax));
+                      dequantise(quantise(arg(op, 0), scale, qmax, attr_int(op, "round_type")), scale, (double)qmax));
+}
+
+// The result has the dtype of x, or for integers that of the scale.
+static bool infer_dequantize_by_range(Op *op) {
+    const Value *x = operand(op, 0);
+    return require_vectors(op, 1, 1, constant(op, 1)) &&
+           set_result(op, 0, dtype(dtype_is_float(dtype(x)) ? x : operand(op, 1)), shape(x));
+}
+
+static Value *lower_dequantize_by_range(Builder *b, Op *op) {
+    return map_result(b, op, dequantise(arg(op, 0), load_scale(op, operand(op, 1), -1), f32_attr(op, "max_range")));
+}
+
+// One scale is that of each channel of a weight. Two follow a product: those of its weight, and that of its input.
+static int64_t dequantised_axis(const Op *op) {
+    return attr_int(op, list_items(operand(op, 1)).count == 1 ? "quant_axis" : "x_num_col_dims");
+}
+
+static bool infer_dequantize_channels(Op *op) {
+    Values scales = list_items(operand(op, 1));
+    Attrs bits = attr_items(attr_find(op, "quant_bits"));
+    if (scales.count < 1 || scales.count > 2 || bits.count < scales.count)
+        return op_error(op, "it takes one or two scales and 'quant_bits' for each, but has %d and %d", scales.count,
+                        bits.count);
+    int64_t axis = dequantised_axis(op);
+    if (axis < 0 || axis >= rank(operand(op, 0)))
+        return op_error(op, "the channels' axis %ld is out of range for rank %d", axis, rank(operand(op, 0)));
+    for (int i = 0; i < scales.count; i++)
+        if (!require_bits(op, "quant_bits", bits.items[i].integer) ||
+            !require_same_dtype(op, operand(op, 0), scales.items[i]) ||
+            !require_equal(op, element_count(scales.items[i]), i ? constant(op, 1) : extent(operand(op, 0), (int)axis),
+                           module_text(op->module, "scale %d has {0} elements, but must have {1}", i)))
+            return false;
+    return infer_real_function(op);
+}
+
+static Value *lower_dequantize_channels(Builder *b, Op *op) {
+    Values scales = list_items(operand(op, 1));
+    const Expr *scaled = arg(op, 0);
+    double range = 1;
+    for (int i = 0; i < scales.count; i++) {
+        scaled = expr_mul(scaled, load_scale(op, scales.items[i], i ? -1 : dequantised_axis(op)));
+        range *= (double)greatest_step(attr_item(op, "quant_bits", i)->integer);
+    }
+    return map_result(b, op, expr_div(scaled, expr_like(scaled, range)));
+}
+
+static Value *lower_observer(Builder *b, Op *op) { return operand(op, 0); }
+
+bool is_only_dequantised(const Value *value) {
+    FOR_EACH (user, value->users)
+        if ((*user)->kind != OP_DEQUANTIZE_LINEAR || operand(*user, 1) == value || attr_bool(*user, "only_observer"))
+            return false;
+    return value->users.count;
+}
+
+bool is_only_a_scale(const Value *value) {
+    FOR_EACH (user, value->users) {
+        const Op *op = *user;
+        bool takes_scale = op->kind->infer == infer_quantize_linear || op->kind->infer == infer_fake_quantize ||
+                           op->kind->infer == infer_dequantize_by_range || op->kind->infer == infer_dequantize_channels;
+        if (op->kind == OP_COMBINE ? !is_only_a_scale(result(op, 0)) : !takes_scale || operand(op, 0) == value)
+            return false;
+    }
+    return value->users.count;
 }
 
 #define QUANTISATION                                                                                                   \
@@ -123,6 +208,16 @@ static Value *lower_fake_quantize(Builder *b, Op *op) {
     "only_observer:bool=false"
 OP(QUANTIZE_LINEAR, "pd_op.quantize_linear", "x scale zero_point? in_accum? in_state?", QUANTISATION, "y out_state out_accum out_scale", infer_quantize_linear, lower_quantize_linear)
 OP(DEQUANTIZE_LINEAR, "pd_op.dequantize_linear", "x scale zero_point? in_accum? in_state?", QUANTISATION, "y out_state out_accum out_scale", infer_quantize_linear, lower_dequantize_linear)
-OP(FAKE_QUANTIZE, "pd_op.fake_quantize_dequantize_abs_max", "x", "bit_length:int=8 round_type:int=1", "out out_scale", infer_fake_quantize, lower_fake_quantize)
-OP(FAKE_QUANTIZE_CHANNELS, "pd_op.fake_channel_wise_quantize_dequantize_abs_max", "x", "bit_length:int=8 round_type:int=1 quant_axis:int=0", "out out_scale", infer_fake_quantize, lower_fake_quantize)
-OP(FAKE_QUANTIZE_AVERAGED, "pd_op.fake_quantize_dequantize_moving_average_abs_max", "x in_scale in_accum? in_state?", "moving_rate:real=0.9 bit_length:int=8 is_test:bool=false round_type:int=1", "out out_scale out_state out_accum", infer_fake_quantize, lower_fake_quantize)
+#define GRID "bit_length:int=8 round_type:int=1"
+#define MOVING_AVERAGE "moving_rate:real=0.9 is_test:bool=false"
+OP(FAKE_QUANTIZE, "pd_op.fake_quantize_abs_max", "x", GRID, "out out_scale", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_QUANTIZE_CHANNELS, "pd_op.fake_channel_wise_quantize_abs_max", "x", GRID " quant_axis:int=0 is_test:bool=false", "out out_scale", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_QUANTIZE_RANGE, "pd_op.fake_quantize_range_abs_max", "x in_scale iter?", GRID " window_size:int=10000 is_test:bool=false", "out out_scale out_scales", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_QUANTIZE_AVERAGED, "pd_op.fake_quantize_moving_average_abs_max", "x in_scale in_accum? in_state?", GRID " " MOVING_AVERAGE, "out out_scale out_state out_accum", infer_fake_quantize, lower_fake_quantize)
+OP(FAKE_ROUND_TRIP, "pd_op.fake_quantize_dequantize_abs_max", "x", GRID, "out out_scale", infer_fake_quantize, lower_fake_round_trip)
+OP(FAKE_ROUND_TRIP_CHANNELS, "pd_op.fake_channel_wise_quantize_dequantize_abs_max", "x", GRID " quant_axis:int=0", "out out_scale", infer_fake_quantize, lower_fake_round_trip)
+OP(FAKE_ROUND_TRIP_AVERAGED, "pd_op.fake_quantize_dequantize_moving_average_abs_max", "x in_scale in_accum? in_state?", GRID " " MOVING_AVERAGE, "out out_scale out_state out_accum", infer_fake_quantize, lower_fake_round_trip)
+OP(FAKE_DEQUANTIZE, "pd_op.fake_dequantize_max_abs", "x scale", "max_range:real", "out", infer_dequantize_by_range, lower_dequantize_by_range)
+OP(DEQUANTIZE_ABS_MAX, "pd_op.dequantize_abs_max", "x scale", "max_range:real", "out", infer_dequantize_by_range, lower_dequantize_by_range)
+OP(FAKE_DEQUANTIZE_CHANNELS, "pd_op.fake_channel_wise_dequantize_max_abs", "x scales[]", "quant_bits:ints=[8] quant_axis:int=0 x_num_col_dims:int=1", "out", infer_dequantize_channels, lower_dequantize_channels)
+OP(OBSERVE_SCALE, "pd_op.moving_average_abs_max_scale", "x in_accum? in_state?", MOVING_AVERAGE, "out out_scale out_state out_accum", infer_real_function, lower_observer)

@@ -1,6 +1,7 @@
 // Weights. A .pdiparams file is a run of unnamed tensors, in the order of the parameters' sorted names.
 #include "ir/limits.h"
 #include "ir/paddle/paddle.h"
+#include "ir/paddle/quantise.h"
 #include "ir/print.h"
 
 #include <stdlib.h>
@@ -91,9 +92,31 @@ static bool fits_declaration(const Type *stored, Type declared) {
     return type_equal(&declared, stored);
 }
 
+static Shape without_ones(Shape extents) {
+    Shape rest = {0};
+    for (int i = 0; i < extents.rank; i++)
+        if (!dim_is(extents.dims[i], 1))
+            shape_append(&rest, extents.dims[i]);
+    return rest;
+}
+
+// Takes from the stored type what Paddle's quantisers are known to misdeclare.
+static void correct_declaration(Op *parameter, const Type *stored) {
+    Value *value = result(parameter, 0);
+    Type type = *value->declared;
+    if (stored->dtype == DT_I8 && dtype_is_float(type.dtype) && is_only_dequantised(value))
+        type.dtype = DT_I8;
+    if (shape_equal(without_ones(stored->shape), without_ones(type.shape)) && is_only_a_scale(value))
+        type.shape = stored->shape;
+    if (type_equal(&type, stored) && !type_equal(value->declared, stored))
+        value->declared = memcpy(NEW(&parameter->module->arena, Type, 1), &type, sizeof type);
+}
+
 bool bind_parameter(Op *parameter, const char *path, const Type *stored, const void *data) {
     Module *module = parameter->module;
     Value *value = result(parameter, 0);
+    if (value->declared)
+        correct_declaration(parameter, stored);
     if (value->declared && !fits_declaration(stored, *value->declared))
         return error_in_file(module, path, "parameter '%s' is stored as %s, but the program declares %s",
                              parameter_name(parameter), type_text(module, stored), type_text(module, value->declared));

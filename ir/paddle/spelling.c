@@ -14,8 +14,11 @@ static void identify(Op *op, const char *name) {
                                               {"pd_op.full_", "pd_op.refill_"},
                                               {"pd_op.array_pop", "pd_op.array_remove_"}};
     // In place, these write only what training keeps, and never their first operand.
-    static const char trains_in_place[] = "pd_op.rnn_ pd_op.quantize_linear_ pd_op.dequantize_linear_ "
-                                          "pd_op.fake_quantize_dequantize_moving_average_abs_max_";
+    static const char trains_in_place[] =
+        "pd_op.rnn_ pd_op.quantize_linear_ pd_op.dequantize_linear_ "
+        "pd_op.fake_quantize_range_abs_max_ pd_op.fake_quantize_moving_average_abs_max_ "
+        "pd_op.moving_average_abs_max_scale_ "
+        "pd_op.fake_quantize_dequantize_moving_average_abs_max_";
     if (text_ends_with(name, "_kernel)")) // as lowered: "add(phi_kernel)"
         name = module_text(op->module, "%s%.*s", strchr(name, '.') ? "" : "pd_op.", (int)strcspn(name, "("), name);
     op->name = op->location.op_name = name;

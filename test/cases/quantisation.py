@@ -35,4 +35,27 @@ def quantisations():
         yield single("dequantize_linear", lambda x, s: x * s[:, None, None] / 127, *operands)
 
 
-FAMILIES = {"quantisation": quantisations}
+def fake_quantisations():
+    x, coarse = given("f32", [[-3, 0.3, 1], [1, 0.5, 0]]), {"bit_length": 4, "outputs": 2, "exact": True}
+    whole, by_column = np.float64([[-7, 1, 2], [2, 1, 0]]), np.float64([[-7, 4, 7], [2, 7, 0]])
+    yield single("fake_quantize_abs_max", lambda _: (whole, [3.0]), x, **coarse)
+    name = "fake_channel_wise_quantize_abs_max"
+    yield single(name, lambda _: (by_column, [3, 0.5, 1]), x, quant_axis=1, is_test=True, **coarse)
+    x, scale = given("f32", [-9, 2.5, -0.5, 1.5, 9]), given("f32", [7])
+    for name in ("fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max_"):
+        for round_type, steps in enumerate(np.float64([[-8, 2, 0, 2, 7], [-7, 3, -1, 2, 7]])):
+            yield single(name, lambda _, s, q=steps: (q, s), x, scale, is_test=True, round_type=round_type, **coarse)
+    body = "(%out) = pd_op.fake_quantize_range_abs_max_ (%x, %s) {is_test:true,bit_length:4}\n(%out1) = pd_op.abs (%x)"
+    yield Case("the in-place range form leaves x", body, lambda x, s, q=steps: (q, abs(x)), {"x": x, "s": scale})
+    yield single("moving_average_abs_max_scale", lambda x: x, f32("z", 3), is_test=True, exact=True)
+
+    yield single("fake_dequantize_max_abs", lambda x, s: x * s / 300.5, f32("z", 3), f32(1), max_range=300.5)
+    yield single("dequantize_abs_max", lambda x, s: x * s / 127, tensor("i8", "z", 3), f32(1), max_range=127.0)
+    name, x = "fake_channel_wise_dequantize_max_abs", f32(2, 3, "z", 4)
+    yield single(name, lambda x, s: x * s[:, None, None, None] / 127, x, [f32(2)])
+    yield single(name, lambda x, s: x * s[:, None, None] / 7, x, [f32(3)], quant_axis=1, quant_bits=[4])
+    yield single(name, lambda x, s, t: x * s[:, None, None] * t / 127**2, x, [f32(3), f32(1)], quant_bits=[8, 8])
+    yield single(name, lambda x, s, t: x * s * t / 889, x, [f32(4), f32(1)], quant_bits=[4, 8], x_num_col_dims=3)
+
+
+FAMILIES = {"quantisation": quantisations, "fake_quantisation": fake_quantisations}

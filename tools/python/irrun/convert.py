@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from .errors import BadFileError, Error
 
@@ -23,6 +24,30 @@ def _find_weights(program: Path) -> str | None:
     """The name of their file. None where each parameter has a file of its own, or there are none."""
     beside = program.with_suffix(".pdiparams"), program.with_name("__params__"), program.with_name("params")
     return next((path.name for path in beside if path.is_file()), None)
+
+
+def _complete_quantisation(program: Any) -> None:
+    """Paddle's quantisers leave out attributes that its translator needs, or would take to be those of 8 bits."""
+    for op in (op for block in program.blocks for op in block.ops):
+        if op.type in ("quantize_linear", "dequantize_linear") and not op.has_attr("qmax"):
+            half = 1 << (op.attr("bit_length") - 1) if op.has_attr("bit_length") else 128
+            op._set_attr("qmin", -half)
+            op._set_attr("qmax", half - 1)
+        if "quantize" in op.type or op.type == "moving_average_abs_max_scale":
+            op.desc.check_attrs()
+
+
+def _retype_flat_products(block: Any) -> None:
+    """Paddle translates `mul` as a product of matrices and a reshape, and gives both the reshape's type."""
+    import paddle
+
+    for op in block.ops:
+        for inner in op.blocks():
+            _retype_flat_products(inner)
+        if op.name() == "pd_op.matmul":
+            (x, y), product = op.operands_source(), op.result(0)
+            if x.ndim == y.ndim == 2 < product.ndim:
+                product.set_type(paddle.pir.create_shaped_type(product.type(), [x.shape[0], y.shape[1]]))
 
 
 def _translate(program: Path, prefix: Path) -> None:
@@ -43,8 +68,10 @@ def _translate(program: Path, prefix: Path) -> None:
                     paddle.static.load_vars(executor, str(program.parent), old, parameters, filename=weights)
                 except (RuntimeError, ValueError) as error:
                     raise BadFileError(f"{program}: its weights cannot be read: {error}") from None
+            _complete_quantisation(old)
         with paddle.pir_utils.IrGuard():
             new = paddle.pir.translate_to_pir(old.desc)
+            _retype_flat_products(new.global_block())
             ops = sorted(
                 (op for op in new.global_block().ops if op.name() in ("pd_op.feed", "pd_op.fetch")),
                 key=lambda op: op.attrs()["col"],

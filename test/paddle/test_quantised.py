@@ -1,0 +1,68 @@
+"""What Paddle's own quantisers make of a model gives Paddle's answers."""
+
+import sys
+
+import numpy as np
+import paddle
+import pytest
+from harness import BUILD, succeeded
+from paddle.static import nn
+from paddle.static.quantization import PostTrainingQuantization
+from running import run_exported
+
+sys.path.insert(0, str(BUILD / "tools/python"))
+from irrun.convert import convert  # noqa: E402
+
+FEEDS = {"x": np.random.default_rng(0).normal(size=(3, 3, 6, 6)).astype(np.float32)}
+
+
+def save_network(prefix, executor):
+    """A conv, a mul along the last of three axes, and a matmul."""
+    paddle.seed(0)
+    program, start = paddle.static.Program(), paddle.static.Program()
+    with paddle.static.program_guard(program, start):
+        x = paddle.static.data("x", [None, 3, 6, 6])
+        rows = nn.fc(nn.conv2d(x, 4, 3, act="relu").flatten(2), 6, num_flatten_dims=2)
+        y = paddle.nn.Linear(24, 5)(rows.flatten(1))
+    executor.run(start)
+    paddle.static.save_inference_model(str(prefix), [x], [y], executor, program=program)
+
+
+def quantise(folder, **settings):
+    """Leaves the quantised model in the folder, converted, and gives Paddle's answer from it."""
+    paddle.enable_static()
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    try:
+        with paddle.pir_utils.OldIrGuard(), paddle.static.scope_guard(paddle.static.Scope()):
+            save_network(folder / "float", executor)
+            files = {"model_filename": "float.pdmodel", "params_filename": "float.pdiparams"}
+            quantiser = PostTrainingQuantization(executor, str(folder), data_loader=lambda: [FEEDS], **files, **settings)
+            quantiser.quantize()
+            quantiser.save_quantized_model(str(folder / "old"))
+            program, _, outputs = paddle.static.load_inference_model(str(folder / "old/model"), executor)
+            (answer,) = executor.run(program, FEEDS, outputs)
+        convert(folder / "old", folder / "new")
+    finally:
+        paddle.disable_static()
+    for path in (folder / "new").iterdir():
+        path.rename(folder / path.name)
+    return answer
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"onnx_format": True},
+        {"onnx_format": False},
+        {"activation_quantize_type": "moving_average_abs_max", "weight_quantize_type": "abs_max"},
+        {"activation_quantize_type": "abs_max", "freeze_model": False},
+    ],
+    ids=["onnx", "range", "averaged", "unfrozen"],
+)
+def test_post_training_quantisation(work, settings):
+    wanted = quantise(work.folder, algo="abs_max", batch_nums=1, **settings)
+    for mode in ("O0", "O2"):
+        ((got,),) = run_exported(work, mode, [FEEDS])
+        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True, err_msg=mode)
+    if settings.get("onnx_format"):
+        assert "tensor<4x3x3x3xi8>" in succeeded(work.irc("inference.json", "--emit", "ir")).stdout
