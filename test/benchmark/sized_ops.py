@@ -134,10 +134,16 @@ def elementwise():
     yield from ops("fake_quantize_dequantize_abs_max fake_channel_wise_quantize_dequantize_abs_max", X, each=8)
     yield from ops("fake_quantize_dequantize_moving_average_abs_max", X, number(2), is_test=True, each=6)
     yield from ops("fake_quantize_abs_max fake_channel_wise_quantize_abs_max", X, each=6)
-    yield from ops("fake_quantize_range_abs_max fake_quantize_moving_average_abs_max", X, number(2), is_test=True, each=4)
+    yield from ops("fake_quantize_range_abs_max", X, number(2), is_test=True, each=4)
+    yield from ops("fake_quantize_moving_average_abs_max", X, number(2), is_test=True, each=4)
     yield from ops("fake_dequantize_max_abs dequantize_abs_max", X, number(2), max_range=127.0, each=2)
     yield from ops("fake_channel_wise_dequantize_max_abs", X, [ROW], each=2)
     yield from ops("moving_average_abs_max_scale", X, is_test=True)
+    codes = tensor("i8", WIDTH, WIDTH)
+    yield from ops("weight_quantize", X, outputs=2, each=8)
+    yield from ops("weight_dequantize", codes, ROW, each=2)
+    yield from ops("weight_only_linear", f32(1, WIDTH), weight(codes), None, ROW, weight_dtype="int8", each=2)
+    yield from ops("llm_int8_linear", f32(1, WIDTH), weight(codes), None, ROW, each=2)
 
 
 def creation():

@@ -5,7 +5,10 @@ import sys
 import numpy as np
 import paddle
 import pytest
+from cases.case import narrow, widen
+from cases.weight_only import weight_quantize
 from harness import BUILD, succeeded
+from paddle.nn import quant
 from paddle.static import nn
 from paddle.static.quantization import PostTrainingQuantization
 from running import run_exported
@@ -35,8 +38,8 @@ def quantise(folder, **settings):
     try:
         with paddle.pir_utils.OldIrGuard(), paddle.static.scope_guard(paddle.static.Scope()):
             save_network(folder / "float", executor)
-            files = {"model_filename": "float.pdmodel", "params_filename": "float.pdiparams"}
-            quantiser = PostTrainingQuantization(executor, str(folder), data_loader=lambda: [FEEDS], **files, **settings)
+            settings |= {"model_filename": "float.pdmodel", "params_filename": "float.pdiparams"}
+            quantiser = PostTrainingQuantization(executor, str(folder), data_loader=lambda: [FEEDS], **settings)
             quantiser.quantize()
             quantiser.save_quantized_model(str(folder / "old"))
             program, _, outputs = paddle.static.load_inference_model(str(folder / "old/model"), executor)
@@ -66,3 +69,30 @@ def test_post_training_quantisation(work, settings):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True, err_msg=mode)
     if settings.get("onnx_format"):
         assert "tensor<4x3x3x3xi8>" in succeeded(work.irc("inference.json", "--emit", "ir")).stdout
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+@pytest.mark.parametrize("algo", ["weight_only_int8", "weight_only_int4", "llm.int8"])
+def test_the_op_cases_order_codes_as_paddle_does(algo, dtype):
+    x = widen(narrow(np.random.default_rng(0).normal(size=(192, 128)), dtype))
+    given = paddle.to_tensor(np.float32(x)).astype({"f16": "float16", "bf16": "bfloat16"}[dtype])
+    # For arch 70, Paddle takes the matrix of llm.int8 to have the other's extents.
+    for arch in (70, 75, 80, 86, 89, 90, 100)[algo == "llm.int8" :]:
+        for group_size in (-1, 64, 128):
+            codes, scales = quant.weight_quantize(given, algo, arch, group_size)
+            our_codes, our_scales = weight_quantize(x, dtype, algo, arch, group_size)
+            np.testing.assert_array_equal(our_scales, widen(scales.numpy()), strict=True)
+            np.testing.assert_array_equal(our_codes, codes.numpy(), strict=True, err_msg=f"{arch} {group_size}")
+
+
+@pytest.mark.parametrize("name, stored", [("w", np.int8([1, 2])), ("s", np.float32(3))])
+def test_a_misdeclared_parameter_is_refused_if_another_op_reads_it(work, name, stored):
+    text = """{
+        (%w) = builtin.parameter () {parameter_name:"w"} -> tensor<2xf32>
+        (%s) = builtin.parameter () {parameter_name:"s"} -> tensor<1xf32>
+        (%y) = pd_op.dequantize_linear (%w, %s) {quant_axis:-1,qmax:1}
+        () = pd_op.fetch (%OUT) {name:"y"}
+    }"""
+    weights = {"w": np.float32([1, 2]), "s": np.float32([3]), name: stored}
+    assert work.compile(text.replace("OUT", "y"), weights=weights).run({})["y"].tolist() == [3, 6]
+    assert f"parameter '{name}' is stored as" in work.compile_error(text.replace("OUT", name), weights=weights)
