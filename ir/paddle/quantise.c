@@ -71,7 +71,8 @@ static const Expr *quantise(const Expr *x, const Expr *scale, int64_t qmax, int6
         steps = clamp(steps, (double)-qmax, (double)qmax);
         return qmax == E4M3_MAX ? round_to_small_float(steps, 3, -6) : round_to_small_float(steps, 2, -14);
     }
-    return round_by_type(clamp(steps, (double)-qmax - !type, (double)qmax), type);
+    // Either way it ends in a clamp and a rint, by which kernel selection knows the range.
+    return expr_unary(EXPR_RINT, clamp(type ? round_half_away(steps) : steps, (double)-qmax - !type, (double)qmax));
 }
 
 static const Expr *dequantise(const Expr *steps, const Expr *scale, double qmax) {

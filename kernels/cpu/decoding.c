@@ -11,7 +11,7 @@ OP(CPU_DECODING_CONV, "cpu.decoding_conv", "x codes ...", DECODING TILED_CONV, "
 
 static double cost(Builder *b, const Op *op) {
     return is_dense_product(op) && find_coding(operand(op, 1), &(Coding){0})
-               ? TILED_COST / 2
+               ? TILED_COST * 0.75
                : irc_decline(b, "its weights are not narrow constants of one group");
 }
 

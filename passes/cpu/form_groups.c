@@ -195,12 +195,18 @@ static bool choose_tiling(Chain *chain, Tiling *chosen) {
     return best >= 0;
 }
 
+// A narrow matrix counts as f32. Its rows may be few, and then a tile would leave all but one thread idle.
 static double weight_bytes(Ops ops) {
     double bytes = 0;
-    FOR_EACH (op, ops)
-        if (has_trait(*op, IS_TILED) &&
-            (attr_find(*op, "pads") || rank(operand(*op, 1)) == 3)) // one matrix for all rows
+    FOR_EACH (op, ops) {
+        if (!has_trait(*op, IS_TILED))
+            continue;
+        if (attr_find(*op, "pads") || rank(operand(*op, 1)) == 3) // one matrix for all rows
             bytes += typical_value(byte_count(operand(*op, 1)));
+        else if (attr_find(*op, "window"))
+            bytes += typical_value(dim_mul(attr_shape(*op, "window").dims[0], shape_last(shape(result(*op, 0))))) *
+                     sizeof(float);
+    }
     return bytes;
 }
 

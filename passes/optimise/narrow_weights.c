@@ -93,6 +93,7 @@ static const Expr *decoded(Encoded encoded, const Expr *depth, const Expr *colum
 
 typedef struct {
     Weights type;
+    int64_t most_spared; // a matrix of no more weights gets 8 bits in place of 4
     Map kept;
     Map done;   // an Encoded for each element of a product's weights, and for each table
     Map shared; // the tables that products use
@@ -146,7 +147,8 @@ static bool narrow_product(Builder *b, Op *op, void *context) {
         map_put_pointer(&b->module->scratch, &n->shared, load->tensor, op);
     } else {
         Shape extents = matrix_extents(weights), at = shape_indices(extents, 0);
-        Encoded own = encoded_once(n, element, op, element, extents, n->type);
+        bool is_spared = dim_value(element_count(weights)) <= n->most_spared;
+        Encoded own = encoded_once(n, element, op, element, extents, is_spared ? WEIGHTS_INT8 : n->type);
         narrow = own.codes ? decoded(own, expr_dim(at.dims[DEPTH_LOOP]), expr_dim(at.dims[COLUMN_LOOP])) : NULL;
     }
     if (narrow)
@@ -193,10 +195,32 @@ static bool narrow_table(Builder *b, Op *op, void *context) {
     return true;
 }
 
+static int compare_sizes(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+// A small matrix adds about as much error as a large one, so the smallest are where more bits buy the most.
+static int64_t most_spared(Module *module) {
+    enum { ONE_IN = 10 };
+    VEC(int64_t) sizes = {0};
+    int64_t total = 0, spared = 0, most = 0;
+    FOR_ALL (op, list_ops(&module->scratch, module->body, IS_KERNEL))
+        if (IS_ANY_OF(*op, OP_CORE_MATMUL, OP_CORE_CONV) && is_dense_product(*op) && fixed_element(operand(*op, 1))) {
+            PUSH(&module->scratch, sizes, dim_value(element_count(operand(*op, 1))));
+            total += sizes.items[sizes.count - 1];
+        }
+    if (sizes.count)
+        qsort(sizes.items, (size_t)sizes.count, sizeof *sizes.items, compare_sizes);
+    for (int i = 0; i + 1 < sizes.count && (spared += sizes.items[i]) <= total / ONE_IN; i++)
+        most = sizes.items[i] < sizes.items[i + 1] ? sizes.items[i] : most;
+    return most;
+}
+
 bool narrow_weights(Module *module) {
     Narrowing n = {.type = options_of(module)->weights};
     if (n.type == WEIGHTS_AS_GIVEN)
         return true;
+    n.most_spared = n.type == WEIGHTS_INT4 ? most_spared(module) : 0;
     return find_kept_ops(module, &n.kept) && irc_apply_once(module, "core.matmul core.conv", narrow_product, &n) &&
            irc_apply_once(module, "core.constant", narrow_table, &n);
 }
