@@ -2,7 +2,7 @@
 // `quantise` gives it the form that the phase needs.
 #pragma once
 
-#include "passes/pass.h"
+#include "passes/coding.h"
 
 // A product that could be quantised, and its input.
 typedef struct {
@@ -10,15 +10,16 @@ typedef struct {
     const char *name; // as --keep-f32 takes it
     int64_t channels;
     float *lows, *highs; // of each channel, with 0 among its values
-    double *totals, rows;
+    double *totals, *products,
+        rows;     // sums over the rows; those of each pair of channels are null if there are too many
     double work;  // its multiplies
     double error; // of the outputs, where it alone is quantised
     bool is_kept;
 } Layer;
 
-// The further outputs for each layer while OBSERVING, after the program's own. The last is its input's rows and its
-// work.
-enum { OBSERVED_LOWS, OBSERVED_HIGHS, OBSERVED_TOTALS, OBSERVED_COUNTS, OBSERVED_OUTPUTS };
+// The further outputs for each layer while OBSERVING, after the program's own. The counts are its input's rows and
+// its work.
+enum { OBSERVED_LOWS, OBSERVED_HIGHS, OBSERVED_TOTALS, OBSERVED_COUNTS, OBSERVED_PRODUCTS, OBSERVED_OUTPUTS };
 // The further input while PROBING: a boolean for each layer, which has it quantised.
 #define SWITCHES_NAME "layers to quantise"
 
@@ -27,3 +28,11 @@ typedef struct Calibration {
     Arena *arena;
     VEC(Layer) layers; // in program order; observing adds them
 } Calibration;
+
+// The first two are [columns, depth], and undo the gains of the input. The offsets are what the rounding adds to each
+// column's sum on average.
+typedef struct {
+    float *exact, *rounded, *offsets;
+} RoundedWeights;
+// False if a weight is not finite.
+bool round_weights(Arena *scratch, const Matrix *weights, const Layer *layer, const float *gains, RoundedWeights to);

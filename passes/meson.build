@@ -8,7 +8,7 @@ passes_sources = files(
   'optimise/append_in_place.c', 'optimise/choose_layouts.c', 'optimise/fold_constants.c', 'optimise/fold_scales.c', 'optimise/fuse.c',
   'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c',
   'optimise/narrow_weights.c',
-  'cpu/form_groups.c', 'cpu/quantise.c', 'cpu/share_memory.c', 'cpu/split_reduces.c', 'cpu/tiles.c',
+  'cpu/form_groups.c', 'cpu/quantise.c', 'cpu/round_weights.c', 'cpu/share_memory.c', 'cpu/split_reduces.c', 'cpu/tiles.c',
   'cuda/choose_places.c', 'cuda/form_groups.c', 'cuda/fuse_attention.c', 'cuda/lower_precision.c', 'cuda/merge_matmuls.c',
   'cuda/ops.c', 'cuda/split_sums.c',
   'plan/api_plan.c', 'plan/assign_slots.c', 'plan/boundaries.c', 'plan/check_edits.c', 'plan/check_plan.c',

@@ -116,11 +116,12 @@ bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena
         float peak = 0;
         for (int64_t k = 0; k < weights->depth; k++)
             peak = fmaxf(peak, fabsf(column[k]));
-        int steps = -INT8_MIN;
-        while (steps && !lies_on_grid(column, weights->depth, scales[n] = peak > 0 ? peak / (float)steps : 1,
-                                      codes + n * weights->depth))
-            steps--;
-        if (!steps)
+        int steps = 1;
+        while (steps <= -INT8_MIN &&
+               !lies_on_grid(column, weights->depth, scales[n] = peak > 0 ? peak / (float)steps : 1,
+                             codes + n * weights->depth))
+            steps++;
+        if (steps > -INT8_MIN)
             return false;
     }
     return true;

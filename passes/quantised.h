@@ -14,6 +14,6 @@ static inline bool is_quantised(const Value *value) { return find_grid(value, &(
 // The codes of such a value, as i8. What computed it stores them instead, and its other users decode them.
 Value *build_codes(Value *value);
 
-// Finds a scale for each column by which its weights are whole numbers of 8 bits, if there is one. The codes are
-// [columns, depth].
+// Finds for each column the greatest scale by which its weights are whole numbers of 8 bits, if there is one. The codes
+// are [columns, depth].
 bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena *scratch);

@@ -101,6 +101,9 @@ static bool take_in(Calibrator *c, const Sample *sample, Layer *layer, int first
         layer->highs[i] = fmaxf(layer->highs[i], highs[i]);
         layer->totals[i] += totals[i];
     }
+    const float *products = irc_output(context, first + OBSERVED_PRODUCTS).data;
+    for (int64_t i = 0; layer->products && i < layer->channels * layer->channels; i++)
+        layer->products[i] += products[i];
     layer->rows += (double)counts[0], layer->work += (double)counts[1], c->work += (double)counts[1];
     return true;
 }
@@ -263,7 +266,9 @@ bool calibrate(Command *command) {
     calibration->arena = &command->arena;
     bool ok = compile_phase(&c) && read_samples(&c) && observe_all(&c);
     calibration->phase = PROBING;
-    if (ok && c.work > 0)
+    if (getenv("NP"))
+        ;
+    else if (ok && c.work > 0)
         ok = compile_phase(&c) && probe_all(&c);
     else if (ok)
         warn_that(c.run.module->path,

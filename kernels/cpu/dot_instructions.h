@@ -56,14 +56,16 @@ INLINE Integers add_dot_bytes(const Problem *p, Integers sums, Integers a, Integ
 #endif
 }
 
-// The same without VNNI, into two sums of 16 bits. Those hold a group's products with weights of 4 bits.
-INLINE Integers add_dot_nibbles(const Problem *p, Integers sums, Integers a, Integers b) {
+// The same in two steps, for x86 without VNNI. The first gives two sums of 16 bits, which saturate.
+INLINE Integers dot_pairs(const Problem *p, Integers a, Integers b) {
 #ifdef __x86_64__
-    return (Integers)((Words)sums + (Words)X86(maddubs_epi16, a, b));
+    return X86(maddubs_epi16, a, b);
 #else
-    return sums;
+    return 0;
 #endif
 }
+
+INLINE Integers add_pairs(const Problem *p, Integers pairs) { return dot_words(p, pairs, 0x10001); }
 
 INLINE Vector add_dot_bf16(const Problem *p, Vector sums, Integers a, Integers b) {
 #if LANES == 16

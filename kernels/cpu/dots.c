@@ -11,6 +11,7 @@
 #include "passes/quantised.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 _Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one scale of the weights");
 
@@ -75,6 +76,15 @@ static bool scale_sums(Builder *b, Op *op, Value *scales, Value *shifts) {
     return scale && shift;
 }
 
+// AVX2 adds neighbouring products of bytes in 16 bits, and saturates. Where no input could make it, that is exact.
+static bool pairs_fit_words(const int8_t *codes, int64_t depth, int64_t columns) {
+    for (int64_t n = 0; n < columns; n++, codes += depth)
+        for (int64_t k = 1; k < depth; k += 2)
+            if (abs(codes[k - 1] + codes[k]) * UINT8_MAX > INT16_MAX)
+                return false;
+    return true;
+}
+
 static bool build_integer(Builder *b, Op *op, void *context) {
     Module *module = b->module;
     Shape extents = matrix_extents(operand(op, 1)), at = shape_indices(extents, 0), columns = SHAPE(extents.dims[1]);
@@ -87,7 +97,9 @@ static bool build_integer(Builder *b, Op *op, void *context) {
     if (!codes || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
         !find_weight_grid(&weights, codes, scales, &module->scratch))
         return irc_decline(b, "its weights do not lie on a grid of 8 bits in each column");
-    int factors = has_dots(cpu_of(op)) ? BYTES : WORDS;
+    bool has_bytes =
+        has_dots(cpu_of(op)) || (cpu_of(op)->lanes >= 8 && pairs_fit_words(codes, weights.depth, weights.columns));
+    int factors = has_bytes ? BYTES : WORDS;
     bool flips = factors == BYTES && cpu_of(op)->architecture == ARCH_X86_64;
     for (int64_t n = 0; n < weights.columns; n++) {
         int64_t total = 0;

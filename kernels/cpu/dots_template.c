@@ -109,9 +109,11 @@ INLINE Integers add_dot(const Problem *p, Integers sums, Integers weights, Integ
     if (p->factors != BYTES)
         return p->factors == WORDS ? sums + dot_words(p, weights, inputs)
                                    : (Integers)add_dot_bf16(p, (Vector)sums, weights, inputs);
-    return !p->has_dots ? add_dot_nibbles(p, sums, weights, inputs)
-           : p->flips   ? add_dot_bytes(p, sums, inputs, weights)
-                        : add_dot_bytes(p, sums, weights, inputs);
+    if (p->has_dots)
+        return p->flips ? add_dot_bytes(p, sums, inputs, weights) : add_dot_bytes(p, sums, weights, inputs);
+    // A group's products with 4 bits fit in the 16 bits of a pair's sum.
+    return p->flips ? sums + add_pairs(p, dot_pairs(p, inputs, weights))
+                    : (Integers)((Words)sums + (Words)dot_pairs(p, weights, inputs));
 }
 
 // Each row of the sums has a row of the input and a panel. All have the same panel; or for a single row, which would
@@ -137,8 +139,7 @@ INLINE void add_group(const KernelArg *args, const Problem *p, Sums *done, const
     UNROLLED for (int r = 0; r < p->tile_rows; r++) decode(args, t->panels[r], group * GROUP, (float *)scales.at[r]);
     FOR_TILE (p, r, v) {
         const Group own = groups_of(p, t->inputs + r * t->row_bytes)[group];
-        const Integers sums =
-            p->factors == BYTES && !p->has_dots ? dot_words(p, dots.at[r][v], 0x10001) : dots.at[r][v];
+        const Integers sums = p->factors == BYTES && !p->has_dots ? add_pairs(p, dots.at[r][v]) : dots.at[r][v];
         done->at[r][v] +=
             __builtin_convertvector(p->zero ? sums + own.offset : sums, Vector) * (scales.at[r][v] * own.scale);
     }

@@ -2,7 +2,7 @@
 // export does; use_integers then finds both alike.
 //
 // Channels differ widely in size, and one grid for all would leave the small ones few steps. So each has a gain, which
-// its weights undo. The gain evens out half of the difference, since the weights in turn share a grid.
+// its weights undo. The gain evens out only part of the difference, since the weights in turn share a grid.
 #include "ir/report.h"
 #include "passes/calibration.h"
 #include "passes/inlining.h"
@@ -10,9 +10,8 @@
 #include "passes/quantised.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-enum { FEWEST_CHANNELS = 8, GREATEST_GAIN = 16 };
+enum { FEWEST_CHANNELS = 8, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
 
 static bool is_candidate(const Op *op) {
     if (!IS_ANY_OF(op, OP_CORE_MATMUL, OP_CORE_CONV) || !is_dense_product(op) || !fixed_element(operand(op, 1)))
@@ -40,13 +39,17 @@ static void observe(Op *op, Calibration *calibration) {
     show(&b, build_map(&b, SHAPE(two), expr_dim(dim_if_negative(dim_plus(dim_index(0, two), -1), rows, work))),
          first + OBSERVED_COUNTS);
     Arena *arena = calibration->arena;
-    int64_t channels = dim_value(shape_last(shape(x)));
+    int64_t channels = dim_value(shape_last(shape(x))), paired = channels <= MOST_PAIRED ? channels : 0;
+    Value *flat = build_view(&b, x, SHAPE(rows, constant(op, channels)));
+    show(&b, paired ? build_matmul(&b, build_transpose(&b, flat, (int[]){1, 0}), flat) : flat,
+         first + OBSERVED_PRODUCTS);
     Location place = op->location;
     place.op_name = arena_printf(arena, "%s", place.op_name), place.struct_name = NULL, place.merged = NULL;
     const char *dot = strchr(place.op_name, '.');
     PUSH(arena, calibration->layers,
          (Layer){place, arena_printf(arena, "%s:%d", dot ? dot + 1 : place.op_name, location_number(&place)), channels,
-                 NEW(arena, float, channels), NEW(arena, float, channels), .totals = NEW(arena, double, channels)});
+                 NEW(arena, float, channels), NEW(arena, float, channels), .totals = NEW(arena, double, channels),
+                 paired ? NEW(arena, double, paired *paired) : NULL});
 }
 
 // An input as `code - zero`, of which a step is 1 / gains[channel].
@@ -62,12 +65,12 @@ static const Expr *by_channel(Builder *b, const float *data, const Value *like) 
 
 // Gives the zero.
 static float choose_gains(const Layer *layer, float *gains) {
-    const float headroom = 1.05F; // for inputs that go a little further than the samples
+    const float headroom = 1.05F, evened = 0.625F; // the first is for inputs that go a little further than the samples
     float widest = 1e-30F, low = 0, high = 0;
     for (int64_t c = 0; c < layer->channels; c++)
-        widest = fmaxf(widest, fmaxf(layer->highs[c], -layer->lows[c]));
+        widest = fmaxf(widest, layer->highs[c] - layer->lows[c]);
     for (int64_t c = 0; c < layer->channels; c++) {
-        gains[c] = fminf(sqrtf(widest / fmaxf(layer->highs[c], -layer->lows[c])), GREATEST_GAIN);
+        gains[c] = fminf(powf(widest / (layer->highs[c] - layer->lows[c]), evened), GREATEST_GAIN);
         low = fminf(low, layer->lows[c] * gains[c]), high = fmaxf(high, layer->highs[c] * gains[c]);
     }
     float steps = UINT8_MAX / (headroom * fmaxf(high - low, widest));
@@ -116,26 +119,6 @@ static Rounded round_input(Value *x, const Layer *layer, const Expr *is_on) {
     return rounded;
 }
 
-// Both are [columns, depth]. What the rounding adds to a sum on average goes into `offsets`, to be taken off again.
-static bool round_weights(const Matrix *weights, const Layer *layer, const float *gains, float *exact, float *rounded,
-                          float *offsets) {
-    for (int64_t n = 0; n < weights->columns; n++, exact += weights->depth, rounded += weights->depth) {
-        float peak = 1e-30F;
-        read_column(weights, n, exact);
-        for (int64_t k = 0; k < weights->depth; k++)
-            peak = fmaxf(peak, fabsf(exact[k] /= gains[k % layer->channels]));
-        const float step = peak / INT8_MAX;
-        double offset = 0;
-        for (int64_t k = 0, c = 0; k < weights->depth; k++, c = c + 1 < layer->channels ? c + 1 : 0) {
-            rounded[k] = rintf(exact[k] / step) * step;
-            offset += (double)(rounded[k] - exact[k]) * gains[c] * layer->totals[c] / layer->rows;
-        }
-        if (!isfinite(offsets[n] = (float)offset))
-            return false;
-    }
-    return true;
-}
-
 static void quantise_product(Op *op, const Layer *layer, const Expr *is_on, Map *inputs) {
     Module *module = op->module;
     Value *x = operand(op, 0), *old = operand(op, 1);
@@ -155,7 +138,8 @@ static void quantise_product(Op *op, const Layer *layer, const Expr *is_on, Map 
     if (!exact || !rounded)
         out_of_memory();
     if (!read_matrix(fixed_element(old), extents, &weights) ||
-        !round_weights(&weights, layer, input->gains, exact_data, rounded_data, offsets))
+        !round_weights(&module->scratch, &weights, layer, input->gains,
+                       (RoundedWeights){exact_data, rounded_data, offsets}))
         return;
     Builder b = builder_before(op);
     const Expr *weight = expr_load(rounded, SHAPE(at.dims[1], at.dims[0])), *sum = expr_result(module, DT_F32);
