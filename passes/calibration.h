@@ -6,15 +6,15 @@
 
 // A product that could be quantised, and its input.
 typedef struct {
-    Location location;
     const char *name; // as --keep-f32 takes it
     int64_t channels;
     float *lows, *highs; // of each channel, with 0 among its values
     double *totals, *products,
-        rows;     // sums over the rows; those of each pair of channels are null if there are too many
-    double work;  // its multiplies
-    double error; // of the outputs, where it alone is quantised
+        rows;             // sums over the rows; those of each pair of channels are null if there are too many
+    double work, weights; // its multiplies, and the number of its weights
+    double error;         // of the outputs, where it alone is quantised
     bool is_kept;
+    const char *why_kept; // if not for its error
 } Layer;
 
 // The further outputs for each layer while OBSERVING, after the program's own. The counts are its input's rows and
@@ -26,6 +26,7 @@ enum { OBSERVED_LOWS, OBSERVED_HIGHS, OBSERVED_TOTALS, OBSERVED_COUNTS, OBSERVED
 typedef struct Calibration {
     enum { OBSERVING, PROBING, SETTLED } phase;
     Arena *arena;
+    bool has_dots;     // all the levels of CPU that it is for do
     VEC(Layer) layers; // in program order; observing adds them
 } Calibration;
 
@@ -33,6 +34,7 @@ typedef struct Calibration {
 // column's sum on average.
 typedef struct {
     float *exact, *rounded, *offsets;
+    bool limits_quads;
 } RoundedWeights;
 // False if a weight is not finite.
 bool round_weights(Arena *scratch, const Matrix *weights, const Layer *layer, const float *gains, RoundedWeights to);

@@ -99,6 +99,16 @@ Value *build_codes(Value *value) {
     return value;
 }
 
+float heaviest_quad(const float *column, int64_t depth) {
+    float heaviest = 0;
+    for (int64_t first = 0; first < depth; first += 8) {
+        float totals[2][2] = {0};
+        for (int64_t k = first; k < first + 8 && k < depth; k++)
+            heaviest = fmaxf(heaviest, totals[quad_of(k) % 2][column[k] < 0] += fabsf(column[k]));
+    }
+    return heaviest;
+}
+
 static bool lies_on_grid(const float *column, int64_t depth, float scale, int8_t *codes) {
     for (int64_t k = 0; k < depth; k++) {
         float steps = column[k] / scale, whole = rintf(steps);

@@ -8,9 +8,10 @@
 #include <stdlib.h>
 
 // Errors are the length of the change in the outputs, over theirs.
-static const double GOOD_ENOUGH = 0.01, WORTH_A_WARNING = 0.1;
-// A product is sensitive if its share of the squared error is so many times its share of the work.
-static const double SENSITIVE = 2.5, MOST_KEPT_WORK = 0.25;
+static const double GOOD_ENOUGH = 0.02, RUINOUS = 0.1;
+// A product is sensitive if its share of the squared error is so many times what keeping it costs. So much may be kept,
+// besides those that are ruinous alone.
+static const double SENSITIVE = 2, MOST_KEPT_WORK = 0.25, MOST_KEPT_WEIGHTS = 0.15;
 // The multiplies of one probe. Samples beyond that only give ranges.
 static const double PROBE_WORK = 1e10;
 
@@ -121,8 +122,8 @@ static bool observe_all(Calibrator *c) {
         bool has_range = false;
         for (int64_t i = 0; i < layer->channels; i++)
             has_range |= layer->highs[i] > layer->lows[i];
-        if (!has_range)
-            layer->is_kept = true, layer->error = NAN;
+        layer->why_kept = has_range ? layer->why_kept : "the samples bring it only zeros";
+        layer->is_kept = layer->why_kept != NULL;
     }
     return true;
 }
@@ -196,22 +197,27 @@ static double error_of(Calibrator *c, Probes probes) {
 
 static double harm_of(const Layer *layer) { return layer->is_kept ? 0 : layer->error * layer->error; }
 
-// Errors are taken to add up as squares.
+// Errors are taken to add up as squares. Keeping a layer costs its share of the work or of the weights, whichever is
+// more.
 static void keep_sensitive(Calibrator *c) {
-    const double least_share = 0.01; // of the work, below which the size of the weights counts for more
-    for (double room = MOST_KEPT_WORK;;) {
+    const double least_share = 0.01;
+    double weights = 0, work_left = MOST_KEPT_WORK * c->work;
+    FOR_EACH (layer, c->calibration->layers)
+        weights += layer->weights;
+    for (double weights_left = MOST_KEPT_WEIGHTS * weights;;) {
         double harm = 0, best_merit = 0;
         Layer *worst = NULL;
         FOR_EACH (layer, c->calibration->layers) {
-            double merit = harm_of(layer) / fmax(layer->work / c->work, least_share);
+            double merit = harm_of(layer) / fmax(fmax(layer->work / c->work, layer->weights / weights), least_share);
             harm += harm_of(layer);
-            if (merit > best_merit && layer->work / c->work <= room)
+            if (merit > best_merit &&
+                ((layer->work <= work_left && layer->weights <= weights_left) || layer->error > RUINOUS))
                 worst = layer, best_merit = merit;
         }
-        if (!worst || sqrt(harm) <= GOOD_ENOUGH || best_merit < SENSITIVE * harm)
+        if (!worst || sqrt(harm) <= GOOD_ENOUGH || (best_merit < SENSITIVE * harm && worst->error <= RUINOUS))
             return;
         worst->is_kept = true;
-        room -= worst->work / c->work;
+        work_left -= worst->work, weights_left -= worst->weights;
     }
 }
 
@@ -220,8 +226,8 @@ static void tell_choices(Calibrator *c, double error) {
     int count = 0;
     double work = 0;
     FOR_EACH (layer, c->calibration->layers) {
-        if (layer->is_kept && isnan(layer->error))
-            note_at(module, (Location){0}, "%s stays in f32: the samples bring it only zeros", layer->name);
+        if (layer->why_kept)
+            note_at(module, (Location){0}, "%s stays in f32: %s", layer->name, layer->why_kept);
         else if (layer->is_kept)
             note_at(module, (Location){0}, "%s stays in f32: in int8 it alone moves the outputs by %.2g%%", layer->name,
                     100 * layer->error);
@@ -231,7 +237,7 @@ static void tell_choices(Calibrator *c, double error) {
     note_at(module, (Location){0},
             "%d of %d products are in int8, with %.0f%% of their work; on the samples the outputs move by %.2g%%",
             count, c->calibration->layers.count, 100 * work / c->work, 100 * error);
-    if (error > WORTH_A_WARNING)
+    if (error > RUINOUS)
         warn_that(module->path, "int8 changes this model's answers much; compare them with f32 before you rely on it");
 }
 
@@ -246,10 +252,7 @@ static bool probe_all(Calibrator *c) {
         if (c->command->progress)
             c->command->progress("layer", i, count);
         switches[i] = true;
-        layers[i].error = layers[i].is_kept ? layers[i].error : error_of(c, probes);
-        if (getenv("CAL"))
-            fprintf(stderr, "%s ch %ld work %.3f err %.4f\n", layers[i].name, layers[i].channels,
-                    layers[i].work / c->work, layers[i].error);
+        layers[i].error = layers[i].is_kept ? 0 : error_of(c, probes);
     }
     if (c->command->progress)
         c->command->progress("", 0, 0);
@@ -263,12 +266,12 @@ static bool probe_all(Calibrator *c) {
 bool calibrate(Command *command) {
     Calibration *calibration = command->options.calibration = NEW(&command->arena, Calibration, 1);
     Calibrator c = {command, .calibration = calibration};
-    calibration->arena = &command->arena;
+    *calibration = (Calibration){OBSERVING, &command->arena, .has_dots = true};
+    for (int i = 0; i < COUNT(command->targets.levels) && command->targets.levels[i]; i++)
+        calibration->has_dots &= (command->targets.levels[i]->features & CPU_DOTS) != 0;
     bool ok = compile_phase(&c) && read_samples(&c) && observe_all(&c);
     calibration->phase = PROBING;
-    if (getenv("NP"))
-        ;
-    else if (ok && c.work > 0)
+    if (ok && c.work > 0)
         ok = compile_phase(&c) && probe_all(&c);
     else if (ok)
         warn_that(c.run.module->path,

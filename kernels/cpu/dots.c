@@ -11,7 +11,6 @@
 #include "passes/quantised.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 _Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one scale of the weights");
 
@@ -32,6 +31,14 @@ static Tile tile_for(Builder *b, const Op *op, int factors) {
     tile.rows -=
         factors != BF16_PAIRS && !has_dots(cpu_of(op)) && (tile.rows + 1) * vectors + 2 > cpu_of(op)->registers;
     return tile;
+}
+
+// Two steps are under way at once, with their weights, their inputs and their products.
+static Tile tile_for_quads(const Op *op) {
+    const CpuTarget *cpu = cpu_of(op);
+    int64_t vectors = dim_value(shape_last(shape(result(op, 0)))) > cpu->lanes ? 2 : 1,
+            rows = (cpu->registers - 4) / vectors - 2;
+    return (Tile){rows < 8 ? rows : 8, vectors * cpu->lanes};
 }
 
 static Packing packing_for(Tile tile, int factors, int64_t padding, int least_bits) {
@@ -76,12 +83,14 @@ static bool scale_sums(Builder *b, Op *op, Value *scales, Value *shifts) {
     return scale && shift;
 }
 
-// AVX2 adds neighbouring products of bytes in 16 bits, and saturates. Where no input could make it, that is exact.
-static bool pairs_fit_words(const int8_t *codes, int64_t depth, int64_t columns) {
-    for (int64_t n = 0; n < columns; n++, codes += depth)
-        for (int64_t k = 1; k < depth; k += 2)
-            if (abs(codes[k - 1] + codes[k]) * UINT8_MAX > INT16_MAX)
-                return false;
+static bool has_light_quads(Module *module, const int8_t *codes, int64_t depth, int64_t columns) {
+    float *column = NEW(&module->scratch, float, depth);
+    for (int64_t n = 0; n < columns; n++, codes += depth) {
+        for (int64_t k = 0; k < depth; k++)
+            column[k] = codes[k];
+        if (heaviest_quad(column, depth) > QUAD_LIMIT)
+            return false;
+    }
     return true;
 }
 
@@ -97,8 +106,8 @@ static bool build_integer(Builder *b, Op *op, void *context) {
     if (!codes || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
         !find_weight_grid(&weights, codes, scales, &module->scratch))
         return irc_decline(b, "its weights do not lie on a grid of 8 bits in each column");
-    bool has_bytes =
-        has_dots(cpu_of(op)) || (cpu_of(op)->lanes >= 8 && pairs_fit_words(codes, weights.depth, weights.columns));
+    bool has_bytes = has_dots(cpu_of(op)) ||
+                     (cpu_of(op)->lanes >= 8 && has_light_quads(module, codes, weights.depth, weights.columns));
     int factors = has_bytes ? BYTES : WORDS;
     bool flips = factors == BYTES && cpu_of(op)->architecture == ARCH_X86_64;
     for (int64_t n = 0; n < weights.columns; n++) {
@@ -108,10 +117,10 @@ static bool build_integer(Builder *b, Op *op, void *context) {
         shifts[n] = (float)((grid.shift + (flips ? INT8_MIN * grid.scale : 0)) * (double)total * scales[n]);
         scales[n] = (float)(scales[n] * grid.scale);
     }
-    Tile tile = tile_for(b, op, factors);
+    Tile tile = flips && !has_dots(cpu_of(op)) ? tile_for_quads(op) : tile_for(b, op, factors);
     Value *whole = build_constant(b, tensor_type(DT_I8, SHAPE(extents.dims[1], extents.dims[0])), codes);
-    Packed packed =
-        pack_matrix(expr_load(whole, SHAPE(at.dims[1], at.dims[0])), extents, packing_for(tile, factors, 1, 8));
+    Packed packed = pack_matrix(expr_load(whole, SHAPE(at.dims[1], at.dims[0])), extents,
+                                packing_for(tile, factors, factors == BYTES ? 8 : 1, 8));
     if (!packed.tensor || !scale_sums(b, op, build_constant(b, tensor_type(DT_F32, columns), scales),
                                       build_constant(b, tensor_type(DT_F32, columns), shifts)))
         out_of_memory();
@@ -196,7 +205,7 @@ static int64_t round_up_to(int64_t count, int64_t unit) { return (count + unit -
 
 // A block of staged rows stays in the core's own cache, and an odd number of lines keeps them out of each other's sets.
 static void describe(const Op *op, Binding *binding) {
-    enum { BLOCK_BYTES = PRIVATE_CACHE_BYTES / 4, FEWEST_TILES = 4, MOST_TILES = 16, SOME_ROWS = 512 };
+    enum { BLOCK_BYTES = PRIVATE_CACHE_BYTES / 4, FEWEST_TILES = 4, MOST_TILES = 24, SOME_ROWS = 512 };
     Problem *p = &binding->problem;
     const CpuTarget *cpu = binding->cpu;
     (op->kind == OP_CPU_DOT_CONV ? describe_conv : describe_matrix)(op, binding);

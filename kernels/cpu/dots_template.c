@@ -76,24 +76,34 @@ INLINE void stage_run(const Problem *p, const char *from, int64_t first, int64_t
     }
 }
 
-// Pixels that are no whole pieces are first put end to end in `line`. A tap in the padding reads `border`.
+// Pixels that are no whole pieces are first put end to end in `line`.
+INLINE void stage_taps(const Problem *p, const char *pixels, int64_t first, int64_t count, char *line, char *staged) {
+    if (p->depth % staged_at_once(p))
+        __builtin_memcpy(line + first * p->depth * input_bytes(p), pixels,
+                         (uint64_t)(count * p->depth * input_bytes(p)));
+    else
+        stage_run(p, pixels, first * p->depth, count * p->depth, staged);
+}
+
+// A tap in the padding reads `border`.
 INLINE void stage_window(const Problem *p, const char *input, int64_t row, Pixel corner, const char *border, char *line,
                          char *staged) {
-    const bool is_whole = p->depth % staged_at_once(p) == 0;
-    const int64_t pixel_bytes = p->depth * input_bytes(p);
-    ROLLED for (int64_t i = 0; i < p->window_height; i++) ROLLED for (int64_t j = 0; j < p->window_width; j++) {
-        const Pixel at = {corner.image, corner.y + i * p->dilation_y, corner.x + j * p->dilation_x};
-        const int64_t tap = i * p->window_width + j;
-        const char *pixel = p->is_pointwise ? input + row * p->pitch * input_bytes(p)
-                            : in_range(at.y, p->in_height) && in_range(at.x, p->in_width)
-                                ? input + offset_of(p, at) * input_bytes(p)
-                                : border;
-        if (is_whole)
-            stage_run(p, pixel, tap * p->depth, p->depth, staged);
+    const bool is_run =
+        p->dilation_x == 1 && p->pitch == p->depth && corner.x >= 0 && corner.x + p->window_width <= p->in_width;
+    if (p->is_pointwise)
+        stage_taps(p, input + row * p->pitch * input_bytes(p), 0, 1, line, staged);
+    ROLLED for (int64_t i = 0; !p->is_pointwise && i < p->window_height; i++) {
+        Pixel at = {corner.image, corner.y + i * p->dilation_y, corner.x};
+        const bool exists = in_range(at.y, p->in_height);
+        if (exists && is_run)
+            stage_taps(p, input + offset_of(p, at) * input_bytes(p), i * p->window_width, p->window_width, line,
+                       staged);
         else
-            __builtin_memcpy(line + tap * pixel_bytes, pixel, (uint64_t)pixel_bytes);
+            ROLLED for (int64_t j = 0; j < p->window_width; j++, at.x += p->dilation_x) stage_taps(
+                p, exists && in_range(at.x, p->in_width) ? input + offset_of(p, at) * input_bytes(p) : border,
+                i * p->window_width + j, 1, line, staged);
     }
-    if (!is_whole)
+    if (p->depth % staged_at_once(p))
         stage_run(p, line, 0, padded_depth(p), staged);
 }
 
@@ -105,15 +115,14 @@ INLINE Integers weights_of(const Problem *p, const char *panel, int64_t step, in
     return p->bits == 4 ? *(const Integers *)at >> 4 * (int32_t)modulo(step, 2) & 0x0f0f0f0f : *(const Integers *)at;
 }
 
+// Without dots, the sums of bytes have 16 bits, which hold those of a group with 4 bits, or of a quad with 8.
 INLINE Integers add_dot(const Problem *p, Integers sums, Integers weights, Integers inputs) {
     if (p->factors != BYTES)
         return p->factors == WORDS ? sums + dot_words(p, weights, inputs)
                                    : (Integers)add_dot_bf16(p, (Vector)sums, weights, inputs);
     if (p->has_dots)
         return p->flips ? add_dot_bytes(p, sums, inputs, weights) : add_dot_bytes(p, sums, weights, inputs);
-    // A group's products with 4 bits fit in the 16 bits of a pair's sum.
-    return p->flips ? sums + add_pairs(p, dot_pairs(p, inputs, weights))
-                    : (Integers)((Words)sums + (Words)dot_pairs(p, weights, inputs));
+    return (Integers)((Words)sums + (Words)(p->flips ? dot_pairs(p, inputs, weights) : dot_pairs(p, weights, inputs)));
 }
 
 // Each row of the sums has a row of the input and a panel. All have the same panel; or for a single row, which would
@@ -123,12 +132,20 @@ typedef struct {
     int64_t row_bytes, panels[MAX_ROWS];
 } Tile;
 
+INLINE Integers add_step(const Problem *p, Integers sums, const Tile *t, int64_t step, int r, int v) {
+    return add_dot(p, sums, weights_of(p, t->weights + t->panels[r] * panel_bytes(p), step, v),
+                   ((const int32_t *)(t->inputs + r * t->row_bytes))[step]);
+}
+
 INLINE void add_steps(const Problem *p, Dots *dots, const Tile *t, int64_t first, int64_t count) {
     FOR_TILE (p, r, v)
         dots->at[r][v] = 0;
-    _Pragma("clang loop unroll_count(2)") for (int64_t step = first; step < first + count; step++) FOR_TILE (p, r, v)
-        dots->at[r][v] = add_dot(p, dots->at[r][v], weights_of(p, t->weights + t->panels[r] * panel_bytes(p), step, v),
-                                 ((const int32_t *)(t->inputs + r * t->row_bytes))[step]);
+    if (p->flips && !p->has_dots)
+        ROLLED for (int64_t step = first; step < first + count; step += 2) FOR_TILE (p, r, v) dots->at[r][v] +=
+            add_pairs(p, add_step(p, add_step(p, 0, t, step, r, v), t, step + 1, r, v));
+    else
+        _Pragma("clang loop unroll_count(2)") for (int64_t step = first; step < first + count; step++)
+            FOR_TILE (p, r, v) dots->at[r][v] = add_step(p, dots->at[r][v], t, step, r, v);
 }
 
 INLINE void add_group(const KernelArg *args, const Problem *p, Sums *done, const Tile *t, int64_t group) {

@@ -7,18 +7,32 @@
 #include "passes/calibration.h"
 #include "passes/inlining.h"
 #include "passes/kept.h"
+#include "passes/kernel.h"
 #include "passes/quantised.h"
 
 #include <math.h>
 
-enum { FEWEST_CHANNELS = 8, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
+enum { SHALLOWEST = 32, FEWEST_COLUMNS = 8, FEW_TO_KEEP = 1 << 15, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
 
 static bool is_candidate(const Op *op) {
     if (!IS_ANY_OF(op, OP_CORE_MATMUL, OP_CORE_CONV) || !is_dense_product(op) || !fixed_element(operand(op, 1)))
         return false;
-    return dim_value(shape_last(shape(operand(op, 0)))) >= FEWEST_CHANNELS &&
-           dim_value(shape_last(shape(operand(op, 1)))) >= FEWEST_CHANNELS && !is_kept(op) &&
-           !is_quantised(operand(op, 0));
+    Shape matrix = matrix_extents(operand(op, 1));
+    return dim_value(matrix.dims[DEPTH_LOOP]) >= SHALLOWEST && dim_value(matrix.dims[COLUMN_LOOP]) >= FEWEST_COLUMNS &&
+           !is_kept(op) && !is_quantised(operand(op, 0));
+}
+
+// Without dots, integers are about twice as fast as plain floats, which Winograd may beat. Its weights are large.
+static bool is_faster_in_f32(Builder *b, const Op *op) {
+    if (options_of(b->module)->calibration->has_dots || dim_value(element_count(operand(op, 1))) > FEW_TO_KEEP)
+        return false;
+    FOR_EACH (kernel, options_of(b->module)->registry.kernels) {
+        bool applies = (*kernel)->devices & ON_CPU && (*kernel)->takes && text_is_one_of(op->name, (*kernel)->takes);
+        double cost = applies && (*kernel)->cost && options_of(b->module)->optimize ? (*kernel)->cost(b, op) : 0;
+        if (cost > 0 && cost < TILED_COST / 2)
+            return true;
+    }
+    return false;
 }
 
 static void show(Builder *b, Value *value, int number) {
@@ -43,13 +57,17 @@ static void observe(Op *op, Calibration *calibration) {
     Value *flat = build_view(&b, x, SHAPE(rows, constant(op, channels)));
     show(&b, paired ? build_matmul(&b, build_transpose(&b, flat, (int[]){1, 0}), flat) : flat,
          first + OBSERVED_PRODUCTS);
-    Location place = op->location;
-    place.op_name = arena_printf(arena, "%s", place.op_name), place.struct_name = NULL, place.merged = NULL;
-    const char *dot = strchr(place.op_name, '.');
+    const char *dot = strchr(op->location.op_name, '.');
     PUSH(arena, calibration->layers,
-         (Layer){place, arena_printf(arena, "%s:%d", dot ? dot + 1 : place.op_name, location_number(&place)), channels,
-                 NEW(arena, float, channels), NEW(arena, float, channels), .totals = NEW(arena, double, channels),
-                 paired ? NEW(arena, double, paired *paired) : NULL});
+         (Layer){.name =
+                     arena_printf(arena, "%s:%d", dot ? dot + 1 : op->location.op_name, location_number(&op->location)),
+                 .channels = channels,
+                 .lows = NEW(arena, float, channels),
+                 .highs = NEW(arena, float, channels),
+                 .totals = NEW(arena, double, channels),
+                 .products = paired ? NEW(arena, double, channels *channels) : NULL,
+                 .weights = (double)dim_value(element_count(operand(op, 1))),
+                 .why_kept = is_faster_in_f32(&b, op) ? "it is faster so" : NULL});
 }
 
 // An input as `code - zero`, of which a step is 1 / gains[channel].
@@ -96,7 +114,7 @@ static const Expr *load_replaced(const Expr *expr, void *context) {
 // `is_on` is null once it is settled.
 static Rounded round_input(Value *x, const Layer *layer, const Expr *is_on) {
     Module *module = module_of(x);
-    Builder b = x->op ? builder_after(x->op) : (Builder){module, x->block, x->block->first, layer->location};
+    Builder b = builder_after(x->op);
     float *gains = NEW(&module->arena, float, layer->channels), *sizes = NEW(&module->arena, float, layer->channels);
     const Expr *element = load_element(x), *zero = expr_like(element, choose_gains(layer, gains));
     for (int64_t c = 0; c < layer->channels; c++)
@@ -139,7 +157,7 @@ static void quantise_product(Op *op, const Layer *layer, const Expr *is_on, Map 
         out_of_memory();
     if (!read_matrix(fixed_element(old), extents, &weights) ||
         !round_weights(&module->scratch, &weights, layer, input->gains,
-                       (RoundedWeights){exact_data, rounded_data, offsets}))
+                       (RoundedWeights){exact_data, rounded_data, offsets, !options_of(module)->calibration->has_dots}))
         return;
     Builder b = builder_before(op);
     const Expr *weight = expr_load(rounded, SHAPE(at.dims[1], at.dims[0])), *sum = expr_result(module, DT_F32);

@@ -1,6 +1,7 @@
 // Rounds a calibrated product's weights to 8 bits. Channels move together, so what one weight loses in rounding can be
 // made up by those that are rounded after it, as in Frantar and others' GPTQ.
 #include "passes/calibration.h"
+#include "passes/quantised.h"
 
 #include <math.h>
 
@@ -29,11 +30,10 @@ static float *factor_covariance(Arena *arena, const Layer *layer, const float *g
     return factor;
 }
 
-// Neighbours of one sign share the range of a code, so that AVX2 can add their products in 16 bits.
-static float step_of(const float *column, int64_t depth) {
-    float peak = 1e-30F;
+static float step_of(const float *column, int64_t depth, bool limits_quads) {
+    float peak = limits_quads ? fmaxf(heaviest_quad(column, depth), 1e-30F) : 1e-30F;
     for (int64_t k = 0; k < depth; k++)
-        peak = fmaxf(peak, fmaxf(fabsf(column[k]), k % 2 ? fabsf(column[k] + column[k - 1]) : 0));
+        peak = fmaxf(peak, fabsf(column[k]));
     return peak / INT8_MAX;
 }
 
@@ -53,17 +53,20 @@ bool round_weights(Arena *scratch, const Matrix *weights, const Layer *layer, co
     const float *factor = layer->products ? factor_covariance(scratch, layer, gains) : NULL;
     float *errors = NEW(scratch, float, channels);
     for (int64_t n = 0; n < weights->columns; n++) {
-        float *exact = to.exact + n * depth, *rounded = to.rounded + n * depth, code = 0;
+        float *exact = to.exact + n * depth, *rounded = to.rounded + n * depth, totals[2][2];
         read_column(weights, n, exact);
         for (int64_t k = 0; k < depth; k++)
             exact[k] /= gains[k % channels];
-        const float step = step_of(exact, depth);
+        const float step = step_of(exact, depth, to.limits_quads);
         double offset = 0;
         for (int64_t k = 0, c = 0; k < depth; k++, c = c + 1 < channels ? c + 1 : 0) {
-            const float wanted = exact[k] + (factor ? dot(factor + c * channels, errors, c) : 0),
-                        before = k % 2 ? code : 0;
-            code = fmaxf(fminf(rintf(wanted / step), INT8_MAX - fmaxf(before, 0)), -INT8_MAX - fminf(before, 0));
-            rounded[k] = code * step;
+            if (k % 8 == 0 || !to.limits_quads)
+                memset(totals, 0, sizeof totals);
+            const float wanted = exact[k] + (factor ? dot(factor + c * channels, errors, c) : 0);
+            float *total = &totals[quad_of(k) % 2][wanted < 0],
+                  size = fminf(rintf(fabsf(wanted) / step), INT8_MAX - *total);
+            *total += size;
+            rounded[k] = copysignf(size * step, wanted);
             errors[c] = exact[k] - rounded[k];
             offset -= (double)errors[c] * gains[c] * layer->totals[c] / layer->rows;
         }
