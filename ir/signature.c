@@ -155,6 +155,8 @@ static bool conform_attribute(Op *op, Field field) {
     if (!attr_find(op, name)) {
         if (!fallback)
             return op_error(op, "attribute '%s' is missing; it must be %s", name, describe_kind(arena, kind));
+        if (text_equal(kind, "dims"))
+            return true;
         Attr attr = parse_default(arena, kind, fallback);
         attr.name = name;
         attr_set(op, attr);

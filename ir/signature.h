@@ -4,7 +4,8 @@
 // `x@` is a tensor array, and `...` stands for any number more. An operand that a program leaves out may be given as an
 // attribute of that name.
 // Attributes are `name:kind`, or `name:kind=default`. A kind is bool, int, real, number (any of those), string, dtype,
-// ints, reals, numbers, or a choice of strings such as `max|avg`. Core ops also have expr, dims and data.
+// ints, reals, numbers, or a choice of strings such as `max|avg`. Core ops also have expr, data and dims,
+// which as `name:dims=` may be absent.
 // A program may leave out all results but the first. Where a dialect has an op in place, a result `name=operand` is
 // written to that operand, and if no result has that mark, the first is written to the first.
 #pragma once

@@ -1,12 +1,14 @@
 // Laying codes and scales out for a kernel; coding.h describes the layout.
 #include "passes/coding.h"
 
-static Builder at_start(Module *module) { return (Builder){module, module->body, module->body->first, {0}}; }
-
+// Neither a constant that nothing uses yet nor a new layout counts as an edit, so a pattern may still decline.
 Value *build_blank(Module *module, DType dtype, Shape extents, void **data) {
-    Builder b = at_start(module);
+    Builder b = {module, module->body, module->body->first, {0}};
+    int64_t edits = module->edits;
     *data = module_allocate(module, (size_t)dim_value(volume(module, extents)) * (size_t)dtype_size(dtype));
-    return *data ? build_constant(&b, tensor_type(dtype, extents), *data) : NULL;
+    Value *blank = *data ? build_constant(&b, tensor_type(dtype, extents), *data) : NULL;
+    module->edits = edits;
+    return blank;
 }
 
 // A load at constant strides is read where it lies.
@@ -168,7 +170,9 @@ Packed pack_matrix(const Expr *element, Shape extents, Packing packing) {
     if (!packed.tensor)
         return packed;
     lay_out(&matrix, packed, data);
+    int64_t edits = module->edits;
     move_gathers(element, extents, packed);
+    module->edits = edits;
     map_put(&module->scratch, done, &key, sizeof key, memcpy(NEW(&module->scratch, Packed, 1), &packed, sizeof packed));
     return packed;
 }

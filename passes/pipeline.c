@@ -21,6 +21,7 @@ static const Step pipeline[] = {
     RUN(KERNELS, narrow_weights,     ALWAYS,          "applies --weights"),
     SELECT(select_own_kernels, use_integers,    AT_O2 | ON_CPU,  "gives quantised products the integer kernels"),
     SELECT(select_own_kernels, use_bf16,        ON_CPU,          "applies --precision bf16"),
+    SELECT(select_own_kernels, decode_weights,  ALWAYS,          "has products decode narrow weights as they read them"),
     SELECT(select_kernels, select_cpu_kernels, NEEDED | ON_CPU, "picks a template and a tile for each product"),
     SELECT(select_kernels, select_gpu_kernels, NEEDED | ON_GPU, "picks a library call or loops for each product"),
     RUN(KERNELS, fold_constants,     ALWAYS,          "packs the constant weights"),

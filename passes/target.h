@@ -34,3 +34,7 @@ const CpuTarget *cpu_target_of_host(void);
 const char *cpu_needed(Arena *arena, const CpuTarget *cpu, unsigned features);
 // For a kernel that uses one of them, or none.
 const char *llvm_features(const CpuTarget *cpu, unsigned features);
+// The first x86-64 has neither a fused multiply-add nor an instruction that rounds.
+static inline bool is_first_x86(const CpuTarget *cpu) {
+    return cpu->architecture == ARCH_X86_64 && cpu == cpu_target_baseline(cpu);
+}

@@ -174,8 +174,8 @@ void lower_control_flow(Op *op) {
     op->attrs.count = 0;
 }
 
-OP(CORE_INPUT, "core.input", "", "name:string", "out", NULL, .traits = IS_CORE | IS_INPUT)
-OP(CORE_OUTPUT, "core.output", "x", "name:string", "", NULL, .traits = IS_CORE | IS_OUTPUT)
+OP(CORE_INPUT, "core.input", "", "name:string fed_back:dims=", "out", NULL, .traits = IS_CORE | IS_INPUT)
+OP(CORE_OUTPUT, "core.output", "x", "name:string extents:dims=", "", NULL, .traits = IS_CORE | IS_OUTPUT)
 OP(CORE_CONSTANT, "core.constant", "", "data:data", "out", NULL, .traits = IS_CORE | IS_PURE)
 OP(CORE_STATE, "core.state", "initial", "", "out", verify_copy, .traits = IS_CORE)
 OP(CORE_STORE, "core.store", "x state", "", "", NULL, .traits = IS_CORE | IS_STORE)

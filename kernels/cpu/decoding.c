@@ -49,8 +49,8 @@ static void describe(const Op *op, Binding *binding) {
 
 extern const Embedded gemm_template[];
 static const KernelKind kinds[] = {
-    {"decoding", ON_CPU, "core.matmul core.conv", .cost = cost, build, OP_CPU_DECODING_MATMUL, gemm_template, describe,
-     .takes_offset = takes_pitch, rows_reading},
+    {"decoding", ON_CPU, "core.matmul core.conv", "decode_weights", cost, build, OP_CPU_DECODING_MATMUL, gemm_template,
+     describe, .takes_offset = takes_pitch, rows_reading},
     {"decoding_conv", ON_CPU, .op = OP_CPU_DECODING_CONV, gemm_template, describe, .takes_offset = takes_pitch,
      conv_reading},
 };

@@ -116,8 +116,8 @@ static void emit(Source *s) {
 }
 
 extern const Embedded decoding_template[];
-static const KernelKind decoding = {"gpu_decoding",    ON_GPU,      "core.matmul",
-                                    .cost = cost,      build,       OP_CUDA_DECODING_MATMUL,
-                                    decoding_template, .emit = emit};
+static const KernelKind decoding = {
+    "decoding_rows",   ON_GPU,      "core.matmul", "decode_weights", cost, build, OP_CUDA_DECODING_MATMUL,
+    decoding_template, .emit = emit};
 
 EXTENSION(registry) { add_kernel(registry, &decoding); }

@@ -14,12 +14,18 @@ static bool is_worth_storing(const Op *op) {
     return dim_value(element_count(result(op, 0))) <= GROWTH_ALLOWED * sources + ALWAYS_SMALL;
 }
 
-// On a GPU that computes in 16 bits, the libraries' operands end up with those whatever they are meanwhile.
+// On a GPU that computes in 16 bits, the libraries' operands end up with those whatever they are meanwhile. And plain
+// x86-64 cannot convert f16.
+static bool has_to_widen(const Options *options, DType narrow) {
+    return options->for_gpu ? dtype_is_half(narrow) && precision_on_gpu(options) >= PRECISION_F16
+                            : narrow == DT_F16 && is_first_x86(options->cpu);
+}
+
 static bool widens(const Op *op) {
     const Value *out = result(op, 0), *largest = operand(op, 0);
     FOR_EACH (value, op->operands)
         largest = dim_value(element_count(*value)) > dim_value(element_count(largest)) ? *value : largest;
-    if (!largest || (dtype_is_half(dtype(largest)) && precision_on_gpu(options_of(op->module)) >= PRECISION_F16))
+    if (!largest || has_to_widen(options_of(op->module), dtype(largest)))
         return false;
     return dtype_size(dtype(out)) > dtype_size(dtype(largest)) && dim_value(element_count(largest)) > FEW_WEIGHTS &&
            dim_value(byte_count(out)) > dim_value(byte_count(largest));

@@ -127,7 +127,7 @@ static bool is_wider(const Expr *element, Weights type) {
     FOR_ALL (node, expr_nodes(element))
         if ((*node)->kind == EXPR_LOAD && dim_value(byte_count((*node)->tensor)) > bytes)
             bytes = dim_value(byte_count((*node)->tensor)), count = dim_value(element_count((*node)->tensor));
-    return count && 8 * bytes / count > bits_of(type);
+    return !count || 8 * bytes / count > bits_of(type);
 }
 
 static bool narrow_product(Builder *b, Op *op, void *context) {

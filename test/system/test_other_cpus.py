@@ -12,6 +12,7 @@ from cases import FAMILIES, batch
 from cases.case import DTYPES, dtype_of
 from harness import ROOT, call, succeeded
 from modes import check_program, needs_x86
+from narrow_programs import held_narrow, plain, quantised
 
 # The families with hand-written kernels, calls into libm, or code that depends on the width of a vector.
 KERNEL_FAMILIES = ["unary", "reduction", "order", "norm", "matmul", "conv", "depthwise", "graph"]
@@ -66,6 +67,21 @@ def test_aarch64_under_qemu(work, arm_runner, family):
     program = batch(FAMILIES[family]())
     model = work.compile(program.text, "--cpu", "aarch64", weights=program.weights)
     check_program(program, lambda feeds: emulate(arm_runner, model, feeds, program.cases))
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("kind", ["quantised", "held", "int8", "int4"])
+@pytest.mark.parametrize("level", ["aarch64+dot", "aarch64"])
+def test_narrow_numbers_on_aarch64(work, arm_runner, level, kind):
+    random = np.random.default_rng(0)
+    if kind.startswith("int"):
+        p = plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1]))
+        flags, tolerance = ["--weights", kind], 0.01
+    else:
+        p = held_narrow(random) if kind == "held" else quantised(lambda shape: random.integers(-128, 128, shape))
+        flags, tolerance = [], 0
+    model, names = work.compile(p.text, "--cpu", level, *flags, weights=p.weights), [f"y{i}" for i in range(len(p.answers))]
+    p.check(lambda feeds: emulate(arm_runner, model, feeds, names), lambda shape: random.integers(-1, 2, shape), [0, 2], tolerance)
 
 
 def test_the_errors_of_functions_on_aarch64(work, arm_runner):

@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 from cases import FAMILIES, batch
 from harness import IRC, ROOT, call, succeeded
-from modes import Mode, needs_cuda, on_stand_in
+from modes import Mode, needs_cuda, needs_x86, on_stand_in
 
 IROPT = IRC.with_name("iropt")
 ROWS = [line.split() for line in succeeded(call(IRC, "--list-passes")).stdout.splitlines()]
 ROWS = [row for row in ROWS if row[1] != "plan"]  # test/plan has those
 ON_GPU = {path.stem for path in (ROOT / "test/lit/gpu").glob("*.ir")}
-PASSES = [pytest.param(name, marks=[needs_cuda] * (name in ON_GPU)) for name in dict.fromkeys(row[0] for row in ROWS)]
+PASSES = [
+    pytest.param(name, marks=[needs_cuda] * (name in ON_GPU) + [needs_x86] * (name == "use_bf16"))
+    for name in dict.fromkeys(row[0] for row in ROWS)
+]
 DTYPES = {"f32": np.float32, "f64": np.float64, "i64": np.int64, "b": np.bool_}
 OPEN_EXTENT = 5
 
@@ -51,6 +54,13 @@ REFERENCES = {
 }
 # One program has no outputs, and the other has one that fails on purpose.
 FETCHES = {"remove_mutation": ["%before", "%after"], "fold_constants": ["folded", "big"]}
+NARROWING = {
+    "decode_weights": ["--weights=bf16"],
+    "lower_precision": ["--precision=f16"],
+    "narrow_weights": ["--weights=int8"],
+    "quantise": ["--precision=int8", "--calibrate=feeds.npz"],
+    "use_bf16": ["--precision=bf16", "--cpu=x86-64-v4-split+vnni+bf16"],
+}
 
 
 def with_varied_weights(text, random):
@@ -89,7 +99,7 @@ def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
             np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6)
         return
     np.savez(work / "feeds.npz", **feeds)
-    accuracy = ["--precision=f16"] if name == "lower_precision" else ["--tolerance=1e-4"]
+    accuracy = NARROWING.get(name, ["--tolerance=1e-4"])
     done = work.irc(work.write_program(text, weights), *flags, "--check=feeds.npz", *accuracy, env=mode.env)
     assert re.search(rf" {name} +agrees", succeeded(done).stdout), "the pass did not fire"
 

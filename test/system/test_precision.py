@@ -103,11 +103,11 @@ def test_weights_that_do_not_fit_stay_f32_with_a_warning(work):
 @pytest.mark.parametrize(
     ("flags", "status", "expected"),
     [
-        ([*GPU, "--precision=f8"], 2, "--precision takes f32, tf32, f16 or bf16, not 'f8'"),
+        ([*GPU, "--precision=f8"], 2, "--precision takes f32, tf32, f16, bf16 or int8, not 'f8'"),
         (["--target=cpu", "--precision=f16"], 2, "--precision is for GPUs"),
         (["--target=cuda:sm_75", "--precision=bf16"], 2, "bf16 needs sm_80 or later, and the targets include sm_75"),
         (["--target=cuda:sm_90,cuda:sm_75", "--precision=bf16"], 2, "bf16 needs sm_80 or later"),
-        ([*GPU, "--keep-f32=matmul"], 2, "--keep-f32 needs a --precision"),
+        ([*GPU, "--keep-f32=matmul"], 2, "--keep-f32 needs --weights, or a --precision"),
         ([*GPU, "--precision=f16", "--keep-f32=mat"], 1, "no kernel comes from 'mat'"),
     ],
 )

@@ -26,10 +26,12 @@ static const char irc_usage[] =
     "  --target LIST        cpu, cuda (this machine's GPUs) or cuda:sm_90, joined by commas;\n"
     "                       by default cpu, and cuda too where this machine has a GPU\n"
     "  --streams N          the most CUDA streams that independent work is spread over; by default 4\n"
-    "  --precision TYPE     on a GPU: f32 (the default), tf32, or f16 or bf16 for weights and activations\n"
-    "  --keep-f32 OP        exempt ops from --precision, as in softmax or conv2d:12; may be repeated\n"
-    "  --cpu LEVELS         native (the default), x86-64, x86-64-v3 (AVX2), x86-64-v4 (AVX-512) or aarch64;\n"
-    "                       of several, joined by commas, irrun takes the best that its machine has\n"
+    "  --weights TYPE       store the weights of products and tables as f16, bf16, int8 or int4\n"
+    "  --precision TYPE     compute in f32 (the default); on the CPU in int8 or bf16; on a GPU in tf32, f16 or bf16\n"
+    "  --calibrate FEED     sample inputs, from which --precision int8 takes its scales; may be repeated\n"
+    "  --keep-f32 OP        exempt ops from --weights and --precision, as in matmul or conv2d:12; may be repeated\n"
+    "  --cpu LEVELS         native (the default), x86-64, x86-64-v3[+vnni] (AVX2), x86-64-v4[+vnni[+bf16]] (AVX-512)\n"
+    "                       or aarch64[+dot]; of several, joined by commas, irrun takes the best that its machine has\n"
     "  --print-targets      print --target and --cpu with this machine's GPUs and CPU spelled out\n"
     "  --list-options       print the name and form of each long option that shapes a model.bin\n"
     "  --shape x=1x3x48x-1  pin extents of an input, or open them with -1\n"
@@ -46,7 +48,7 @@ static const char irc_usage[] =
     "  --expect FILE        the outputs that --check must get from the lowering, by name or as 0, 1, ...\n"
     "  --may-change PASS    under --check, let the parameters that this pass changes give other outputs\n"
     "  --tolerance T        the relative error that --check allows; by default 1e-3, 2e-2 for 16-bit floats,\n"
-    "                       and 5e-2 under --precision\n";
+    "                       and 5e-2 under --precision or --weights\n";
 
 static const char iropt_usage[] =
     "usage: iropt MODEL [--pass NAME]... [options]\n"
@@ -58,14 +60,15 @@ static const char iropt_usage[] =
     "  --reduce [SCRIPT]    shrink the program while `SCRIPT FILE` keeps failing with one status; needs -o\n"
     "  --check FEED         in place of a script: shrink it while irc --check blames the same pass\n"
     "  --feed FEED          the whole program's inputs; the script then gets the candidate's after FILE\n"
-    "  --params, --cpu, --shape, --fetch, --retype    as for irc\n"
-    "  --target, --tolerance, --may-change            as for irc, with --check; the default target is cpu\n";
+    "  --params, --cpu, --weights, --shape, --fetch, --retype    as for irc\n"
+    "  --target, --tolerance, --may-change                       as for irc, with --check; the default target is cpu\n";
 
 static const char irc_examples[] =
     "\n"
     "examples:\n"
     "  irc PP-OCRv5_mobile_rec/ -o rec.bin\n"
     "  irc rec/ --target cpu,cuda:sm_90 --cpu x86-64-v3,x86-64-v4 -o rec.bin    for other machines\n"
+    "  irc rec/ --precision int8 --calibrate lines.npz -o rec.bin               smaller and faster\n"
     "  irc rec/ --shape x=1x3x48x320 --emit plan                                the instructions for one size\n";
 
 static const char iropt_examples[] =

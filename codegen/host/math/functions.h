@@ -34,11 +34,6 @@ Lanes call_libm(Emitter *e, ExprKind kind, Lanes x, Lanes y);
 // `usual`, but for libm's value in the lanes that are `rare`. It calls nothing where none is.
 Lanes libm_where(Emitter *e, Lanes rare, ExprKind kind, Lanes x, Lanes y, Lanes usual);
 
-// The first x86-64 has neither a fused multiply-add nor an instruction that rounds.
-static inline bool is_first_x86(const CpuTarget *cpu) {
-    return cpu->architecture == ARCH_X86_64 && cpu == cpu_target_baseline(cpu);
-}
-
 static inline LLVMTypeRef lane_type(Lanes x) {
     return lanes_of(x) == 1 ? LLVMTypeOf(x) : LLVMGetElementType(LLVMTypeOf(x));
 }
