@@ -87,7 +87,8 @@ class Llama(Program):
             x = op("add", x, self.feed_forward(self.norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp"))
         last = self.norm(op("slice", x, axes=[1], starts=[-1], ends=[sys.maxsize], decrease_axis=[1]), "model.norm")
         words = table if config.get("tie_word_embeddings") else self.weight("lm_head")
-        op("fetch", op("argmax", op("matmul", last, words, transpose_y=True), axis=1), name="next")
+        self.scores = op("matmul", last, words, transpose_y=True)
+        op("fetch", op("argmax", self.scores, axis=1), name="next")
 
     def norm(self, x: str, name: str) -> str:
         return self.op("rms_norm", x, self.weight(name), epsilon=self.epsilon)

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, in f32, on any Paddle 3 model folder.
+"""Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, on any Paddle 3 model folder.
 
 Each is called from Python. They take turns, each run is timed alone, and the tenth percentile counts, since a busy
-machine only adds time.
-It needs: pip install paddlepaddle paddle2onnx onnxruntime openvino packaging setuptools
+machine only adds time. With --precision, the peers are irrun in f32 and OpenVINO in that precision; the feed calibrates both.
+It needs: pip install paddlepaddle paddle2onnx onnxruntime openvino nncf packaging setuptools
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ class Setting:
     program: Path
     scratch: Path
     threads: int
+    precision: str
 
 
 def run(*command: object) -> str:
@@ -43,11 +44,11 @@ def run(*command: object) -> str:
     return done.stdout
 
 
-def irrun(s: Setting, feed: Feed) -> Engine:
+def irrun(s: Setting, feed: Feed, file: str = "model.bin") -> Engine:
     sys.path.insert(0, str(TOOLS / "python"))
     from irrun import load
 
-    context = load(s.scratch / "model.bin", device="cpu", threads=s.threads).context()
+    context = load(s.scratch / file, device="cpu", threads=s.threads).context()
     return lambda: next(iter(context.run(feed).values()))
 
 
@@ -90,8 +91,13 @@ def open_vino(s: Setting, feed: Feed) -> Engine:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # keeps it from reporting usage
     import openvino
 
-    settings = {"INFERENCE_NUM_THREADS": s.threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-    request = openvino.Core().compile_model(as_onnx(s), "CPU", settings).create_infer_request()
+    model, hint = openvino.Core().read_model(as_onnx(s)), "bf16" if s.precision == "bf16" else "f32"
+    if s.precision == "int8":
+        import nncf
+
+        model = nncf.quantize(model, nncf.Dataset([feed]))
+    settings = {"INFERENCE_NUM_THREADS": s.threads, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": hint}
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
 
 
@@ -135,28 +141,47 @@ def milliseconds(engines: dict[str, Engine], rounds: int) -> dict[str, float]:
     return {name: sorted(own)[len(own) // 10] * 1e3 for name, own in times.items()}
 
 
+def narrow_engines(s: Setting, feed: Feed) -> dict[str, Engine]:
+    """No answers are compared: a feed that is drawn says nothing of accuracy."""
+    np.savez(s.scratch / "samples.npz", **feed)
+    flags = ["--precision", s.precision, *["--calibrate", s.scratch / "samples.npz"] * (s.precision == "int8")]
+    run(TOOLS / "irc", s.program, "-o", s.scratch / "narrow.bin", "--target", "cpu", *flags)
+    print(*(f"{name}: {(s.scratch / name).stat().st_size / 1e6:.1f} MB" for name in ("model.bin", "narrow.bin")))
+    return {"irrun": irrun(s, feed, "narrow.bin"), "irrun in f32": irrun(s, feed), "openvino": open_vino(s, feed)}
+
+
+def agreeing_engines(s: Setting, feed: Feed, peers: list[str]) -> dict[str, Engine]:
+    engines = {"irrun": irrun(s, feed)}
+    answer = engines["irrun"]()
+    for name in peers:
+        try:
+            engine = PEERS[name](s, feed)
+            np.testing.assert_allclose(engine(), answer, rtol=1e-2, atol=1e-2 * np.abs(answer).max())
+            engines[name] = engine
+        except Exception as error:
+            print(f"{name:13} fails or disagrees: {' '.join(str(error).split())[:100]}")
+    return engines
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NAME.json and NAME.pdiparams")
     parser.add_argument("feed", nargs="+", help="the shape of each input, as 1x3x48x320, or one .npz")
     parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--precision", choices=["f32", "bf16", "int8"], default="f32")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=6)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        setting = Setting(next(args.folder.glob("*.pdiparams")).with_suffix(".json"), Path(scratch), args.threads)
+        program = next(args.folder.glob("*.pdiparams")).with_suffix(".json")
+        setting = Setting(program, Path(scratch), args.threads, args.precision)
         run(TOOLS / "irc", setting.program, "-o", setting.scratch / "model.bin", "--target", "cpu")
         feed = make_feed(setting.scratch / "model.bin", args.feed)
-        engines = {"irrun": irrun(setting, feed)}
-        answer = engines["irrun"]()
-        for name in args.peers.split(","):
-            try:
-                engine = PEERS[name](setting, feed)
-                np.testing.assert_allclose(engine(), answer, rtol=1e-2, atol=1e-2 * np.abs(answer).max())
-                engines[name] = engine
-            except Exception as error:
-                print(f"{name:13} fails or disagrees: {' '.join(str(error).split())[:100]}")
+        if args.precision == "f32":
+            engines = agreeing_engines(setting, feed, args.peers.split(","))
+        else:
+            engines = narrow_engines(setting, feed)
         times = milliseconds(engines, args.rounds)
     for name, spent in times.items():
         print(f"{name:13} {spent:8.2f} ms   irrun is {spent / times['irrun']:.2f}x as fast")

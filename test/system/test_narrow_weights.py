@@ -26,6 +26,7 @@ def with_flags(mode, *flags):
     return Mode((*mode.compile_flags, *flags), mode.run_flags, mode.env)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mode", [*MODES[:3], STAND_IN, pytest.param(Mode(("-O0",)), id="O0")])
 def test_weights_that_are_held_narrow_give_exact_answers(work, mode):
     random = np.random.default_rng(0)
@@ -54,6 +55,7 @@ def test_every_kernel_of_integer_weights(work, mode, kind):
     p.check(lambda feeds: mode.run(model, feeds), lambda shape: random.choice([-1, 0, 1], shape), tolerance=0.01)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", BITS)
 @pytest.mark.parametrize("mode", [NATIVE, STAND_IN])
 def test_sizes_and_errors(work, mode, kind):
