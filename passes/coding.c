@@ -3,12 +3,13 @@
 
 #include "passes/inlining.h"
 
-enum { LONGEST_CHAIN = 16, GREATEST_GRAIN = 1024 };
+enum { LONGEST_CHAIN = 16, GREATEST_GRAIN = 1024, FEWEST_COLUMNS = 8 };
 
 bool is_dense_product(const Op *op) {
     const Value *weights = operand(op, 1);
     return (op->kind == OP_CORE_CONV ? groups_of(op) == 1 : op->kind == OP_CORE_MATMUL && rank(weights) == 2) &&
            dtype(weights) == DT_F32 && shape_is_constant(shape(weights)) && dim_value(element_count(weights)) > 0 &&
+           dim_value(shape_last(shape(weights))) >= FEWEST_COLUMNS &&
            shape_last(shape(operand(op, 0))) == extent(weights, rank(weights) - 2);
 }
 
@@ -114,12 +115,12 @@ static bool is_fine(const Expr *expr, Shape extents) {
 }
 
 static const Expr *find_code(const Expr *element, Shape extents) {
+    if (element->kind == EXPR_LOAD)
+        return is_table(element->tensor) && is_fine(element, extents) ? element : NULL;
     FOR_ALL (node, expr_nodes(element)) {
-        if ((*node)->kind == EXPR_LOAD && dtype_is_float((*node)->dtype) && is_fine(*node, extents))
-            return dtype_is_half((*node)->dtype) || (*node == element && is_table(element->tensor)) ? *node : NULL;
-        if ((*node)->kind == EXPR_CAST && dtype_is_float((*node)->dtype) && !dtype_is_float((*node)->args[0]->dtype) &&
-            is_fine((*node)->args[0], extents))
-            return (*node)->args[0];
+        const Expr *narrow = (*node)->kind == EXPR_CAST && dtype_is_float((*node)->dtype) ? (*node)->args[0] : NULL;
+        if (narrow && (!dtype_is_float(narrow->dtype) || dtype_is_half(narrow->dtype)) && is_fine(narrow, extents))
+            return narrow;
     }
     return NULL;
 }
@@ -132,8 +133,17 @@ static const Expr *with_code_as_result(const Expr *expr, void *code) {
     return expr == code && expr->dtype == DT_F32 ? widened : expr;
 }
 
+// So that a concat of narrow weights has one code.
+static const Expr *cast_last(const Expr *expr, void *context) {
+    const Expr *a = expr->args[1], *b = expr->args[2];
+    bool is_joined = expr->kind == EXPR_GUARD && a->kind == EXPR_CAST && b->kind == EXPR_CAST &&
+                     a->args[0]->dtype == b->args[0]->dtype;
+    return is_joined ? expr_cast(expr_guard(expr->args[0], a->args[0], b->args[0]), expr->dtype) : expr;
+}
+
 bool find_coding(Value *weights, Coding *coding) {
     const Expr *element = fixed_element(weights);
+    element = element ? expr_rewrite(element, cast_last, NULL) : NULL;
     *coding = (Coding){.extents = matrix_extents(weights)};
     if (!element || !(coding->code = find_code(element, coding->extents)))
         return false;

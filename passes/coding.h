@@ -14,7 +14,8 @@ enum {
     FEW_WEIGHTS = 4096, // whose size is not worth a thought
 };
 
-// Whether it is a matmul by one matrix or a conv of one group, in f32, with weights of a known size.
+// Whether it is a matmul by one matrix or a conv of one group, in f32, with weights of a known size and columns to fill
+// a vector.
 bool is_dense_product(const Op *op);
 // Its depth and its columns.
 Shape matrix_extents(const Value *weights);

@@ -80,7 +80,7 @@ typedef struct {
 } PassHook;
 
 typedef enum { PRECISION_F32, PRECISION_TF32, PRECISION_F16, PRECISION_BF16, PRECISION_INT8 } Precision;
-typedef enum { WEIGHTS_AS_GIVEN, WEIGHTS_F16, WEIGHTS_BF16, WEIGHTS_INT8, WEIGHTS_INT4 } Weights;
+typedef enum { WEIGHTS_AS_GIVEN, WEIGHTS_F32, WEIGHTS_F16, WEIGHTS_BF16, WEIGHTS_INT8, WEIGHTS_INT4 } Weights;
 
 typedef struct {
     irc_registry registry;

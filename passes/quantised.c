@@ -42,22 +42,42 @@ static double number_of(const Expr *expr) {
     return number;
 }
 
-static bool find_within(const Value *value, Grid *grid, int links) {
+// An element is `code * scale + shift`.
+typedef struct {
+    double scale, shift;
+    int shifts; // a second may be there to round, as in (x + 12582912) - 12582912
+} Line;
+
+static bool find_line(const Value *value, Line *line, int links) {
     if (links && defined_by(value, OP_CORE_VIEW))
-        return find_within(operand(value->op, 0), grid, links - 1);
+        return find_line(operand(value->op, 0), line, links - 1);
     const Expr *expr = links ? definition_of(value) : NULL, *inner = expr ? innermost(expr) : NULL;
     if (inner && is_code(inner))
-        *grid = (Grid){1, middle_of(inner)};
+        *line = (Line){1, middle_of(inner), 0};
     else if (!inner || inner->kind != EXPR_LOAD || !defined_by(value, OP_CORE_MAP) ||
-             !find_within(inner->tensor, grid, links - 1))
+             !find_line(inner->tensor, line, links - 1))
         return false;
-    Affine all = last_step(affine_steps(expr, inner, 0));
-    double scale = number_of(all.scale);
-    *grid = (Grid){grid->scale * scale, grid->shift * scale + number_of(all.shift)};
-    return all.node == expr && isnormal((float)grid->scale) && isfinite(grid->shift);
+    AffineSteps steps = affine_steps(expr, inner, 0);
+    for (int i = 1; i < steps.count; i++) { // whole numbers are shifted exactly
+        const Affine *step = &steps.items[i];
+        bool is_exact =
+            line->scale == 1 && step->scale == steps.items[0].scale && fabs(number_of(step->shift)) <= UINT16_MAX;
+        line->shifts += (step->node->kind == EXPR_ADD || step->node->kind == EXPR_SUB) && !is_exact &&
+                        number_of(step->shift) != number_of(step[-1].shift);
+    }
+    double scale = number_of(last_step(steps).scale);
+    line->scale *= scale, line->shift = line->shift * scale + number_of(last_step(steps).shift);
+    return last_step(steps).node == expr && isnormal((float)line->scale) && line->shifts <= 1;
 }
 
-bool find_grid(const Value *value, Grid *grid) { return find_within(value, grid, LONGEST_CHAIN); }
+bool find_grid(const Value *value, Grid *grid) {
+    Line line;
+    double zero = find_line(value, &line, LONGEST_CHAIN) ? -line.shift / line.scale : NAN;
+    if (!(fabs(zero - rint(zero)) <= 1e-5 && rint(zero) >= INT8_MIN && rint(zero) <= INT8_MAX))
+        return false;
+    *grid = (Grid){line.scale, (int)rint(zero)};
+    return true;
+}
 
 // Makes the value's op store `code`, and returns the map that now has the value's users and its elements.
 static Value *store_codes(Value *value, const Expr *code) {
@@ -119,7 +139,7 @@ static bool lies_on_grid(const float *column, int64_t depth, float scale, int8_t
     return true;
 }
 
-bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena *scratch) {
+bool find_weight_grid(const Matrix *weights, double factor, int8_t *codes, float *scales, Arena *scratch) {
     float *column = NEW(scratch, float, weights->depth);
     for (int64_t n = 0; n < weights->columns; n++) {
         read_column(weights, n, column);
@@ -131,7 +151,7 @@ bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena
                !lies_on_grid(column, weights->depth, scales[n] = peak > 0 ? peak / (float)steps : 1,
                              codes + n * weights->depth))
             steps++;
-        if (steps > -INT8_MIN)
+        if (steps > -INT8_MIN || !isnormal(scales[n] = (float)(scales[n] * factor)))
             return false;
     }
     return true;

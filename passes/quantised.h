@@ -3,12 +3,13 @@
 
 #include "passes/coding.h"
 
-// Each element is `code * scale + shift`.
+// Each element is `(code - zero) * scale`.
 typedef struct {
-    double scale, shift;
+    double scale;
+    int zero;
 } Grid;
 
-// Whether the program rounds the value's elements to a grid of at most 256 steps.
+// Whether the program rounds the value's elements to a grid of at most 256 steps, one of which is 0.
 bool find_grid(const Value *value, Grid *grid);
 static inline bool is_quantised(const Value *value) { return find_grid(value, &(Grid){0}); }
 // The codes of such a value, as i8. What computed it stores them instead, and its other users decode them.
@@ -22,6 +23,6 @@ static inline int64_t quad_of(int64_t k) { return k / 8 * 2 + k / 2 % 2; }
 // The greatest such total in a column, as a magnitude.
 float heaviest_quad(const float *column, int64_t depth);
 
-// Finds for each column the greatest scale by which its weights are whole numbers of 8 bits, if there is one. The codes
-// are [columns, depth].
-bool find_weight_grid(const Matrix *weights, int8_t *codes, float *scales, Arena *scratch);
+// Finds for each column the greatest step by which its weights are whole numbers of 8 bits, if there is one. The codes
+// are [columns, depth], and the scales are the steps times `factor`.
+bool find_weight_grid(const Matrix *weights, double factor, int8_t *codes, float *scales, Arena *scratch);

@@ -33,7 +33,7 @@ typedef struct {
 static bool compile_phase(Calibrator *c) {
     Options options = options_for(c->command, PROGRAM_CPU);
     options.cpu = cpu_target_of_host();
-    options.weights = WEIGHTS_AS_GIVEN;
+    options.weights = options.weights == WEIGHTS_F32 ? WEIGHTS_F32 : WEIGHTS_AS_GIVEN;
     options = enabled_only(&c->command->arena, options);
     for (int is_quiet = 1; is_quiet >= 0; is_quiet--) {
         end_run(&c->run);

@@ -227,7 +227,7 @@ static bool is_rounded(const Options *options) {
                        : options->precision == PRECISION_INT8 ? "quantise"
                                                               : "use_bf16";
     return (options->precision != PRECISION_F32 && find_step(options->registry.pipeline, pass)) ||
-           (options->weights && find_step(options->registry.pipeline, "narrow_weights"));
+           (options->weights > WEIGHTS_F32 && find_step(options->registry.pipeline, "narrow_weights"));
 }
 
 bool compile_run(Run *run, Command *command, Recipe recipe) {

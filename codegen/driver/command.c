@@ -52,14 +52,11 @@ static bool parse_precision(void *context, const char *text) {
 
 static bool parse_weights(void *context, const char *text) {
     Command *command = context;
-    static const char *const names[] = {[WEIGHTS_AS_GIVEN] = "f32",
-                                        [WEIGHTS_F16] = "f16",
-                                        [WEIGHTS_BF16] = "bf16",
-                                        [WEIGHTS_INT8] = "int8",
-                                        [WEIGHTS_INT4] = "int4"};
+    static const char *const names[] = {[WEIGHTS_AS_GIVEN] = "", [WEIGHTS_F32] = "f32",   [WEIGHTS_F16] = "f16",
+                                        [WEIGHTS_BF16] = "bf16", [WEIGHTS_INT8] = "int8", [WEIGHTS_INT4] = "int4"};
     int index = find_name(text, names, COUNT(names));
     command->options.weights = (Weights)index;
-    return index >= 0 || complain(command->program, "--weights takes f16, bf16, int8 or int4, not '%s'", text);
+    return index > 0 || complain(command->program, "--weights takes f32, f16, bf16, int8 or int4, not '%s'", text);
 }
 
 static bool parse_stage(void *context, const char *text) {

@@ -4,16 +4,14 @@
 //   bf16       --precision bf16
 #include "dots.h"
 
-#include "ir/report.h"
 #include "passes/affine.h"
 #include "passes/cpu/tiles.h"
 #include "passes/kept.h"
 #include "passes/quantised.h"
 
-#include <math.h>
-
 _Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one scale of the weights");
 
+// The `weight_body` of integers gives the first term of each sum, and that of rounded the scale of a group.
 #define DOTS "tile:ints window:dims factors:words|bytes|bf16 zero:int=0 border:int=0 epilogue:expr"
 OP(CPU_DOT_MATMUL, "cpu.dot_matmul", "x panels ...", DOTS, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
 OP(CPU_DOT_CONV, "cpu.dot_conv", "x panels ...", DOTS " " CONV_GEOMETRY, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
@@ -54,9 +52,6 @@ static Op *replace_by_dots(Builder *b, Op *op, Tile tile, int factors, Packed we
     return kernel;
 }
 
-// The code that stands for 0.
-static double border_of(Grid grid) { return -grid.shift / grid.scale; }
-
 static double integer_cost(Builder *b, const Op *op) {
     enum { DEEPEST = INT32_MAX / (UINT8_MAX * -INT8_MIN) };
     Grid grid;
@@ -64,23 +59,7 @@ static double integer_cost(Builder *b, const Op *op) {
         return irc_decline(b, "it needs an input that is rounded to 8 bits, and constant weights of one group");
     if (dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) > DEEPEST)
         return irc_decline(b, "its sums might overflow 32 bits");
-    double border = border_of(grid);
-    if (op->kind == OP_CORE_CONV && (fabs(border - rint(border)) > 1e-4 || fabs(rint(border) + 0.5) > -INT8_MIN))
-        return irc_decline(b, "its input has no code for the padding");
     return TILED_COST / 4;
-}
-
-// The scales of both operands join those with which the epilogue starts.
-static bool scale_sums(Builder *b, Op *op, Value *scales, Value *shifts) {
-    Affine own = last_step(affine_epilogue(op));
-    Shape columns = shape(scales), at = shape_indices(columns, rank(result(op, 0)) - 1);
-    Value *scale = build_evaluated(b, columns, expr_mul(load_element(scales), own.scale));
-    Value *shift = build_evaluated(b, columns, expr_add(expr_mul(load_element(shifts), own.scale), own.shift));
-    if (scale && shift)
-        set_epilogue(op, expr_replace(epilogue_of(op), own.node,
-                                      expr_add(expr_mul(expr_result(b->module, DT_F32), expr_load(scale, at)),
-                                               expr_load(shift, at))));
-    return scale && shift;
 }
 
 static bool has_light_quads(Module *module, const int8_t *codes, int64_t depth, int64_t columns) {
@@ -94,40 +73,44 @@ static bool has_light_quads(Module *module, const int8_t *codes, int64_t depth, 
     return true;
 }
 
+// The input's zero is taken out in integers, as the sums' first term, so that only the scale rounds.
 static bool build_integer(Builder *b, Op *op, void *context) {
     Module *module = b->module;
-    Shape extents = matrix_extents(operand(op, 1)), at = shape_indices(extents, 0), columns = SHAPE(extents.dims[1]);
+    Shape extents = matrix_extents(operand(op, 1)), at = shape_indices(extents, 0);
+    const Dim *columns = extents.dims[COLUMN_LOOP];
     Matrix weights;
     Grid grid;
     find_grid(operand(op, 0), &grid);
-    int8_t *codes = module_allocate(module, (size_t)dim_value(volume(module, extents)));
-    float *scales = NEW(&module->arena, float, dim_value(columns.dims[0])),
-          *shifts = NEW(&module->arena, float, dim_value(columns.dims[0]));
-    if (!codes || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
-        !find_weight_grid(&weights, codes, scales, &module->scratch))
+    void *data;
+    Value *whole = build_blank(module, DT_I8, SHAPE(columns, extents.dims[DEPTH_LOOP]), &data);
+    int8_t *codes = data;
+    float *scales = NEW(&module->arena, float, dim_value(columns));
+    if (!whole || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
+        !find_weight_grid(&weights, grid.scale, codes, scales, &module->scratch))
         return irc_decline(b, "its weights do not lie on a grid of 8 bits in each column");
     bool has_bytes = has_dots(cpu_of(op)) ||
                      (cpu_of(op)->lanes >= 8 && has_light_quads(module, codes, weights.depth, weights.columns));
+    bool flips = has_bytes && cpu_of(op)->architecture == ARCH_X86_64;
     int factors = has_bytes ? BYTES : WORDS;
-    bool flips = factors == BYTES && cpu_of(op)->architecture == ARCH_X86_64;
-    for (int64_t n = 0; n < weights.columns; n++) {
-        int64_t total = 0;
-        for (int64_t k = 0; k < weights.depth; k++)
-            total += codes[n * weights.depth + k];
-        shifts[n] = (float)((grid.shift + (flips ? INT8_MIN * grid.scale : 0)) * (double)total * scales[n]);
-        scales[n] = (float)(scales[n] * grid.scale);
-    }
     Tile tile = flips && !has_dots(cpu_of(op)) ? tile_for_quads(op) : tile_for(b, op, factors);
-    Value *whole = build_constant(b, tensor_type(DT_I8, SHAPE(extents.dims[1], extents.dims[0])), codes);
     Packed packed = pack_matrix(expr_load(whole, SHAPE(at.dims[1], at.dims[0])), extents,
-                                packing_for(tile, factors, factors == BYTES ? 8 : 1, 8));
-    if (!packed.tensor || !scale_sums(b, op, build_constant(b, tensor_type(DT_F32, columns), scales),
-                                      build_constant(b, tensor_type(DT_F32, columns), shifts)))
-        out_of_memory();
+                                packing_for(tile, factors, has_bytes ? 8 : 1, 8));
+    if (!packed.tensor)
+        return irc_decline(b, "there is no memory to pack its weights");
+    WeightSpace space = weight_space(op, extents, tile);
+    const Dim *padded = dim_times(space.extents.dims[0], tile.columns);
+    int32_t *starts = NEW(&module->arena, int32_t, dim_value(padded));
+    for (int64_t i = 0; i < weights.columns * weights.depth; i++)
+        starts[i / weights.depth] -= codes[i] * (grid.zero - (flips ? INT8_MIN : 0));
+    const Expr *start = expr_load(build_constant(b, tensor_type(DT_I32, SHAPE(padded)), starts), SHAPE(space.column));
+    const Expr *sum = expr_result(module, DT_F32),
+               *scale = expr_load(build_constant(b, tensor_type(DT_F32, SHAPE(columns)), scales),
+                                  SHAPE(shape_last(indices_of(result(op, 0)))));
+    set_epilogue(op, expr_replace(epilogue_of(op), sum, expr_mul(sum, scale)));
     op_set_operand(op, 0, build_codes(operand(op, 0)));
-    bool is_conv = op->kind == OP_CORE_CONV;
     Op *kernel = replace_by_dots(b, op, tile, factors, packed, "integers: both operands have 8 bits");
-    set_int(kernel, "border", is_conv ? (int64_t)rint(border_of(grid)) : 0);
+    set_int(kernel, "border", grid.zero);
+    set_decoding(kernel, space, start);
     return true;
 }
 
@@ -211,7 +194,7 @@ static void describe(const Op *op, Binding *binding) {
     (op->kind == OP_CPU_DOT_CONV ? describe_conv : describe_matrix)(op, binding);
     const Value *panels = operand(op, 1);
     int kind = attr_is(op, "factors", "words") ? WORDS : attr_is(op, "factors", "bytes") ? BYTES : BF16_PAIRS;
-    bool is_rounded = attr_find(op, "weight_body"), has_nibbles = dtype(panels) == DT_U8;
+    bool is_rounded = kind != BF16_PAIRS && dtype(operand(op, 0)) == DT_F32, has_nibbles = dtype(panels) == DT_U8;
     int64_t depth = round_up_to(dim_value(volume(op->module, window_steps(op))), is_rounded ? GROUP : PIECE);
     int64_t bytes = depth * (kind == BYTES ? 1 : 2) + (is_rounded ? depth / GROUP * 8 : 0);
     bytes = bytes < CACHE_LINE_BYTES ? bytes : round_up_to(bytes, CACHE_LINE_BYTES) | CACHE_LINE_BYTES;

@@ -138,8 +138,6 @@ INLINE Integers add_step(const Problem *p, Integers sums, const Tile *t, int64_t
 }
 
 INLINE void add_steps(const Problem *p, Dots *dots, const Tile *t, int64_t first, int64_t count) {
-    FOR_TILE (p, r, v)
-        dots->at[r][v] = 0;
     if (p->flips && !p->has_dots)
         ROLLED for (int64_t step = first; step < first + count; step += 2) FOR_TILE (p, r, v) dots->at[r][v] +=
             add_pairs(p, add_step(p, add_step(p, 0, t, step, r, v), t, step + 1, r, v));
@@ -152,8 +150,10 @@ INLINE void add_group(const KernelArg *args, const Problem *p, Sums *done, const
     const int64_t steps = GROUP * factor_bytes(p) / 4;
     Dots dots;
     Sums scales;
+    FOR_TILE (p, r, v)
+        dots.at[r][v] = 0;
     add_steps(p, &dots, t, group * steps, steps);
-    UNROLLED for (int r = 0; r < p->tile_rows; r++) decode(args, t->panels[r], group * GROUP, (float *)scales.at[r]);
+    UNROLLED for (int r = 0; r < p->tile_rows; r++) decode(args, t->panels[r], group * GROUP, scales.at[r]);
     FOR_TILE (p, r, v) {
         const Group own = groups_of(p, t->inputs + r * t->row_bytes)[group];
         const Integers sums = p->factors == BYTES && !p->has_dots ? add_pairs(p, dots.at[r][v]) : dots.at[r][v];
@@ -169,7 +169,11 @@ INLINE void sum_dots(const KernelArg *args, const Problem *p, Sums *done, const 
         ROLLED for (int64_t group = 0; group < padded_depth(p) / GROUP; group++) add_group(args, p, done, t, group);
         return;
     }
-    Dots dots;
+    _Alignas(64) Dots dots;
+    FOR_TILE (p, r, v)
+        dots.at[r][v] = 0;
+    UNROLLED for (int r = 0; p->factors != BF16_PAIRS && r < p->tile_rows; r++)
+        decode(args, t->panels[r], 0, dots.at[r]);
     add_steps(p, &dots, t, 0, p->steps);
     FOR_TILE (p, r, v)
         done->at[r][v] =

@@ -136,7 +136,7 @@ INLINE void multiply_row(const KernelArg *args, const Problem *p, Block b) {
             const int64_t panel = least(index + r, b.end_panel - 1);
             Vector decoded[MAX_VECTORS];
             if (p->decodes)
-                decode(args, panel, k, (float *)decoded);
+                decode(args, panel, k, decoded);
             const Vector *weights =
                 p->decodes ? decoded : (const Vector *)(b.weights + panel * panel_size(p) + k * p->tile_columns);
             UNROLLED for (int v = 0; v < p->tile_columns / LANES; v++) sums.at[r][v] += b.input[k] * weights[v];

@@ -26,7 +26,7 @@ void describe(const KernelArg *args, Problem *problem);
 // Where a named operand starts, or one matrix of it. It may be a part of the tensor that `args` points to.
 const float *operand_at(const KernelArg *args, int64_t operand, int64_t batch);
 // Stores the op's `weight_body` for each column of a panel, at step `k` of the depth.
-void decode(const KernelArg *args, int64_t panel, int64_t k, float *to);
+void decode(const KernelArg *args, int64_t panel, int64_t k, void *to);
 // Applies the epilogue to `count` sums and stores them in `row` of the result, from `column` on.
 void finish(const KernelArg *args, int64_t row, int64_t column, int64_t count, const float *sums);
 // Asks the cache for what `finish` will touch there, unless it should have that already.

@@ -12,14 +12,13 @@
 
 #include <math.h>
 
-enum { SHALLOWEST = 32, FEWEST_COLUMNS = 8, FEW_TO_KEEP = 1 << 15, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
+enum { SHALLOWEST = 32, FEW_TO_KEEP = 1 << 15, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
 
 static bool is_candidate(const Op *op) {
     if (!IS_ANY_OF(op, OP_CORE_MATMUL, OP_CORE_CONV) || !is_dense_product(op) || !fixed_element(operand(op, 1)))
         return false;
-    Shape matrix = matrix_extents(operand(op, 1));
-    return dim_value(matrix.dims[DEPTH_LOOP]) >= SHALLOWEST && dim_value(matrix.dims[COLUMN_LOOP]) >= FEWEST_COLUMNS &&
-           !is_kept(op) && !is_quantised(operand(op, 0));
+    return dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) >= SHALLOWEST && !is_kept(op) &&
+           !is_quantised(operand(op, 0));
 }
 
 // Without dots, integers are about twice as fast as plain floats, which Winograd may beat. Its weights are large.

@@ -33,7 +33,7 @@ Value *extended_input(const Op *map, int *axis) {
     int outputs = 0;
     FOR_EACH (user, out->users)
         outputs += is_output(*user);
-    if (map->kind != OP_CORE_MAP || outputs != 1 || body_of(map)->kind != EXPR_GUARD || 2 * rank(out) > MAX_RANK + 2)
+    if (map->kind != OP_CORE_MAP || outputs != 1 || body_of(map)->kind != EXPR_GUARD || rank(out) >= MAX_RANK - 1)
         return NULL;
     FOR_EACH (input, map->operands)
         for (*axis = 0; is_input((*input)->op) && rank(*input) == rank(out) && *axis < rank(out); ++*axis)

@@ -17,8 +17,9 @@ static bool is_worth_storing(const Op *op) {
 // On a GPU that computes in 16 bits, the libraries' operands end up with those whatever they are meanwhile. And plain
 // x86-64 cannot convert f16.
 static bool has_to_widen(const Options *options, DType narrow) {
-    return options->for_gpu ? dtype_is_half(narrow) && precision_on_gpu(options) >= PRECISION_F16
-                            : narrow == DT_F16 && is_first_x86(options->cpu);
+    return options->weights == WEIGHTS_F32 ? true
+           : options->for_gpu              ? dtype_is_half(narrow) && precision_on_gpu(options) >= PRECISION_F16
+                                           : narrow == DT_F16 && is_first_x86(options->cpu);
 }
 
 static bool widens(const Op *op) {
@@ -86,6 +87,8 @@ typedef struct {
     // The functions that the run computes where the last bit is magnified. The evaluator rounds them in its own way,
     // so folding them elsewhere could part terms that are equal, as in exp(x) - exp(c).
     uint64_t left_to_run;
+    enum { UNSURVEYED, HELD_BACK, SURVEYED } narrow; // at first nothing is widened
+    Map decoded;                                     // then only what is not among these values
 } Folding;
 
 static bool survey(Op *op, void *context) {
@@ -112,7 +115,9 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "the run computes the same function, and a later step would magnify a difference");
     if (!is_worth_storing(op))
         return irc_decline(r, "its result is far larger than what it is made from");
-    if (widens(op) || repeats_table(op))
+    bool is_held = widens(op) && (f->narrow != SURVEYED || map_find_pointer(&f->decoded, result(op, 0)));
+    f->narrow = is_held && f->narrow == UNSURVEYED ? HELD_BACK : f->narrow;
+    if (is_held || repeats_table(op))
         return irc_decline(r, "the constants would grow: it widens narrow numbers, or repeats a table");
     if (!is_quick(op))
         return irc_decline(r, "it would take too long");
@@ -130,8 +135,41 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
     return ok;
 }
 
+static void mark_decoded(Folding *f, Value *value) {
+    if (!value->op || !IS_ANY_OF(value->op, OP_CORE_MAP, OP_CORE_VIEW) || !map_find_pointer(&f->fixed, value) ||
+        map_find_pointer(&f->decoded, value))
+        return;
+    map_put_pointer(&value->op->module->scratch, &f->decoded, value, value);
+    FOR_EACH (source, value->op->operands)
+        mark_decoded(f, *source);
+}
+
+// An expression decodes what it loads, and a product the weights that have a coding. For a GPU's library, a kernel
+// before it does. Any other would have its weights made anew in each run, which saves no memory.
+static bool decodes(const Op *op, int index) {
+    if (index >= named_operand_count(op) || op->kind == OP_CORE_VIEW)
+        return true;
+    if (op->kind == OP_CORE_RNN)
+        return !options_of(op->module)->for_gpu;
+    return IS_ANY_OF(op, OP_CORE_MATMUL, OP_CORE_CONV)
+               ? index == 1 && is_dense_product(op) && find_coding(operand(op, 1), &(Coding){0})
+               : is_library_call(op);
+}
+
+static bool find_decoded(Op *op, void *context) {
+    Folding *f = context;
+    for (int i = 0; i < op->operands.count; i++)
+        if (!(op->results.count && map_find_pointer(&f->fixed, result(op, 0))) && decodes(op, i))
+            mark_decoded(f, operand(op, i));
+    return true;
+}
+
 bool fold_constants(Module *module) {
     Folding f = {.budget.room = FOLDING_BYTES};
     walk_ops(module->body, survey, &f);
+    if (!irc_apply_once(module, NULL, fold, &f) || f.narrow == UNSURVEYED)
+        return !module->errors;
+    f.narrow = SURVEYED;
+    walk_ops(module->body, find_decoded, &f);
     return irc_apply_once(module, NULL, fold, &f);
 }

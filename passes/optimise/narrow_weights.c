@@ -218,7 +218,7 @@ static int64_t most_spared(Module *module) {
 
 bool narrow_weights(Module *module) {
     Narrowing n = {.type = options_of(module)->weights};
-    if (n.type == WEIGHTS_AS_GIVEN)
+    if (n.type <= WEIGHTS_F32)
         return true;
     n.most_spared = n.type == WEIGHTS_INT4 ? most_spared(module) : 0;
     return find_kept_ops(module, &n.kept) && irc_apply_once(module, "core.matmul core.conv", narrow_product, &n) &&

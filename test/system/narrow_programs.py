@@ -89,6 +89,8 @@ def held_narrow(random):
     halves = codes(-100, 100, 133, 45) / 4
     p.matmul(p.widened(np.float16(halves)), halves)
     p.matmul(p.widened(as_bf16(halves.T)), halves, attributes="transpose_y:true")
+    joined = p.op("builtin.combine", *(p.widened(as_bf16(part)) for part in (halves, -halves, halves)))
+    p.matmul(p.op("concat", joined, attributes="axis:1"), np.hstack([halves, -halves, halves]))
     for low, high, dtype in (-128, 127, np.int8), (0, 255, np.uint8), (-8, 7, np.int8):
         own, by_column = codes(low, high, 99, 50), scales(50)
         p.matmul(p.op("multiply", p.widened(dtype(own)), p.parameter(by_column)), own * by_column)

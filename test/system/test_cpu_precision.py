@@ -37,6 +37,28 @@ def test_bytes_are_taken_only_where_they_cannot_saturate(work, level, codes, fac
     assert re.findall(r'"cpu\.dot_.*factors:(\w+)', kernels) == [factors] * len(p.answers)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "is_integer"),
+    [
+        ([], [("scale", "scale:1,bias:12582912"), ("scale", "scale:1,bias:-12582912")], True),
+        ([("scale", "scale:0.25")], [("sqrt", "")], True),
+        ([("scale", "scale:0.25,bias:12582912"), ("scale", "scale:1,bias:-12582912")], [], False),
+    ],
+)
+def test_integers_round_no_more_than_floats_do(work, before, after, is_integer):
+    """Bytes that are cast lie on a grid too. A row of zeros stays one, and steps that round are kept."""
+    random, p = np.random.default_rng(0), Products()
+    x = p.op("cast", p.op("data", attributes='name:"x"', gives="tensor<-1x64xu8>"), attributes="dtype:float32")
+    weights = p.parameter(np.float32(random.integers(0, 128, (64, 32)) * 0.375))
+    for name, attributes in [*before, ("matmul", ""), *after]:
+        x = p.op(name, x, *[weights] * (name == "matmul"), attributes=attributes)
+    p.op("fetch", p.op("divide", x, p.op("cast", p.op("numel", x), attributes="dtype:float32")), attributes='name:"y"')
+    assert ("dot_matmul" in work.emit(p.text, "kernels", weights=p.weights)) == is_integer
+    feeds = {"x": np.uint8(random.integers(0, 256, (4, 64)) * [[0], [1], [1], [1]])}
+    got, wanted = (work.compile(p.text, level, weights=p.weights).run(feeds)["y"] for level in ("-O2", "-O0"))
+    np.testing.assert_array_equal(got, wanted)
+
+
 @needs_x86
 def test_bf16(work):
     random = np.random.default_rng(0)

@@ -35,7 +35,7 @@ def test_weights_that_are_held_narrow_give_exact_answers(work, mode):
     p.check(lambda feeds: mode.run(model, feeds), lambda shape: random.integers(-3, 4, shape))
 
 
-@pytest.mark.parametrize(("target", "kernel", "count"), [("cpu", "cpu", 8), pytest.param("cuda:sm_90", "cuda", 6, marks=needs_cuda)])
+@pytest.mark.parametrize(("target", "kernel", "count"), [("cpu", "cpu", 9), pytest.param("cuda:sm_90", "cuda", 7, marks=needs_cuda)])
 def test_they_stay_narrow(work, target, kernel, count):
     p = held_narrow(np.random.default_rng(0))
     kernels = work.emit(p.text, "kernels", "--target", target, weights=p.weights)
@@ -94,13 +94,13 @@ def embedding(table, is_tied):
 
 @pytest.mark.parametrize(
     ("held", "kind", "is_tied", "bits"),
-    [("f32", "f32", True, 32), ("bf16", "f32", True, 16), ("bf16", "int8", True, 8.5), ("f32", "int4", True, 8.5), ("f32", "int4", False, 4.5)],
+    [("f32", None, True, 32), ("bf16", "bf16", True, 16), ("bf16", "int8", True, 8.5), ("f32", "int4", True, 8.5), ("f32", "int4", False, 4.5)],
 )
 @pytest.mark.parametrize("mode", [NATIVE, STAND_IN])
 def test_a_table_is_stored_once(work, mode, held, kind, is_tied, bits):
     table = np.float32(np.random.default_rng(0).integers(-100, 101, (4099, 160)))
     p = embedding(table if held == "f32" else as_bf16(table), is_tied)
-    model = with_flags(mode, "--weights", kind).compile(work, p.text, p.weights)
+    model = with_flags(mode, *[f"--weights={kind}"] * bool(kind)).compile(work, p.text, p.weights)
     assert 0 < model.path.stat().st_size - table.size * bits / 8 < 300_000
     outputs = mode.run(model, {"ids": (ids := np.int64([4098, 0, 77]))})
     limit = {32: 0, 16: 0, 8.5: 0.01, 4.5: 0.1}[bits]
@@ -119,12 +119,25 @@ def test_weights_that_do_not_fit_stay_as_they_are(work, kind, odd):
     assert '"cpu.matmul"' in done.stdout and "pd_op.matmul: its weights stay as they are" in done.stderr
 
 
+def test_weights_that_no_kernel_decodes_are_computed_once(work):
+    p, halves = Products(), np.ones((96, 64), np.float16)
+    tuned = p.op("add", p.widened(halves), p.op("matmul", p.widened(halves[:, :4]), p.widened(halves[:4])))
+    for weights in tuned, p.widened(np.ones((96, 1), np.float16)), p.widened(np.stack([halves] * 2)):
+        p.output(p.op("matmul", p.input("2x-1x96"), weights))
+    assert "f16" not in work.emit(p.text, "kernels", weights=p.weights)
+
+
+def test_weights_f32_widens_them(work):
+    p = held_narrow(np.random.default_rng(0))
+    assert "decoding_" not in work.emit(p.text, "kernels", "--weights=f32", weights=p.weights)
+
+
 def test_nothing_is_narrowed_unasked(work):
     p = plain(np.ones)
     assert not re.search("dot_|decoding_", work.emit(p.text, "kernels", weights=p.weights))
     kept = work.emit(p.text, "kernels", "--weights=int8", "--keep-f32=conv2d", weights=p.weights)
     assert re.search("(dot|decoding)_matmul", kept) and not re.search("(dot|decoding)_conv", kept)
-    assert "--weights takes f16, bf16, int8 or int4, not 'int2'" in work.irc("model.ir", "--weights=int2").stderr
+    assert "--weights takes f32, f16, bf16, int8 or int4, not 'int2'" in work.irc("model.ir", "--weights=int2").stderr
 
 
 @needs_cuda
