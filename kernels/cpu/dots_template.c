@@ -169,11 +169,11 @@ INLINE void sum_dots(const KernelArg *args, const Problem *p, Sums *done, const 
         ROLLED for (int64_t group = 0; group < padded_depth(p) / GROUP; group++) add_group(args, p, done, t, group);
         return;
     }
-    _Alignas(64) Dots dots;
-    FOR_TILE (p, r, v)
-        dots.at[r][v] = 0;
+    Dots dots, starts; // stores of a whole row at once would keep the sums out of registers
     UNROLLED for (int r = 0; p->factors != BF16_PAIRS && r < p->tile_rows; r++)
-        decode(args, t->panels[r], 0, dots.at[r]);
+        decode(args, t->panels[r], 0, starts.at[r]);
+    FOR_TILE (p, r, v)
+        dots.at[r][v] = p->factors == BF16_PAIRS ? 0 : starts.at[r][v];
     add_steps(p, &dots, t, 0, p->steps);
     FOR_TILE (p, r, v)
         done->at[r][v] =
