@@ -3,6 +3,7 @@
 #include "passes/exactness.h"
 
 #include "ir/core/group.h"
+#include "passes/kept.h"
 
 #include <float.h>
 #include <math.h>
@@ -191,6 +192,9 @@ static bool has_exact_sums(const Value *weights) {
 }
 
 const char *why_keep_terms(const Op *product) {
+    const Options *options = options_of(product->module);
+    if (options->precision == PRECISION_INT8 && !options->for_gpu && !is_kept(product))
+        return NULL; // it might have been rounded to 8 bits
     if (has_magnified_sums(product))
         return WHY_MAGNIFIED;
     return has_exact_sums(operand(product, 1)) ? "its weights are so round that its sums may be exact" : NULL;

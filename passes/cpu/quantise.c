@@ -21,15 +21,16 @@ static bool is_candidate(const Op *op) {
            !is_quantised(operand(op, 0));
 }
 
-// Without dots, integers are about twice as fast as plain floats, which Winograd may beat. Its weights are large.
+// Without dots, integers are about twice as fast as plain floats, which Winograd may beat. Its weights are large, so
+// where they are many it has to win clearly.
 static bool is_faster_in_f32(Builder *b, const Op *op) {
-    if (options_of(b->module)->calibration->has_dots || dim_value(element_count(operand(op, 1))) > FEW_TO_KEEP)
-        return false;
-    FOR_EACH (kernel, options_of(b->module)->registry.kernels) {
+    const Options *options = options_of(b->module);
+    double gain = dim_value(element_count(operand(op, 1))) > FEW_TO_KEEP ? 2.95 : 2;
+    FOR_EACH (kernel, options->registry.kernels) {
         bool applies = (*kernel)->devices & ON_CPU && (*kernel)->takes && text_is_one_of(op->name, (*kernel)->takes);
-        double cost = applies && (*kernel)->cost && options_of(b->module)->optimize ? (*kernel)->cost(b, op) : 0;
-        if (cost > 0 && cost < TILED_COST / 2)
-            return true;
+        double cost = applies && (*kernel)->cost && options->optimize ? (*kernel)->cost(b, op) : 0;
+        if (cost > 0 && cost < TILED_COST / gain)
+            return !options->calibration->has_dots;
     }
     return false;
 }
