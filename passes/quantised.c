@@ -79,6 +79,16 @@ bool find_grid(const Value *value, Grid *grid) {
     return true;
 }
 
+// A NaN has no code. Only a map may fail, and one that may joins no group, so the test is where NaNs come from: the
+// feeds.
+static const Expr *refusing_nan(const Op *op, const Expr *code, const Expr *stored) {
+    FOR_EACH (value, op->operands)
+        if (op->kind == OP_CORE_MAP && expr_range(code).may_be_nan && is_input((*value)->op))
+            return expr_require(expr_binary(EXPR_EQ, code, code), stored, stored,
+                                "a NaN is to be quantised, and int8 has no code for it");
+    return stored;
+}
+
 // Makes the value's op store `code`, and returns the map that now has the value's users and its elements.
 static Value *store_codes(Value *value, const Expr *code) {
     Op *op = value->op;
@@ -90,7 +100,7 @@ static Value *store_codes(Value *value, const Expr *code) {
     value->name = NULL;
     value->type.dtype = DT_I8;
     op_set_expr(op, op->kind == OP_CORE_MAP ? "body" : "epilogue",
-                expr_cast(is_centred ? code : expr_sub(code, middle), DT_I8));
+                refusing_nan(op, code, expr_cast(is_centred ? code : expr_sub(code, middle), DT_I8)));
     const Expr *loaded = expr_cast(load_element(value), DT_F32);
     op_set_expr(decoded->op, "body", expr_replace(expr, code, is_centred ? loaded : expr_add(loaded, middle)));
     return decoded;

@@ -9,6 +9,9 @@ typedef struct {
     int zero;
 } Grid;
 
+// A product with fewer terms spends more on staging its codes than integers save.
+enum { FEWEST_INTEGER_TERMS = 32 };
+
 // Whether the program rounds the value's elements to a grid of at most 256 steps, one of which is 0.
 bool find_grid(const Value *value, Grid *grid);
 static inline bool is_quantised(const Value *value) { return find_grid(value, &(Grid){0}); }

@@ -33,9 +33,10 @@ static bool parse_tolerance(void *context, const char *text) {
 
 // Its place among the names, or -1.
 static int find_name(const char *text, const char *const *names, int count) {
-    while (--count >= 0 && !text_equal(text, names[count]))
-        ;
-    return count;
+    for (int i = 0; i < count; i++)
+        if (text_equal(text, names[i]))
+            return i;
+    return -1;
 }
 
 static bool parse_precision(void *context, const char *text) {

@@ -191,11 +191,10 @@ static const Expr *sign(const Expr *x) {
 
 static const Expr *round_to_zero(const Expr *x) { return expr_select(below(x, 0), round_up(x), round_down(x)); }
 
-// Doubling the fraction is exact, where adding a half to x is not.
+// Adding a whole half would round the number just under a half up to 1.
 const Expr *round_half_away(const Expr *x) {
-    const Expr *whole = round_to_zero(x);
-    return expr_select(compare_to_infinity(EXPR_LT, x), expr_add(whole, round_to_zero(times(expr_sub(x, whole), 2))),
-                       x);
+    const Expr *size = expr_floor(plus(expr_abs(x), x->dtype == DT_F64 ? nextafter(0.5, 0) : nextafterf(0.5F, 0)));
+    return expr_select(below(x, 0), times(size, -1), size);
 }
 
 // A zero shows its sign in its reciprocal.

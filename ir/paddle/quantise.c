@@ -63,10 +63,17 @@ static const Expr *round_to_small_float(const Expr *x, int fraction_bits, int le
 // Paddle knows the two fp8 formats by their greatest values.
 enum { E4M3_MAX = 448, E5M2_MAX = 57344 };
 
-// The step of the grid that is nearest to `x`, where `scale` lies `qmax` steps from 0.
-static const Expr *quantise(const Expr *x, const Expr *scale, int64_t qmax, int64_t type) {
+// The steps in 1, where a scale lies `qmax` steps from 0.
+static Value *build_densities(Builder *b, const Op *op, Value *scales, int64_t qmax) {
+    const Expr *scale = expr_cast(load_element(scales), dtype_computed(dtype(result(op, 0))));
     const Expr *inverse = expr_div(expr_like(scale, 1), expr_select(above(scale, 1e-30), scale, plus(scale, 1e-6)));
-    const Expr *steps = expr_mul(times(inverse, (double)qmax), x);
+    return build_map(b, shape(scales), times(inverse, (double)qmax));
+}
+
+// The step of the grid that is nearest to the op's operand.
+static const Expr *quantise(const Op *op, const Expr *density, int64_t qmax) {
+    const Expr *steps = expr_mul(density, arg(op, 0));
+    int64_t type = attr_int(op, "round_type");
     if (!type && (qmax == E4M3_MAX || qmax == E5M2_MAX)) {
         steps = clamp(steps, (double)-qmax, (double)qmax);
         return qmax == E4M3_MAX ? round_to_small_float(steps, 3, -6) : round_to_small_float(steps, 2, -14);
@@ -82,8 +89,9 @@ static const Expr *dequantise(const Expr *steps, const Expr *scale, double qmax)
 static Value *lower_quantize_linear(Builder *b, Op *op) {
     if (attr_bool(op, "only_observer"))
         return operand(op, 0);
-    const Expr *scale = load_scale(op, operand(op, 1), attr_int(op, "quant_axis"));
-    return map_result(b, op, quantise(arg(op, 0), scale, attr_int(op, "qmax"), attr_int(op, "round_type")));
+    int64_t qmax = attr_int(op, "qmax");
+    Value *densities = build_densities(b, op, operand(op, 1), qmax);
+    return map_result(b, op, quantise(op, load_scale(op, densities, attr_int(op, "quant_axis")), qmax));
 }
 
 static Value *lower_dequantize_linear(Builder *b, Op *op) {
@@ -116,7 +124,7 @@ static bool infer_fake_quantize(Op *op) {
            set_result(op, 1, dtype(given), shape(given));
 }
 
-static const Expr *lower_fake_scale(Builder *b, Op *op) {
+static Value *lower_fake_scales(Builder *b, Op *op) {
     Value *x = operand(op, 0), *scales = operand(op, 1);
     if (!scales) {
         int64_t axis = channel_axis(op);
@@ -124,19 +132,27 @@ static const Expr *lower_fake_scale(Builder *b, Op *op) {
         scales = build_reduce_axes(b, EXPR_MAX, shape(x), axes, expr_abs(load_element(x)));
     }
     set_lowered(b, op, 1, scales);
+    return scales;
+}
+
+static const Expr *load_fake_scale(const Op *op, Value *scales) {
+    const Value *x = operand(op, 0);
     return expr_cast(operand(op, 1) ? load_scalar(scales) : load_broadcast(scales, shape(x)), dtype_computed(dtype(x)));
 }
 
-static Value *lower_fake_quantize(Builder *b, Op *op) {
+static const Expr *fake_steps(Builder *b, const Op *op, Value *scales) {
     int64_t qmax = greatest_step(attr_int(op, "bit_length"));
-    return map_result(b, op, quantise(arg(op, 0), lower_fake_scale(b, op), qmax, attr_int(op, "round_type")));
+    return quantise(op, load_fake_scale(op, build_densities(b, op, scales, qmax)), qmax);
+}
+
+static Value *lower_fake_quantize(Builder *b, Op *op) {
+    return map_result(b, op, fake_steps(b, op, lower_fake_scales(b, op)));
 }
 
 static Value *lower_fake_round_trip(Builder *b, Op *op) {
-    const Expr *scale = lower_fake_scale(b, op);
-    int64_t qmax = greatest_step(attr_int(op, "bit_length"));
-    return map_result(b, op,
-                      dequantise(quantise(arg(op, 0), scale, qmax, attr_int(op, "round_type")), scale, (double)qmax));
+    Value *scales = lower_fake_scales(b, op);
+    double qmax = (double)greatest_step(attr_int(op, "bit_length"));
+    return map_result(b, op, dequantise(fake_steps(b, op, scales), load_fake_scale(op, scales), qmax));
 }
 
 // The result has the dtype of x, or for integers that of the scale.

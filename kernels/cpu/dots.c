@@ -57,9 +57,10 @@ static double integer_cost(Builder *b, const Op *op) {
     Grid grid;
     if (!is_dense_product(op) || !find_grid(operand(op, 0), &grid) || !fixed_element(operand(op, 1)))
         return irc_decline(b, "it needs an input that is rounded to 8 bits, and constant weights of one group");
-    if (dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) > DEEPEST)
-        return irc_decline(b, "its sums might overflow 32 bits");
-    return TILED_COST / 4;
+    int64_t depth = dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]);
+    if (depth < FEWEST_INTEGER_TERMS)
+        return irc_decline(b, "so few terms are faster in f32");
+    return depth > DEEPEST ? irc_decline(b, "its sums might overflow 32 bits") : TILED_COST / 4;
 }
 
 static bool has_light_quads(Module *module, const int8_t *codes, int64_t depth, int64_t columns) {

@@ -12,5 +12,5 @@
 // clang-format on
 
 enum { WORDS, BYTES, BF16_PAIRS };
-// Inputs are staged so many at a time: the second where they are rounded.
+// Inputs are staged so many at a time, or half as many if that fits a pixel; the second is where they are rounded.
 enum { PIECE = 16, GROUP = 32 };

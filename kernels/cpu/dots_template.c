@@ -19,7 +19,9 @@ typedef struct {
 
 INLINE int64_t factor_bytes(const Problem *p) { return p->factors == BYTES ? 1 : 2; }
 INLINE int64_t input_bytes(const Problem *p) { return p->rounds || p->factors == BF16_PAIRS ? sizeof(float) : 1; }
-INLINE int64_t staged_at_once(const Problem *p) { return p->rounds ? GROUP : PIECE; }
+INLINE int64_t staged_at_once(const Problem *p) {
+    return p->rounds ? GROUP : p->depth % PIECE == PIECE / 2 ? PIECE / 2 : PIECE;
+}
 INLINE int64_t padded_depth(const Problem *p) {
     return ceil_over(whole_depth(p), staged_at_once(p)) * staged_at_once(p);
 }
@@ -56,14 +58,21 @@ INLINE void stage_piece(const Problem *p, const char *from, char *to) {
     typedef RUN_OF(uint32_t, PIECE) Bits;
     typedef RUN_OF(int16_t, PIECE) Pairs;
     typedef RUN_OF(int8_t, PIECE) Codes;
+    union {
+        Bits bits;
+        Pairs pairs;
+        Codes codes;
+    } piece = {0};
+    __builtin_memcpy(&piece, from, (uint64_t)(staged_at_once(p) * input_bytes(p)));
     if (p->factors == BF16_PAIRS) {
-        const Bits bits = *(const Bits *)from, is_nan = (Bits)((bits & INT32_MAX) > 0x7f800000);
-        *(Pairs *)to = __builtin_convertvector(((bits + 0x7fff + (bits >> 16 & 1)) | is_nan) >> 16, Pairs);
+        const Bits bits = piece.bits, is_nan = (Bits)((bits & INT32_MAX) > 0x7f800000);
+        piece.pairs = __builtin_convertvector(((bits + 0x7fff + (bits >> 16 & 1)) | is_nan) >> 16, Pairs);
     } else if (p->factors == WORDS) {
-        *(Pairs *)to = __builtin_convertvector(*(const Codes *)from, Pairs);
+        piece.pairs = __builtin_convertvector(piece.codes, Pairs);
     } else {
-        *(Codes *)to = *(const Codes *)from ^ (int8_t)(p->flips ? INT8_MIN : 0);
+        piece.codes ^= (int8_t)(p->flips ? INT8_MIN : 0);
     }
+    __builtin_memcpy(to, &piece, (uint64_t)(staged_at_once(p) * factor_bytes(p)));
 }
 
 INLINE void stage_run(const Problem *p, const char *from, int64_t first, int64_t count, char *row) {

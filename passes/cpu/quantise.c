@@ -12,12 +12,12 @@
 
 #include <math.h>
 
-enum { SHALLOWEST = 32, FEW_TO_KEEP = 1 << 15, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
+enum { FEW_TO_KEEP = 1 << 15, GREATEST_GAIN = 16, MOST_PAIRED = 1024 };
 
 static bool is_candidate(const Op *op) {
     if (!IS_ANY_OF(op, OP_CORE_MATMUL, OP_CORE_CONV) || !is_dense_product(op) || !fixed_element(operand(op, 1)))
         return false;
-    return dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) >= SHALLOWEST && !is_kept(op) &&
+    return dim_value(matrix_extents(operand(op, 1)).dims[DEPTH_LOOP]) >= FEWEST_INTEGER_TERMS && !is_kept(op) &&
            !is_quantised(operand(op, 0));
 }
 

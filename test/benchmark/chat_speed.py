@@ -18,7 +18,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "build/tools/python"), str(ROOT / "docs/examples")]
-import chat
+import chat  # noqa: E402
 
 PROMPT, STEPS, ROUNDS = 256, 64, 3
 

@@ -2,7 +2,8 @@
 """Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, on any Paddle 3 model folder.
 
 Each is called from Python. They take turns, each run is timed alone, and the tenth percentile counts, since a busy
-machine only adds time. With --precision, the peers are irrun in f32 and OpenVINO in that precision; the feed calibrates both.
+machine only adds time. With --precision, the peers are irrun in f32 and OpenVINO in that precision, and the
+feed calibrates both.
 It needs: pip install paddlepaddle paddle2onnx onnxruntime openvino nncf packaging setuptools
 """
 

@@ -1,4 +1,4 @@
-"""An output that extends an input is appended to in place while it is fed back, and nothing that a caller sees shows it."""
+"""An output that extends an input is appended to in place while it is fed back, and no caller can tell."""
 
 import os
 import sys
@@ -46,7 +46,9 @@ def converse(model, steps):
             context.release_memory()
         other = cache if is_shared else feeds["other"]
         fetch = ["scores", "total", *["grown"] * (number % 7 == 6)]
-        outputs = context.run({name: feed for name, feed in feeds.items() if name != "other" or not is_shared}, fetch=fetch)
+        outputs = context.run(
+            {name: feed for name, feed in feeds.items() if name != "other" or not is_shared}, fetch=fetch
+        )
         cache = np.concatenate([cache, feeds["new"]], 2)
         np.testing.assert_array_equal(outputs["scores"], feeds["query"] @ cache.repeat(2, 1).swapaxes(2, 3))
         np.testing.assert_array_equal(outputs["total"], other.sum(2))

@@ -11,6 +11,7 @@ CONVS = [
     (37, 19, (2, 5), (2, 1), (1, 2)),
     (3, 32, (7, 7), (2, 2), (1, 1)),
     (96, 70, (1, 1), (1, 1), (1, 1)),
+    (24, 24, (3, 3), (1, 2), (1, 1)),
 ]
 ROWS, PICTURES = (1, 3, 7, 131), ((1, 1, 1), (1, 2, 3), (2, 9, 5), (1, 5, 37))
 
@@ -63,7 +64,7 @@ class Products:
         product = self.op("conv2d", x, weights, attributes=",".join(f"{key}:{each}" for key, each in geometry.items()))
         self.output(product, filters.shape[1], True, lambda x: conv(np.float64(x), np.float64(filters), **geometry))
 
-    def check(self, run, draw, rounds=range(4), tolerance=0):
+    def check(self, run, draw, rounds=(0, 1, 2, 3), tolerance=0):
         """`run` takes feeds and gives outputs; `draw` gives an input of some shape."""
         for turn in rounds:
             batch, *picture = PICTURES[turn]
@@ -95,7 +96,9 @@ def held_narrow(random):
         own, by_column = codes(low, high, 99, 50), scales(50)
         p.matmul(p.op("multiply", p.widened(dtype(own)), p.parameter(by_column)), own * by_column)
     own, zeros, by_group = codes(0, 15, 3, 64, 33), np.float32(codes(0, 15, 3, 1, 33)), scales(3, 1, 33)
-    grouped = p.op("multiply", p.op("subtract", p.widened(np.uint8(own)), p.parameter(zeros)), p.widened(as_bf16(by_group)))
+    grouped = p.op(
+        "multiply", p.op("subtract", p.widened(np.uint8(own)), p.parameter(zeros)), p.widened(as_bf16(by_group))
+    )
     p.matmul(p.op("reshape", grouped, attributes="shape:[192,33]"), ((own - zeros) * by_group).reshape(192, 33))
     for depth, columns, window, *steps in CONVS[:2]:
         own, by_filter = codes(-128, 127, columns, depth, *window), scales(columns, 1, 1, 1)

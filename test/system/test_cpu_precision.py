@@ -59,6 +59,16 @@ def test_integers_round_no_more_than_floats_do(work, before, after, is_integer):
     np.testing.assert_array_equal(got, wanted)
 
 
+def test_a_nan_that_is_fed_to_integers_fails_the_run(work):
+    p = Products()
+    steps = p.op("quantize_linear", p.input("-1x64"), p.parameter(np.float32([127])), attributes="quant_axis:-1")
+    p.op("fetch", p.op("matmul", steps, p.parameter(np.ones((64, 8), np.float32))), attributes='name:"y"')
+    model, x = work.compile(p.text, weights=p.weights), np.full((3, 64), np.inf, np.float32)
+    assert (model.run({"x0": x})["y"] == 127 * 64).all()
+    x[2, 37] = np.nan
+    assert "a NaN is to be quantised" in failed(model.launch({"x0": x}))
+
+
 @needs_x86
 def test_bf16(work):
     random = np.random.default_rng(0)
@@ -103,7 +113,12 @@ def residual_net(random, batch=-1):
     def conv(x, depth, columns, side):
         sizes = 2.0 ** random.uniform(-3, 0, (columns, 1, 1, 1))
         filters = p.parameter(np.float32(random.normal(size=(columns, depth, side, side)) * sizes / side / 4))
-        return p.op("conv2d", x, filters, attributes=f"paddings:[{side // 2},{side // 2}],strides:[{side // 2 + 1},{side // 2 + 1}]")
+        return p.op(
+            "conv2d",
+            x,
+            filters,
+            attributes=f"paddings:[{side // 2},{side // 2}],strides:[{side // 2 + 1},{side // 2 + 1}]",
+        )
 
     first = p.op("relu", conv(p.input(f"{batch}x8x-1x-1"), 8, 64, 3))
     second = p.op("relu", p.op("add", conv(p.op("relu", conv(first, 64, 32, 1)), 32, 64, 1), first))
@@ -164,7 +179,9 @@ def test_bad_samples(work, samples, message):
 
 
 def test_samples_that_say_nothing_quantise_nothing(work):
-    done = calibrated(work, residual_net(np.random.default_rng(0)), "--emit=kernels", x0=np.zeros((1, 8, 4, 4), np.float32))
+    done = calibrated(
+        work, residual_net(np.random.default_rng(0)), "--emit=kernels", x0=np.zeros((1, 8, 4, 4), np.float32)
+    )
     assert "the samples bring it only zeros" in succeeded(done).stderr and "i8" not in done.stdout
 
 

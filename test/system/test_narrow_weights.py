@@ -35,7 +35,9 @@ def test_weights_that_are_held_narrow_give_exact_answers(work, mode):
     p.check(lambda feeds: mode.run(model, feeds), lambda shape: random.integers(-3, 4, shape))
 
 
-@pytest.mark.parametrize(("target", "kernel", "count"), [("cpu", "cpu", 9), pytest.param("cuda:sm_90", "cuda", 7, marks=needs_cuda)])
+@pytest.mark.parametrize(
+    ("target", "kernel", "count"), [("cpu", "cpu", 9), pytest.param("cuda:sm_90", "cuda", 7, marks=needs_cuda)]
+)
 def test_they_stay_narrow(work, target, kernel, count):
     p = held_narrow(np.random.default_rng(0))
     kernels = work.emit(p.text, "kernels", "--target", target, weights=p.weights)
@@ -50,7 +52,10 @@ def test_they_stay_narrow(work, target, kernel, count):
 def test_every_kernel_of_integer_weights(work, mode, kind):
     """These weights lose nothing at 4 bits, and at 8 next to nothing."""
     random = np.random.default_rng(0)
-    p, mode = plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1])), with_flags(mode, "--weights", kind)
+    p, mode = (
+        plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1])),
+        with_flags(mode, "--weights", kind),
+    )
     model = mode.compile(work, p.text, p.weights)
     p.check(lambda feeds: mode.run(model, feeds), lambda shape: random.choice([-1, 0, 1], shape), tolerance=0.01)
 
@@ -94,7 +99,13 @@ def embedding(table, is_tied):
 
 @pytest.mark.parametrize(
     ("held", "kind", "is_tied", "bits"),
-    [("f32", None, True, 32), ("bf16", "bf16", True, 16), ("bf16", "int8", True, 8.5), ("f32", "int4", True, 8.5), ("f32", "int4", False, 4.5)],
+    [
+        ("f32", None, True, 32),
+        ("bf16", "bf16", True, 16),
+        ("bf16", "int8", True, 8.5),
+        ("f32", "int4", True, 8.5),
+        ("f32", "int4", False, 4.5),
+    ],
 )
 @pytest.mark.parametrize("mode", [NATIVE, STAND_IN])
 def test_a_table_is_stored_once(work, mode, held, kind, is_tied, bits):
@@ -115,7 +126,9 @@ def test_weights_that_do_not_fit_stay_as_they_are(work, kind, odd):
     p, matrix = Products(), np.ones((96, 64), np.float32)
     matrix[5, 5] = odd
     p.matmul(p.parameter(matrix), matrix)
-    done = succeeded(work.irc(work.write_program(p.text, p.weights), "--target=cpu", "--weights", kind, "--emit=kernels"))
+    done = succeeded(
+        work.irc(work.write_program(p.text, p.weights), "--target=cpu", "--weights", kind, "--emit=kernels")
+    )
     assert '"cpu.matmul"' in done.stdout and "pd_op.matmul: its weights stay as they are" in done.stderr
 
 

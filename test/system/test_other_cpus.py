@@ -80,8 +80,16 @@ def test_narrow_numbers_on_aarch64(work, arm_runner, level, kind):
     else:
         p = held_narrow(random) if kind == "held" else quantised(lambda shape: random.integers(-128, 128, shape))
         flags, tolerance = [], 0
-    model, names = work.compile(p.text, "--cpu", level, *flags, weights=p.weights), [f"y{i}" for i in range(len(p.answers))]
-    p.check(lambda feeds: emulate(arm_runner, model, feeds, names), lambda shape: random.integers(-1, 2, shape), [0, 2], tolerance)
+    model, names = (
+        work.compile(p.text, "--cpu", level, *flags, weights=p.weights),
+        [f"y{i}" for i in range(len(p.answers))],
+    )
+    p.check(
+        lambda feeds: emulate(arm_runner, model, feeds, names),
+        lambda shape: random.integers(-1, 2, shape),
+        [0, 2],
+        tolerance,
+    )
 
 
 def test_the_errors_of_functions_on_aarch64(work, arm_runner):
