@@ -8,10 +8,10 @@
 #include <stdlib.h>
 
 // Errors are the length of the change in the outputs, over theirs.
-static const double GOOD_ENOUGH = 0.02, RUINOUS = 0.1;
-// A product is sensitive if its share of the squared error is so many times what keeping it costs. So much may be kept,
+static const double GOOD_ENOUGH = 0.01, RUINOUS = 0.1;
+// A product is sensitive if its share of the squared error is more than what keeping it costs. So much may be kept,
 // besides those that are ruinous alone.
-static const double SENSITIVE = 2, MOST_KEPT_WORK = 0.25, MOST_KEPT_WEIGHTS = 0.15;
+static const double MOST_KEPT_WORK = 0.25, MOST_KEPT_WEIGHTS = 0.15;
 // The multiplies of one probe. Samples beyond that only give ranges.
 static const double PROBE_WORK = 1e10;
 
@@ -214,7 +214,7 @@ static void keep_sensitive(Calibrator *c) {
                 ((layer->work <= work_left && layer->weights <= weights_left) || layer->error > RUINOUS))
                 worst = layer, best_merit = merit;
         }
-        if (!worst || sqrt(harm) <= GOOD_ENOUGH || (best_merit < SENSITIVE * harm && worst->error <= RUINOUS))
+        if (!worst || sqrt(harm) <= GOOD_ENOUGH || (best_merit < harm && worst->error <= RUINOUS))
             return;
         worst->is_kept = true;
         work_left -= worst->work, weights_left -= worst->weights;
