@@ -106,8 +106,8 @@ def test_a_file_names_the_features_that_it_uses(work, level, option, instruction
         assert np.abs(model.run({"x0": x})["y0"] - x @ matrix).max() < 0.15 * np.abs(x @ matrix).max()
 
 
-def residual_net(random, batch=-1):
-    """Channels of very different sizes, and a residual."""
+def residual_net(random, batch=-1, outputs=32):
+    """Channels of very different sizes, and a residual. With 32 outputs, no conv is small enough to keep in f32."""
     p = Products()
 
     def conv(x, depth, columns, side):
@@ -122,7 +122,7 @@ def residual_net(random, batch=-1):
 
     first = p.op("relu", conv(p.input(f"{batch}x8x-1x-1"), 8, 64, 3))
     second = p.op("relu", p.op("add", conv(p.op("relu", conv(first, 64, 32, 1)), 32, 64, 1), first))
-    p.op("fetch", conv(second, 64, 16, 1), attributes='name:"y"')
+    p.op("fetch", conv(second, 64, outputs, 1), attributes='name:"y"')
     return p
 
 
@@ -146,6 +146,14 @@ def test_a_calibrated_net_stays_in_int8_and_near_f32(work, batch):
     assert re.findall(r'"cpu\.(\w+)".*x(\w+)>$', done.stdout, re.M) == [("dot_conv", "i8")] * 3 + [("dot_conv", "f32")]
     assert "4 of 4 products are in int8" in done.stderr
     assert 0.002 < error_of(work, p, {"x0": pictures[:2, :, :13]}) < 0.04
+
+
+def test_a_product_with_more_of_the_error_than_of_the_cost_stays_in_f32(work):
+    random = np.random.default_rng(0)
+    p, pictures = residual_net(random, outputs=16), np.float32(random.normal(size=(18, 8, 20, 20)))
+    said = succeeded(calibrated(work, p, "-o", "model.bin", x0=pictures[2:])).stderr
+    assert re.findall(r"(\S+) stays in f32: in int8 it alone moves", said) == [f"conv2d:{len(p.lines)}"]
+    assert "3 of 4 products are in int8" in said
 
 
 def test_a_sensitive_product_stays_in_f32_and_is_named(work):
