@@ -51,6 +51,10 @@ struct KernelKind {
     const Expr *(*reading)(const Op *op, int operand);
 };
 
+static inline bool kernel_takes(const KernelKind *kernel, const Op *op) {
+    return kernel->takes && text_is_one_of(op->name, kernel->takes);
+}
+
 // Gives each op the cheapest kernel that applies.
 irc_pass select_kernels;
 // The same, but it leaves the op unless the cheapest is one that names this pass.

@@ -21,7 +21,7 @@ bool irc_choose_kernel(irc_rewriter *rewriter, irc_op *op, const char *name) {
     const char *known = "";
     const KernelKind *chosen = NULL;
     FOR_EACH (kernel, options_of(module)->registry.kernels)
-        if ((*kernel)->takes && text_is_one_of(op->name, (*kernel)->takes)) {
+        if (kernel_takes(*kernel, op)) {
             known = text_append(&module->scratch, known, ", ", (*kernel)->name);
             chosen = text_equal((*kernel)->name, name) ? *kernel : chosen;
         }
@@ -43,8 +43,7 @@ static const KernelKind *choice_for(const Op *op, const CurrentPass *pass) {
     char *rest = arena_printf(&op->module->scratch, "%s", irc_attr_text(op, CHOICES));
     for (const char *name; (name = strtok_r(rest, " ", &rest));)
         FOR_EACH (kernel, pass->options->registry.kernels)
-            if (text_equal((*kernel)->name, name) && (*kernel)->devices & pass->device && (*kernel)->takes &&
-                text_is_one_of(op->name, (*kernel)->takes))
+            if (text_equal((*kernel)->name, name) && (*kernel)->devices & pass->device && kernel_takes(*kernel, op))
                 return *kernel;
     return NULL;
 }
@@ -65,7 +64,7 @@ static const char *ask_costs(Builder *b, const Op *op, KernelKinds kernels, doub
     for (int i = 0; i < kernels.count; i++) {
         const KernelKind *kernel = kernels.items[i];
         pass->reason = NULL;
-        if (is_candidate(kernel, pass) && text_is_one_of(op->name, kernel->takes) &&
+        if (is_candidate(kernel, pass) && kernel_takes(kernel, op) &&
             !((costs[i] = kernel->cost ? kernel->cost(b, op) : 1) > 0))
             losers = with_loser(b->module, losers, kernel, pass->reason);
     }

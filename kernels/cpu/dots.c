@@ -13,8 +13,10 @@ _Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one s
 
 // The `weight_body` of integers gives the first term of each sum, and that of rounded the scale of a group.
 #define DOTS "tile:ints window:dims factors:words|bytes|bf16 zero:int=0 border:int=0 epilogue:expr"
-OP(CPU_DOT_MATMUL, "cpu.dot_matmul", "x panels ...", DOTS, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
-OP(CPU_DOT_CONV, "cpu.dot_conv", "x panels ...", DOTS " " CONV_GEOMETRY, "out", verify_expressions, .traits = TILED_TRAITS, .steps = window_steps)
+OP(CPU_DOT_MATMUL, "cpu.dot_matmul", "x panels ...", DOTS, "out", verify_expressions, .traits = TILED_TRAITS,
+   .steps = window_steps)
+OP(CPU_DOT_CONV, "cpu.dot_conv", "x panels ...", DOTS " " CONV_GEOMETRY, "out", verify_expressions,
+   .traits = TILED_TRAITS, .steps = window_steps)
 
 static const char *const factor_names[] = {[WORDS] = "words", [BYTES] = "bytes", [BF16_PAIRS] = "bf16"};
 
@@ -101,8 +103,10 @@ static bool build_integer(Builder *b, Op *op, void *context) {
     WeightSpace space = weight_space(op, extents, tile);
     const Dim *padded = dim_times(space.extents.dims[0], tile.columns);
     int32_t *starts = NEW(&module->arena, int32_t, dim_value(padded));
-    for (int64_t i = 0; i < weights.columns * weights.depth; i++)
-        starts[i / weights.depth] -= codes[i] * (grid.zero - (flips ? INT8_MIN : 0));
+    const int zero = grid.zero - (flips ? INT8_MIN : 0);
+    for (int64_t n = 0; n < weights.columns; n++)
+        for (int64_t k = 0; k < weights.depth; k++)
+            starts[n] -= codes[n * weights.depth + k] * zero;
     const Expr *start = expr_load(build_constant(b, tensor_type(DT_I32, SHAPE(padded)), starts), SHAPE(space.column));
     const Expr *sum = expr_result(module, DT_F32),
                *scale = expr_load(build_constant(b, tensor_type(DT_F32, SHAPE(columns)), scales),

@@ -25,12 +25,14 @@ static bool is_candidate(const Op *op) {
 // where they are many it has to win clearly.
 static bool is_faster_in_f32(Builder *b, const Op *op) {
     const Options *options = options_of(b->module);
+    if (options->calibration->has_dots || !options->optimize)
+        return false;
     double gain = dim_value(element_count(operand(op, 1))) > FEW_TO_KEEP ? 2.95 : 2;
     FOR_EACH (kernel, options->registry.kernels) {
-        bool applies = (*kernel)->devices & ON_CPU && (*kernel)->takes && text_is_one_of(op->name, (*kernel)->takes);
-        double cost = applies && (*kernel)->cost && options->optimize ? (*kernel)->cost(b, op) : 0;
+        bool applies = (*kernel)->devices & ON_CPU && kernel_takes(*kernel, op);
+        double cost = applies && (*kernel)->cost ? (*kernel)->cost(b, op) : 0;
         if (cost > 0 && cost < TILED_COST / gain)
-            return !options->calibration->has_dots;
+            return true;
     }
     return false;
 }

@@ -17,9 +17,10 @@ static bool is_worth_storing(const Op *op) {
 // On a GPU that computes in 16 bits, the libraries' operands end up with those whatever they are meanwhile. And plain
 // x86-64 cannot convert f16.
 static bool has_to_widen(const Options *options, DType narrow) {
-    return options->weights == WEIGHTS_F32 ? true
-           : options->for_gpu              ? dtype_is_half(narrow) && precision_on_gpu(options) >= PRECISION_F16
-                                           : narrow == DT_F16 && is_first_x86(options->cpu);
+    if (options->weights == WEIGHTS_F32)
+        return true;
+    return options->for_gpu ? dtype_is_half(narrow) && precision_on_gpu(options) >= PRECISION_F16
+                            : narrow == DT_F16 && is_first_x86(options->cpu);
 }
 
 static bool widens(const Op *op) {

@@ -116,6 +116,11 @@ def plain(draw):
     return p
 
 
+def coarse(random):
+    """Weights of f32 that lose nothing at 4 bits, and at 8 next to nothing."""
+    return plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1]))
+
+
 def quantised(draw):
     """As Paddle's quantisers leave it. An input's step is 1, and `draw` gives the weights' codes."""
     p = Products()

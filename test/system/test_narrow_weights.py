@@ -7,7 +7,7 @@ import pytest
 from benchmark.gpu_counts import count_warm_run
 from harness import succeeded
 from modes import HOST_LEVELS, Mode, needs_cuda, needs_x86, on_stand_in
-from narrow_programs import Products, as_bf16, held_narrow, plain
+from narrow_programs import Products, as_bf16, coarse, held_narrow, plain
 
 pytestmark = pytest.mark.usefixtures("guard_pages")
 WITH_FEATURES = pytest.param(Mode(("--cpu", "x86-64-v4-split+vnni+bf16")), id="features", marks=needs_x86)
@@ -50,12 +50,8 @@ def test_they_stay_narrow(work, target, kernel, count):
 @pytest.mark.parametrize("kind", ["int8", "int4"])
 @pytest.mark.parametrize("mode", MODES)
 def test_every_kernel_of_integer_weights(work, mode, kind):
-    """These weights lose nothing at 4 bits, and at 8 next to nothing."""
     random = np.random.default_rng(0)
-    p, mode = (
-        plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1])),
-        with_flags(mode, "--weights", kind),
-    )
+    p, mode = coarse(random), with_flags(mode, "--weights", kind)
     model = mode.compile(work, p.text, p.weights)
     p.check(lambda feeds: mode.run(model, feeds), lambda shape: random.choice([-1, 0, 1], shape), tolerance=0.01)
 

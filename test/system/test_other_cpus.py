@@ -12,7 +12,7 @@ from cases import FAMILIES, batch
 from cases.case import DTYPES, dtype_of
 from harness import ROOT, call, succeeded
 from modes import check_program, needs_x86
-from narrow_programs import held_narrow, plain, quantised
+from narrow_programs import coarse, held_narrow, quantised
 
 # The families with hand-written kernels, calls into libm, or code that depends on the width of a vector.
 KERNEL_FAMILIES = ["unary", "reduction", "order", "norm", "matmul", "conv", "depthwise", "graph"]
@@ -75,7 +75,7 @@ def test_aarch64_under_qemu(work, arm_runner, family):
 def test_narrow_numbers_on_aarch64(work, arm_runner, level, kind):
     random = np.random.default_rng(0)
     if kind.startswith("int"):
-        p = plain(lambda shape: random.choice([-8, 4, 2, 0], shape, p=[0.7, 0.1, 0.1, 0.1]))
+        p = coarse(random)
         flags, tolerance = ["--weights", kind], 0.01
     else:
         p = held_narrow(random) if kind == "held" else quantised(lambda shape: random.integers(-128, 128, shape))
