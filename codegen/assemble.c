@@ -12,6 +12,7 @@ typedef struct {
     Arena *arena;
     Tables tables;
     VEC(FileInstruction) segment; // the one being gathered
+    bool is_turn;                 // of a loop, the whole
     OutputSet unneeded_by;        // of the instruction being assembled
     Map strings;
     bool has_branched;
@@ -241,13 +242,15 @@ static FileInstruction launch(Assembler *a, const Instr *instr, const KernelInfo
     PUSH(a->arena, a->tables.launches, record);
     Opcode opcode = instr->kind == INSTR_CALL ? OPCODE_CALL : runs_on_gpu(instr) ? OPCODE_GPU_LAUNCH : OPCODE_LAUNCH;
     uint32_t amount = register_of(a, kernel->blocks ? kernel->blocks : instr->dims.items[0]);
+    const Dim *further = is_scratch_open ? scratch : kernel->more_phases;
     return (FileInstruction){opcode, (uint32_t)a->tables.launches.count - 1, amount,
-                             is_scratch_open ? register_of(a, scratch) + 1 : 0, .d = (uint32_t)instr->stream};
+                             further && !dim_is(further, 0) ? register_of(a, further) + 1 : 0,
+                             .d = (uint32_t)instr->stream};
 }
 
 // The arithmetic of a segment's instructions has gone out already, so the host is done before the segment starts.
 static void add_segment(Assembler *a) {
-    add(a, (FileInstruction){OPCODE_SEGMENT, .a = (uint32_t)a->segment.count});
+    add(a, (FileInstruction){OPCODE_SEGMENT, .a = (uint32_t)a->segment.count, a->is_turn});
     FOR_EACH (instruction, a->segment)
         PUSH(a->arena, a->tables.instructions, *instruction);
     a->segment.count = 0;
@@ -283,7 +286,7 @@ static void add_instr(Assembler *a, const Instr *instr, const KernelInfo *kernel
     case INSTR_CHECK: add_check(a, instr->op); break;
     case INSTR_ARENA: add_arena(a); break;
     case INSTR_SET: add_set(a, instr); break;
-    case INSTR_SEGMENT: break;
+    case INSTR_SEGMENT: a->is_turn = is_whole_turn(a->plan, instr); break;
     case INSTR_SYNC: add_segment(a); break;
     case INSTR_LAUNCH:
     case INSTR_CALL: add_for_device(a, instr, launch(a, instr, kernel)); break;

@@ -17,6 +17,7 @@ typedef struct {
     const char *name, *label; // on the GPU; the label starts the name, where the op's own does not
     const Dim *blocks;
     int phases;
+    const Dim *more_phases; // that the run's sizes add; may be null
     Dims integers; // of a library call, in the order that format.h gives; of a group, or of a plugin's own kernel
 } KernelInfo;
 

@@ -20,7 +20,8 @@ codegen_sources = files(
   'host/emit_totals.c', 'host/emit_transpose.c', 'host/emit_windows.c', 'host/host_code.c', 'host/link.c',
   'host/own_code.c', 'host/space.c', 'host/split_group.c',
   'host/math/exponential.c', 'host/math/libm.c', 'host/math/operations.c', 'host/math/periodic.c',
-  'cuda/own_source.c', 'cuda/source_expr.c', 'cuda/source_kernels.c', 'cuda/warp_tiles.c',
+  'cuda/own_source.c', 'cuda/source_chain.c', 'cuda/source_expr.c', 'cuda/source_factors.c', 'cuda/source_kernels.c',
+  'cuda/source_ordered.c', 'cuda/warp_tiles.c',
 )
 codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []
 codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')

@@ -8,5 +8,5 @@ ir_sources = files(
   'range.c', 'report.c', 'rewriter.c', 'shape.c', 'signature.c', 'support.c', 'verify.c',
   'text/dump_lines.c', 'text/odd_characters.c', 'text/pasted_text.c', 'text/read_core.c', 'text/read_formula.c',
   'text/read_rules.c', 'text/read_text.c', 'text/syntax_errors.c',
-  'core/core.c', 'core/evaluate.c', 'core/group.c', 'core/ops.c', 'core/storage.c',
+  'core/core.c', 'core/evaluate.c', 'core/group.c', 'core/ops.c', 'core/own_reads.c', 'core/storage.c',
 )

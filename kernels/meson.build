@@ -1,6 +1,7 @@
 kernels_sources = files('cpu/decoding.c', 'cpu/depthwise.c', 'cpu/dots.c', 'cpu/extreme.c', 'cpu/gemm.c', 'cpu/grouped.c',
   'cpu/planar.c', 'cpu/sort.c', 'cpu/sparse.c', 'cpu/winograd.c',
-  'cuda/attention.c', 'cuda/decoding.c', 'cuda/libraries.c', 'cuda/rows.c', 'cuda/sort.c', 'cuda/tiled_conv.c')
+  'cuda/attention.c', 'cuda/decoding.c', 'cuda/libraries.c', 'cuda/product.c', 'cuda/rows.c', 'cuda/sort.c',
+  'cuda/tiled_conv.c')
 templates = {
   'depthwise_template': 'cpu/depthwise_template.c',
   'dots_template': 'cpu/dots_template.c',
@@ -14,8 +15,12 @@ templates = {
   'winograd_template': 'cpu/winograd_template.c',
   'own_prelude': 'cpu/own_prelude.h',
   'cuda_prelude': 'cuda/prelude.cuh',
+  'cuda_order': 'cuda/order.cuh',
+  'cuda_staging': 'cuda/staging.cuh',
   'decoding_template': 'cuda/decoding.cuh',
-  'tiles_template': 'cuda/tiles.cuh',
+  'attention_template': 'cuda/attention.cuh',
+  'product_template': 'cuda/product.cuh',
+  'tiled_conv_template': 'cuda/tiled_conv.cuh',
 }
 
 embed = find_program('embed.sh')

@@ -129,6 +129,13 @@ bool inline_free_maps(Builder *b, Op *op) {
     return false;
 }
 
+bool only_loads(const Op *op, const Value *value) {
+    for (int i = 0; is_kernel(op) && i < named_operand_count(op); i++)
+        if (operand(op, i) == value)
+            return false;
+    return is_kernel(op) && !is_library_call(op);
+}
+
 uint32_t varying_axes(Shape extents, int first_axis) {
     uint32_t axes = 0;
     for (int i = 0; i < extents.rank; i++)

@@ -5,6 +5,8 @@
 
 // A fused expression is kept to about this many nodes, which bounds code size and compile time.
 enum { MAX_FUSED_NODES = 128 };
+// So few cost less than the element's way through memory, even if they are computed several times.
+enum { MAX_CHEAP_NODES = 14 };
 
 // A map that only moves elements, or makes them from indices, so that repeating it in each user costs nothing.
 bool is_free_map(const Value *value);
@@ -17,6 +19,8 @@ const Expr *inlined_load(const Expr *load);
 bool inline_map(Op *op, Value *value);
 // Inlines the free maps that the op loads. Returns false if that leaves a plain copy, which is then erased.
 bool inline_free_maps(Builder *b, Op *op);
+// Whether the op is a kernel that reaches the value only through its expressions.
+bool only_loads(const Op *op, const Value *value);
 // The input that the map, which gives an output, copies and goes on from along an open extent; or null.
 Value *extended_input(const Op *map, int *axis);
 // The loops of `extents` that have more than one step, as bits from `first_axis`.

@@ -82,6 +82,9 @@ typedef struct {
 typedef enum { PRECISION_F32, PRECISION_TF32, PRECISION_F16, PRECISION_BF16, PRECISION_INT8 } Precision;
 typedef enum { WEIGHTS_AS_GIVEN, WEIGHTS_F32, WEIGHTS_F16, WEIGHTS_BF16, WEIGHTS_INT8, WEIGHTS_INT4 } Weights;
 
+// Who multiplies on a GPU.
+typedef enum { PRODUCTS_BY_SIZE, PRODUCTS_BY_IRC, PRODUCTS_BY_LIBRARIES } Products;
+
 typedef struct {
     irc_registry registry;
     bool optimize;
@@ -90,6 +93,7 @@ typedef struct {
     int streams;
     Precision precision; // see precision_on_gpu
     Weights weights;
+    Products products;
     struct Calibration *calibration; // for PRECISION_INT8
     Strings kept_in_f32;             // ops that these spare, as "conv2d" or "conv2d:12"
     Strings fetches;                 // the outputs to keep, by name or as %value; none means all

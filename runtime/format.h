@@ -117,10 +117,13 @@ typedef enum {
     OPCODE_LAUNCH,           // run launch a, whose work is about r[b], unless that is 0; r[c - 1] adds to its scratch
     OPCODE_JUMP,             // go to instruction a
     OPCODE_JUMP_IF_ZERO,     // the same, if r[b] is 0
-    OPCODE_SEGMENT,          // queue the next `a` instructions; they are done before the host needs them
+    OPCODE_SEGMENT,          // queue the next `a` instructions; they are done before the host needs them. If b is 1,
+    // they are all of a loop's turn that ever changes, and their one download is its condition, so the GPU may repeat
+    // them
 
     // Only within a segment, on stream d:
-    OPCODE_GPU_LAUNCH, // run launch a on up to r[b] blocks of FORMAT_GPU_BLOCK threads; skipped if that is 0
+    OPCODE_GPU_LAUNCH, // run launch a on up to r[b] blocks of FORMAT_GPU_BLOCK threads; skipped if that is 0; r[c - 1]
+                       // adds to its phases
     OPCODE_CALL,       // run launch a through a library; skipped if r[b] is 0
     OPCODE_GPU_COPY,   // as OPCODE_COPY, with one or both slots on the GPU
     OPCODE_RECORD,     // record event a

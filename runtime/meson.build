@@ -5,7 +5,7 @@ runtime_sources = files(
 if with_cuda
   runtime_sources += files(
     'cuda/calls.c', 'cuda/cublas.c', 'cuda/cudnn_calls.c', 'cuda/cudnn_conv.c', 'cuda/cudnn_rnn.c', 'cuda/driver.c',
-    'cuda/gpu.c', 'cuda/libraries.c', 'cuda/plan_log.c', 'cuda/queue.c', 'cuda/segments.c', 'cuda/tune.c',
+    'cuda/gpu.c', 'cuda/graphs.c', 'cuda/libraries.c', 'cuda/plan_log.c', 'cuda/queue.c', 'cuda/segments.c', 'cuda/tune.c',
   )
 else
   runtime_sources += files('no_cuda.c')

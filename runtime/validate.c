@@ -54,7 +54,7 @@ static const char field_kinds[][5] = {
     [OPCODE_CHECK_EQUAL] = "mrr-", [OPCODE_CHECK_AT_MOST] = "mrr-", [OPCODE_CHECK_BROADCASTS] = "mrr-",
     [OPCODE_READ] = "rs--", [OPCODE_DRAW] = "r---", [OPCODE_ARENA] = "----", [OPCODE_RESERVE] = "sr--",
     [OPCODE_COPY] = "ssr-", [OPCODE_SWAP] = "ss--", [OPCODE_LAUNCH] = "hro-", [OPCODE_JUMP] = "i---",
-    [OPCODE_JUMP_IF_ZERO] = "ir--", [OPCODE_SEGMENT] = "n---", [OPCODE_GPU_LAUNCH] = "gr-q", [OPCODE_CALL] = "cr-q",
+    [OPCODE_JUMP_IF_ZERO] = "ir--", [OPCODE_SEGMENT] = "n---", [OPCODE_GPU_LAUNCH] = "groq", [OPCODE_CALL] = "cr-q",
     [OPCODE_GPU_COPY] = "ssrq", [OPCODE_RECORD] = "e--q", [OPCODE_WAIT] = "e--q",
 };
 // clang-format on

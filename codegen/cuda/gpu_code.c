@@ -60,12 +60,27 @@ static bool check_architectures(Module *module, const Nvrtc *nvrtc, Architecture
     return true;
 }
 
-extern const Embedded cuda_prelude[];
+extern const Embedded cuda_prelude[], cuda_order[], cuda_staging[];
 
 static void include_once(Source *program, Map *included, const Embedded *file) {
     if (map_add_bits(program->arena, included, file, 1))
         for (size_t i = 0; i < file->size; i++)
             PUSH(program->arena, program->text, (char)file->bytes[i]);
+}
+
+static bool stages_operands(const Op *op) { return has_trait(op, STAGES_OPERANDS | HAS_BODY); }
+
+static void include_templates(Source *program, Map *included, KernelKinds kinds, const Op *op) {
+    const KernelKind *kind = kernel_of(kinds, op);
+    if (stages_operands(op))
+        include_once(program, included, cuda_staging);
+    if (IS_ANY_OF(op, OP_CORE_SCAN, OP_CORE_SORT))
+        include_once(program, included, cuda_order);
+    if (kind && kind->template)
+        include_once(program, included, kind->template);
+    FOR_EACH (block, op->blocks)
+        for (const Op *member = (*block)->first; member->next; member = member->next)
+            include_templates(program, included, kinds, member);
 }
 
 static void write_finishes(const Plan *plan, Source *program) {
@@ -80,13 +95,13 @@ static void write_finishes(const Plan *plan, Source *program) {
 
 // Constants are literals, unless many kernels differ in nothing else; the rest of those share one that takes them as
 // arguments. `variants` holds, for each such form, the sets of constants that have a kernel of their own.
-static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, const KernelKind *kind,
+static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launch, KernelKinds kinds,
                                KernelInfo *kernel) {
     Arena *arena = &launch->op->module->arena;
     FOR_ALL (node, op_expr_nodes(launch->op))
         if ((*node)->kind == EXPR_CONSTANT && suits_argument(*node))
             PUSH(arena, kernel->scalars, *node);
-    const char *general = cuda_kernel_text(scratch, launch, kind, kernel);
+    const char *general = cuda_kernel_text(scratch, launch, kinds, kernel);
     if (!kernel->scalars.count)
         return general;
     if (!map_find_text(variants, general))
@@ -99,7 +114,7 @@ static const char *kernel_text(Arena *scratch, Map *variants, const Instr *launc
     if (!map_find(values, key, size))
         return general;
     kernel->scalars.count = 0;
-    return cuda_kernel_text(scratch, launch, kind, kernel);
+    return cuda_kernel_text(scratch, launch, kinds, kernel);
 }
 
 // Kernels that come out the same are written once. Null after an error.
@@ -115,6 +130,9 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
     line(&program, "#define BLOCK %d", FORMAT_GPU_BLOCK);
     include_once(&program, &included, cuda_prelude);
     write_finishes(plan, &program);
+    FOR_EACH (instr, plan->instrs)
+        if (is_whole_turn(plan, instr) && map_add_bits(arena, &included, plan, 1))
+            line(&program, "REPEAT_TURN");
     FOR_EACH (instr, plan->instrs) {
         KernelInfo *kernel = &kernels[instr - plan->instrs.items];
         if ((instr->kind != INSTR_LAUNCH && instr->kind != INSTR_CALL) || !runs_on_gpu(instr))
@@ -124,18 +142,16 @@ static const char *write_program(const Plan *plan, KernelInfo *kernels) {
             kernel->integers = binding_of(kind, instr->op, NULL).own;
         if (instr->kind == INSTR_CALL)
             continue;
-        if (kind && kind->template)
-            include_once(&program, &included, kind->template);
+        include_templates(&program, &included, plan->kernels, instr->op);
         Arena scratch = {0};
-        const char *text = kernel_text(&scratch, &variants, instr, kind, kernel);
+        const char *text = kernel_text(&scratch, &variants, instr, plan->kernels, kernel);
         kernel->name = map_find_text(&names, text);
         if (!kernel->name) {
             // For profilers. Nothing that a model names gets into the program.
             kernel->name = arena_printf(arena, "%s_%zu",
                                         kernel->label ? kernel->label : strchr(instr->op->name, '.') + 1, names.count);
             map_put_text(arena, &names, text, kernel->name);
-            line(&program, "\n%s %s%s", has_trait(instr->op, STAGES_OPERANDS) ? "TILED_KERNEL" : "KERNEL", kernel->name,
-                 text);
+            line(&program, "\n%s %s%s", stages_operands(instr->op) ? "TILED_KERNEL" : "KERNEL", kernel->name, text);
         }
         arena_free(&scratch);
         if (2 * (instr->reads.count + 3) + kernel->integers.count + instr->symbols.count + kernel->scalars.count >

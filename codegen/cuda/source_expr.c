@@ -66,6 +66,8 @@ static const char *walk_atom(Walk *w, const Atom *atom, bool at_lane) {
         return arena_printf(s->arena, at_lane ? "(x%d + l)" : "x%d", atom->axis);
     if (symbol_argument(s->launch, atom) >= 0)
         return arena_printf(s->arena, "s%d", symbol_argument(s->launch, atom));
+    if (own_read_of(s->op, atom) >= 0)
+        return arena_printf(s->arena, "r%d", own_read_of(s->op, atom));
     if (atom->kind == ATOM_GROUP)
         return walk_dim(w, atom->args[0], false);
     if (!at_lane && recall(w, atom))
@@ -163,7 +165,7 @@ static const char *offset_code(Walk *w, const Expr *load, bool at_lane) {
 
 static const char *load_code(Walk *w, const Expr *load) {
     Source *s = w->s;
-    int parameter = tensor_argument(s->op, load->tensor);
+    int parameter = tensor_argument(s->launch->op, load->tensor);
     const char *element;
     if (varies(load, w->lanes) && is_one_access(load, w->lanes)) {
         const char *pack = arena_printf(s->arena, "*(const Pack<%s, %d> *)(p%d + %s)", stored_type(load->dtype),
@@ -259,7 +261,7 @@ const char *emit_pack(Source *s, const Expr *expr, Lanes lanes) {
 
 void store_pack(Source *s, const char *offset, const char *pack, int lanes) {
     line(s, "write_pack((Pack<%s, %d> *)(p%d + %s), %s);", dtype_name(dtype(result(s->op, 0))), lanes,
-         s->op->operands.count, offset, pack);
+         s->launch->op->operands.count, offset, pack);
 }
 
 const char *emit_any_pack(Source *s, const Expr *expr, Lanes lanes) {

@@ -1,6 +1,8 @@
 // The loops of each kind of GPU kernel. All stride over the grid, so a launch of any number of blocks covers any size.
 #include "codegen/cuda/source.h"
 
+#include "ir/core/group.h"
+
 enum {
     MAX_LANES = 8,
     SHORT_ROW = 16,     // one thread reduces this many neighbours
@@ -15,11 +17,11 @@ enum {
 
 static const Lanes one_lane = {.lanes = 1};
 
-static const Dim *steps_of(const Source *s, const Nest *nest) {
+const Dim *steps_of(const Source *s, const Nest *nest) {
     return volume(s->op->module, shape_of(nest->count, nest->extents));
 }
 
-static void ask_for_blocks(Source *s, const Dim *tasks, int tasks_per_block) {
+void ask_for_blocks(Source *s, const Dim *tasks, int tasks_per_block) {
     s->kernel->blocks = dim_ceil_div(tasks, dim_like(tasks, tasks_per_block));
 }
 
@@ -38,8 +40,7 @@ void set_indices(Source *s, const Nest *nest, const char *step) {
 
 static const Expr *stored_element(const Source *s) { return load_element(result(s->op, 0)); }
 
-// The loops over the axes of `extents` whose bits are set, merged as far as all the op's expressions allow.
-static Nest nest_over(Source *s, Shape extents, int first_axis, uint32_t axes) {
+Nest nest_over(Source *s, Shape extents, int first_axis, uint32_t axes) {
     Exprs exprs = {0};
     PUSH(s->arena, exprs, stored_element(s));
     FOR_EACH (attr, s->op->attrs)
@@ -51,7 +52,7 @@ static Nest nest_over(Source *s, Shape extents, int first_axis, uint32_t axes) {
     return merge_loops(extents, first_axis, exprs);
 }
 
-static Nest result_nest(Source *s, uint32_t axes) { return nest_over(s, shape(result(s->op, 0)), 0, axes); }
+Nest result_nest(Source *s, uint32_t axes) { return nest_over(s, shape(result(s->op, 0)), 0, axes); }
 
 static Nest space_nest(Source *s, Reduction r) {
     return merge_loops(r.space, rank(result(s->op, 0)), (Exprs){&r.body, 1, 1});
@@ -62,11 +63,11 @@ static void store_value(Source *s, const Expr *value, Lanes lanes) {
     store_pack(s, dim_code(s, load_offset(stored_element(s))), pack, lanes.lanes);
 }
 
-static const char *combiner_code(Source *s, Reduction r) {
+const char *combiner_code(Source *s, Reduction r) {
     return arena_printf(s->arena, "combine_%s()", expr_kind_name(r.combiner));
 }
 
-static const char *identity_code(Source *s, Reduction r) {
+const char *identity_code(Source *s, Reduction r) {
     return literal(s, r.body->dtype, combiner_identity(r.combiner, r.body->dtype));
 }
 
@@ -168,8 +169,7 @@ static void emit_warp_tiles(Source *s, const Nest *nest, WarpTile tile, const Ex
     ask_for_blocks(s, steps_of(s, &tiles), FORMAT_GPU_BLOCK / WARP);
 }
 
-// A thread for each Pack of the result: maps, and reductions over small windows.
-static void emit_elements(Source *s, const Expr *value, const Reduction *r) {
+void emit_elements(Source *s, const Expr *value, const Reduction *r) {
     Nest nest = result_nest(s, ~0U);
     Lanes lanes = choose_lanes(s, &nest, value, r ? r->body : NULL);
     WarpTile tile = r || lanes.lanes > 1 ? (WarpTile){.rows = 1} : choose_warp_tile(&nest, value, stored_element(s));
@@ -310,95 +310,16 @@ static void emit_rows(Source *s) {
     line(s, "}");
 }
 
-static void emit_scan(Source *s) {
-    Shape extents = shape(result(s->op, 0));
-    int axis = scanned_axis(s->op);
-    Reduction r = {combiner_of(s->op), .body = body_of(s->op)};
-    Nest rows = result_nest(s, ~(1U << axis));
-    const char *length = dim_code(s, extents.dims[axis]), *type = dtype_name(r.body->dtype);
-    line(s, "FOR_BLOCKS(row, %s) {", dim_code(s, steps_of(s, &rows)));
-    set_indices(s, &rows, "row");
-    line(s, "%s carried = %s;", type, identity_code(s, r));
-    line(s, "for (i64 start = 0; start < %s; start += BLOCK) {", length);
-    line(s, "x%d = start + threadIdx.x;", axis);
-    line(s, "Pack<%s, 1> own = {%s};", type, identity_code(s, r));
-    line(s, "if (x%d < %s) {", axis, length);
-    line(s, "own = %s;", emit_pack(s, r.body, one_lane));
+// See ir/core/own_reads.h.
+static void make_own_reads(Source *s) {
+    for (int i = 0; i < own_read_count(s->op); i++)
+        line(s, "const i64 r%d = %s.at[0];", i, emit_pack(s, own_read(s->op, i), one_lane));
+    if (!attr_find(s->op, "check_body"))
+        return;
+    line(s, "if (!%s.at[0]) {", emit_pack(s, attr_expr(s->op, "check_body"), one_lane));
+    line(s, "FOR_THREADS(n, %s) p%d[n] = {};", dim_code(s, element_count(result(s->op, 0))), s->op->operands.count);
+    line(s, "return;");
     line(s, "}");
-    line(s, "own.at[0] = block_scan(own.at[0], carried, %s);", combiner_code(s, r));
-    line(s, "if (x%d < %s) {", axis, length);
-    store_pack(s, dim_code(s, load_offset(stored_element(s))), "own", 1);
-    for (int i = 0; i < 3; i++)
-        line(s, "}");
-    ask_for_blocks(s, steps_of(s, &rows), 1);
-}
-
-static void emit_sort(Source *s) {
-    Shape extents = shape(result(s->op, 0));
-    const Dim *rows = volume(s->op->module, shape_range(extents, 0, extents.rank - 1));
-    const char *length = dim_code(s, shape_last(extents));
-    line(s, "FOR_BLOCKS(row, %s)", dim_code(s, rows));
-    line(s, "    sort_row(p0 + row * %s, p1 + row * %s, %s, %s);", length, length, length,
-         attr_bool(s->op, "descending") ? "true" : "false");
-    ask_for_blocks(s, rows, 1);
-}
-
-// The fill must be over everywhere before the first store, so the kernel is launched once for each. One thread takes
-// all the points that may collide, in order, which makes the result the same on every run.
-static void emit_scatter(Source *s) {
-    const Value *out = result(s->op, 0);
-    const Expr *body = body_of(s->op);
-    s->kernel->phases += fills_base(s->launch);
-    if (s->kernel->phases == 2) {
-        line(s, "if (phase == 0) {");
-        emit_elements(s, base_of(s->op), NULL);
-        line(s, "return;");
-        line(s, "}");
-    }
-    uint32_t ordered_axes = (1U << attr_int(s->op, "ordered")) - 1;
-    Nest ordered = nest_over(s, space_of(s->op), rank(out), ordered_axes);
-    Nest parallel = nest_over(s, space_of(s->op), rank(out), ~ordered_axes);
-    line(s, "FOR_THREADS(n, %s) {", dim_code(s, steps_of(s, &parallel)));
-    set_indices(s, &parallel, "n");
-    line(s, "for (i64 k = 0; k < %s; k++) {", dim_code(s, steps_of(s, &ordered)));
-    set_indices(s, &ordered, "k");
-    const char *target = arena_printf(s->arena, "%s.at[0]", emit_pack(s, target_of(s->op), one_lane));
-    line(s, "if (%s >= 0) {", target);
-    if (body->uses_result)
-        line(s, "const Pack<%s, 1> result = {%s(p%d[%s])};", dtype_name(dtype(out)), dtype_name(dtype(out)),
-             s->op->operands.count, target);
-    store_pack(s, target, emit_pack(s, body, one_lane), 1);
-    for (int i = 0; i < 3; i++)
-        line(s, "}");
-    const Dim *threads = steps_of(s, &parallel);
-    ask_for_blocks(s, s->kernel->phases == 2 ? dim_max(threads, element_count(out)) : threads, FORMAT_GPU_BLOCK);
-}
-
-// A block for each row. It decides one element at a time, and its threads share out the earlier ones.
-static void emit_sieve(Source *s) {
-    const Value *out = result(s->op, 0);
-    int last = rank(out) - 1;
-    Nest rows = result_nest(s, (1U << last) - 1);
-    const char *place = dim_code(s, load_offset(stored_element(s)));
-    line(s, "FOR_BLOCKS(row, %s) {", dim_code(s, steps_of(s, &rows)));
-    set_indices(s, &rows, "row");
-    line(s, "Pack<i64, 1> result = {0};");
-    line(s, "for (x%d = 0; x%d < %s; x%d++) {", last, last, dim_code(s, extent(out, last)), last);
-    line(s, "i32 is_kept = %s.at[0];", emit_pack(s, base_of(s->op), one_lane));
-    line(s, "if (is_kept) {");
-    line(s, "for (x%d = threadIdx.x; is_kept && x%d < x%d; x%d += BLOCK) {", last + 1, last + 1, last, last + 1);
-    line(s, "if (p%d[%s - x%d + x%d]) {", s->op->operands.count, place, last, last + 1);
-    line(s, "is_kept = !%s.at[0];", emit_pack(s, body_of(s->op), one_lane));
-    line(s, "}");
-    line(s, "}");
-    line(s, "is_kept = team_total<1, true>(is_kept, combine_min());");
-    line(s, "}");
-    line(s, "result.at[0] += is_kept;");
-    line(s, "if (x%d %% BLOCK == threadIdx.x) // the one thread that reads it again", last);
-    line(s, "    p%d[%s] = is_kept;", s->op->operands.count, place);
-    line(s, "}");
-    line(s, "}");
-    ask_for_blocks(s, steps_of(s, &rows), 1);
 }
 
 static void begin_kernel(Source *s) {
@@ -420,10 +341,12 @@ static void begin_kernel(Source *s) {
     line(s, "i64 %s;", indices);
 }
 
-const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind *kind, KernelInfo *kernel) {
-    Source s = {arena, launch, launch->op, .kernel = kernel};
+const char *cuda_kernel_text(Arena *arena, const Instr *launch, KernelKinds kernels, KernelInfo *kernel) {
+    Source s = {arena, launch, kernels, launch->op, .kernel = kernel};
+    const KernelKind *kind = kernel_of(kernels, s.op);
     kernel->phases = 1;
     begin_kernel(&s);
+    make_own_reads(&s);
     const OpKind *op = s.op->kind;
     if (own_kernel_of(s.op))
         call_own_kernel(&s, own_kernel_of(s.op));
@@ -433,12 +356,17 @@ const char *cuda_kernel_text(Arena *arena, const Instr *launch, const KernelKind
         emit_elements(&s, body_of(s.op), NULL);
     else
         (op == OP_CORE_REDUCE  ? emit_reduce
+         : op == OP_CORE_GROUP ? emit_chain
          : op == OP_CUDA_ROWS  ? emit_rows
-         : op == OP_CORE_SCAN  ? emit_scan
-         : op == OP_CORE_SORT  ? emit_sort
-         : op == OP_CORE_SIEVE ? emit_sieve
-                               : emit_scatter)(&s);
+         : op == OP_CORE_SCAN  ? emit_gpu_scan
+         : op == OP_CORE_SORT  ? emit_gpu_sort
+         : op == OP_CORE_SIEVE ? emit_gpu_sieve
+                               : emit_gpu_scatter)(&s);
     line(&s, "}");
+    if (depends_on_own_reads(s.op, kernel->blocks))
+        ask_for_blocks(&s, element_count(result(s.op, 0)), FORMAT_GPU_BLOCK);
+    else if (attr_find(s.op, "check_body"))
+        kernel->blocks = dim_max(kernel->blocks, constant(s.op, 1));
     kernel->blocks = dim_if_negative(dim_plus(element_count(result(s.op, 0)), -1), constant(s.op, 0), kernel->blocks);
     return arena_copy_text(s.arena, s.text.items, (size_t)s.text.count);
 }

@@ -60,6 +60,15 @@ static bool parse_weights(void *context, const char *text) {
     return index > 0 || complain(command->program, "--weights takes f32, f16, bf16, int8 or int4, not '%s'", text);
 }
 
+static bool parse_products(void *context, const char *text) {
+    Command *command = context;
+    static const char *const names[] = {
+        [PRODUCTS_BY_SIZE] = "auto", [PRODUCTS_BY_IRC] = "own", [PRODUCTS_BY_LIBRARIES] = "libraries"};
+    int index = find_name(text, names, COUNT(names));
+    command->options.products = (Products)index;
+    return index >= 0 || complain(command->program, "--products takes auto, own or libraries, not '%s'", text);
+}
+
 static bool parse_stage(void *context, const char *text) {
     Command *command = context;
     static const struct {
@@ -119,6 +128,7 @@ static const Option options[] = {
     {"target", VALUE, .takers = ALL | SHAPES, .parse = parse_target_list},
     {"streams", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_streams},
     {"precision", VALUE, .takers = COMPILERS | SHAPES, .parse = parse_precision},
+    {"products", VALUE, .takers = ALL | SHAPES, .parse = parse_products},
     {"calibrate", FILES, AT(calibration_feeds), COMPILERS | SHAPES},
     {"weights", VALUE, .takers = ALL | SHAPES, .parse = parse_weights},
     {"keep-f32", VALUES, AT(options.kept_in_f32), COMPILERS | SHAPES},

@@ -3,7 +3,7 @@
 #include "codegen/cuda/source.h"
 #include "passes/coding.h"
 
-enum { PANEL = 8, FEW_ROWS = 4, TILE = 64, QUAD = 4 }; // as in the template
+enum { PANEL = 8, FEW_ROWS = 4, TILE = 64 }; // as in the template
 
 static bool verify(Op *op) {
     bool fits = rank(result(op, 0)) && has_staged_operand(op, "source_body", 1) &&

@@ -8,14 +8,6 @@
 // sectors. The depth gets no more than it needs: with 3 channels as 16, cuDNN has no tensor-core engine for ViT.
 enum { CORE_MULTIPLE = 8, SECTOR_MULTIPLE = 16 };
 
-// The tensor, if `expr` is one f32 for each column of the op's result.
-static Value *as_bias(const Op *op, const Expr *expr) {
-    Shape out = shape(result(op, 0));
-    bool fits = expr->kind == EXPR_LOAD && element_count(expr->tensor) == shape_last(out) &&
-                load_offset(expr) == dim_index(out.rank - 1, shape_last(out));
-    return fits ? expr->tensor : NULL;
-}
-
 // The tensor, if `expr` is one f32 for each element of the op's result.
 static Value *as_residual(const Op *op, const Expr *expr) {
     bool fits = expr->kind == EXPR_LOAD && element_count(expr->tensor) == element_count(result(op, 0)) &&
@@ -61,9 +53,23 @@ static Value *pad_axis(Builder *b, Value *x, int axis, const Dim *size) {
     return extent(x, axis) == size ? x : build_padded(b, x, shape_with(shape(x), axis, size));
 }
 
-static bool call_product(Builder *b, Op *op, void *context) {
-    bool is_conv = op->kind == OP_CORE_CONV;
+// The pixels that a 1x1 conv takes.
+static Value *pixels_taken(Builder *b, const Op *conv) {
+    Value *x = operand(conv, 0);
+    if (is_pointwise_conv(conv))
+        return x;
+    Reduction sum = reduction_of(conv);
+    const Dim *indices[MAX_AXES] = {[6] = dim_index(3, shape_last(sum.space))};
+    return build_map(b, shape_with(shape(result(conv, 0)), 3, shape_last(sum.space)),
+                     expr_substitute(sum.body->args[0], indices));
+}
+
+static bool call_product(Builder *b, Op *op, bool is_conv) {
     Value *x = operand(op, 0), *weights = operand(op, 1);
+    if (!is_conv && op->kind == OP_CORE_CONV) {
+        x = pixels_taken(b, op);
+        weights = build_reshape(b, weights, shape_range(shape(weights), 2, 4));
+    }
     Shape out = shape(result(op, 0));
     const Dim *columns = shape_last(out);
     int last = rank(weights) - 1;
@@ -89,7 +95,7 @@ static bool call_product(Builder *b, Op *op, void *context) {
     if (split.residual)
         op_add_operand(call, split.residual);
     FOR_EACH (attr, op->attrs)
-        if (attr->kind != ATTR_EXPR)
+        if (attr->kind != ATTR_EXPR && is_conv)
             attr_set(call, *attr);
     set_bool(call, "relu", split.relu);
     set_bool(call, "residual", split.residual != NULL);
@@ -98,6 +104,10 @@ static bool call_product(Builder *b, Op *op, void *context) {
     return irc_replace_op(b, op,
                           is_whole && split.rest == load_element(called) ? called : build_map(b, out, split.rest));
 }
+
+static bool call_cublas(Builder *b, Op *op, void *context) { return call_product(b, op, false); }
+
+static bool call_cudnn(Builder *b, Op *op, void *context) { return call_product(b, op, true); }
 
 // The four weights end to end, which the runtime deals out into the layout that cuDNN asks for.
 static Value *join_weights(Builder *b, const Op *op) {
@@ -140,6 +150,16 @@ static double cost(Builder *b, const Op *op) {
     if (op->kind == OP_CORE_CONV && groups_of(op) > 1 && dim_is(extent(operand(op, 1), 2), 1))
         return irc_decline(b, "a depthwise conv waits for memory, so it keeps its whole epilogue");
     return TILED_COST;
+}
+
+// In strict f32, cuDNN's engines for channels last transpose their operands on each call.
+static double matmul_cost(Builder *b, const Op *op) {
+    if (op->kind == OP_CORE_MATMUL)
+        return cost(b, op);
+    const Value *filter = operand(op, 1);
+    if (groups_of(op) != 1 || !dim_is(extent(filter, 0), 1) || !dim_is(extent(filter, 1), 1))
+        return irc_decline(b, "it is no dense conv of 1x1");
+    return cost(b, op) * (precision_on_gpu(options_of(b->module)) == PRECISION_F32 ? 0.9 : 1.1);
 }
 
 // The integers of a call, in the order that format.h gives.
@@ -188,8 +208,9 @@ static void describe_rnn(const Op *op, Binding *binding) {
 }
 
 static const KernelKind calls[] = {
-    {"cublas", ON_GPU, "core.matmul", NULL, cost, call_product, OP_CUDA_MATMUL, .describe = describe_matmul},
-    {"cudnn", ON_GPU, "core.conv", NULL, cost, call_product, OP_CUDA_CONV, .describe = describe_conv_call},
+    {"cublas", ON_GPU, "core.matmul core.conv", NULL, matmul_cost, call_cublas, OP_CUDA_MATMUL,
+     .describe = describe_matmul},
+    {"cudnn", ON_GPU, "core.conv", NULL, cost, call_cudnn, OP_CUDA_CONV, .describe = describe_conv_call},
     {"cudnn_rnn", ON_GPU, "core.rnn", "select_recurrences", cost, call_rnn, OP_CUDA_RNN, .describe = describe_rnn},
 };
 

@@ -21,13 +21,14 @@ template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
 
-constexpr int WARP = 32;
+constexpr int WARP = 32, WARPS = BLOCK / WARP;
 constexpr unsigned WHOLE_WARP = ~0U;
 
 // Consecutive elements, aligned so that they move in one access of up to 16 bytes.
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
     T at[N];
 };
+typedef Pack<f32, 4> Quad;
 #define LANES(count) _Pragma("unroll") for (int l = 0; l < (count); l++)
 
 // Left to itself, the compiler often stores a Pack an element at a time. __stwb is the usual store, but stays whole.
@@ -113,7 +114,7 @@ template <class T> inline T op_abs(T x) {
         return x > 0 ? x : op_sub(T(0), x);
 }
 
-template <class T> inline T op_min(T x, T y) { return x < y ? x : y; }
+template <class T> constexpr T op_min(T x, T y) { return x < y ? x : y; }
 template <class T> inline T op_max(T x, T y) { return x > y ? x : y; }
 template <class T> inline b op_eq(T x, T y) { return x == y; }
 template <class T> inline b op_ne(T x, T y) { return x != y; }
@@ -200,60 +201,25 @@ template <int APART, bool ACROSS_BLOCK, class T, class Combine> inline T team_to
     for (int distance = WARP / 2; distance >= APART; distance /= 2)
         total = combine(total, T(__shfl_xor_sync(WHOLE_WARP, total, distance)));
     if constexpr (ACROSS_BLOCK) {
-        __shared__ T of_warp[BLOCK / WARP][APART];
+        __shared__ T of_warp[WARPS][APART];
         __syncthreads(); // the last total may still be being read
         if (threadIdx.x % WARP < APART)
             of_warp[threadIdx.x / WARP][threadIdx.x % APART] = total;
         __syncthreads();
         total = of_warp[0][threadIdx.x % APART];
 #pragma unroll
-        for (int warp = 1; warp < BLOCK / WARP; warp++)
+        for (int warp = 1; warp < WARPS; warp++)
             total = combine(total, of_warp[warp][threadIdx.x % APART]);
     }
     return total;
 }
 
-// The inclusive scan of one value from each thread of the block, after `carried`, which then takes in all of them.
-template <class T, class Combine> inline T block_scan(T value, T &carried, Combine combine) {
-    __shared__ T of_warp[BLOCK / WARP];
+// The same for teams of so many neighbours in a warp.
+template <int TEAM, class T, class Combine> inline T neighbours_total(T total, Combine combine) {
 #pragma unroll
-    for (int distance = 1; distance < WARP; distance *= 2) {
-        T earlier = T(__shfl_up_sync(WHOLE_WARP, value, distance));
-        value = threadIdx.x % WARP >= distance ? combine(earlier, value) : value;
-    }
-    __syncthreads();
-    if (threadIdx.x % WARP == WARP - 1)
-        of_warp[threadIdx.x / WARP] = value;
-    __syncthreads();
-#pragma unroll
-    for (int warp = 0; warp < BLOCK / WARP; warp++) {
-        value = warp == threadIdx.x / WARP ? combine(carried, value) : value;
-        carried = combine(carried, of_warp[warp]);
-    }
-    return value;
-}
-
-// One block sorts the indices of one row. This is the bitonic network in the form whose every comparison puts the
-// lesser first, so a length that is no power of two needs no padding. Ties go by index, and NaN is greatest.
-template <class T> inline void sort_row(const T *keys, i64 *order, i64 length, bool descends) {
-    for (i64 i = threadIdx.x; i < length; i += BLOCK)
-        order[i] = i;
-    for (i64 half = 1; half < length; half *= 2) {
-        for (i64 distance = half; distance > 0; distance /= 2) {
-            __syncthreads();
-            for (i64 low = threadIdx.x; low < length; low += BLOCK) {
-                i64 high = low ^ (distance == half ? 2 * half - 1 : distance);
-                if (high < low || high >= length)
-                    continue;
-                i64 i = order[low], j = order[high];
-                T x = keys[descends ? j : i], y = keys[descends ? i : j];
-                if (x == y || (x != x && y != y) ? j < i : y < x || x != x) {
-                    order[low] = j;
-                    order[high] = i;
-                }
-            }
-        }
-    }
+    for (int distance = TEAM / 2; distance > 0; distance /= 2)
+        total = combine(total, T(__shfl_xor_sync(WHOLE_WARP, total, distance)));
+    return total;
 }
 
 #define FOR_THREADS(index, count)                                                                                      \
@@ -281,3 +247,12 @@ inline void finish_as(T *out, i64 count, const T *bias, i64 columns, const T *re
         finish_as(out, bytes / sizeof(T), bias, bias_bytes / sizeof(T), residual, has_relu);                           \
     }
 FINISH(f32)
+
+// Ends a turn of a loop that is a graph. The host gets a look in between every so many, so that a timeout takes effect.
+#define REPEAT_TURN                                                                                                    \
+    extern "C" void cudaGraphSetConditional(u64 handle, unsigned value);                                               \
+    KERNEL repeat_turn(const u8 *condition, i64, u64 *error, i64, u64 handle) {                                        \
+        u64 &turns = error[3];                                                                                         \
+        turns = *condition && !*error ? (turns + 1) % 256 : 0;                                                         \
+        cudaGraphSetConditional(handle, turns != 0);                                                                   \
+    }

@@ -1,4 +1,5 @@
-// A GPU sorts whole rows. This makes other core ops of a sort that wants fewer places, or whose keys are booleans.
+// A GPU's sort needs room for whole rows, however few places are wanted. Booleans need no sort.
+#include "passes/cuda/ops.h"
 #include "passes/kernel.h"
 
 // A running count of the flags that come first gives every flag its place.
@@ -21,10 +22,10 @@ static bool build(Builder *b, Op *op, void *context) {
     Value *keys = operand(op, 0), *out = result(op, 0);
     if (dtype(keys) == DT_BOOL)
         return irc_replace_op(b, op, place_flags(b, op));
-    if (shape_equal(shape(out), shape(keys)))
-        return irc_decline(b, "it sorts whole rows already");
-    Value *order = build_first_places(b, keys, shape_last(shape(keys)), attr_bool(op, "descending"));
-    return irc_replace_op(b, op, build_map(b, shape(out), expr_load(order, indices_of(out))));
+    Value *order = build_gpu_sort(b, keys, shape_last(shape(out)), attr_bool(op, "descending"));
+    return irc_replace_op(
+        b, op,
+        shape_equal(shape(out), shape(keys)) ? order : build_map(b, shape(out), expr_load(order, indices_of(out))));
 }
 
 static const KernelKind whole_sort = {"whole_sort", ON_GPU, "core.sort", .build = build};

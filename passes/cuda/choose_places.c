@@ -3,6 +3,7 @@
 // Everything goes to the GPU but the scalar work that steers the run: small integer tensors that lead to a condition or
 // an extent, and that can be computed without the GPU. Loop counters are the usual case.
 #include "passes/cuda/ops.h"
+#include "passes/cuda/places.h"
 #include "passes/kernel.h"
 
 enum { MAX_HOST_ELEMENTS = 64 };
@@ -42,8 +43,7 @@ static Values sources_of(Arena *arena, const Value *value) {
 
 static bool starts_on_host(const Value *value) { return is_constant(value) || defined_by(value, OP_CORE_INPUT); }
 
-// A kernel that has been chosen may have code for one device only.
-static bool is_only_for(const Value *value, int device) {
+bool is_only_for(const Value *value, int device) {
     int devices = 0;
     if (has_trait(value->op, IS_CHOSEN))
         FOR_EACH (kernel, options_of(module_of(value))->registry.kernels)
@@ -59,8 +59,8 @@ static void find_gpu_work(Placer *p) {
             if (map_find_pointer(&p->needs_gpu, *value))
                 continue;
             bool needs = defined_by(*value, OP_CUDA_ROWS) || defined_by(*value, OP_CORE_STATE) ||
-                         is_only_for(*value, ON_GPU) || dtype_is_float(dtype(*value)) ||
-                         element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
+                         stays_on_gpu((*value)->block->owner) || is_only_for(*value, ON_GPU) ||
+                         dtype_is_float(dtype(*value)) || element_count(*value)->facts.high > MAX_HOST_ELEMENTS;
             FOR_ALL (source, sources_of(&p->module->scratch, *value))
                 needs |= map_find_pointer(&p->needs_gpu, *source) != NULL;
             if (needs)
@@ -135,13 +135,16 @@ static bool fetch_operands(Op *op, void *context) {
         replace_operands(op, place_of(result(op, 0)) == PLACE_HOST ? on_host : on_gpu, context);
     for (int i = 0; !is_kernel(op) && op->kind != OP_CORE_COPY && i < op->operands.count; i++)
         op_set_operand(op, i, placed(context, operand(op, i), place_wanted(op, i)));
+    if (is_yield(op) && stays_on_gpu(op->block->owner) && defined_by(operand(op, 0), OP_CORE_COPY) &&
+        operand(op, 0)->block == op->block) // last, so that the condition is still there when the GPU has to decide
+        op_move_before(operand(op, 0)->op, op);
     if (is_kernel(op) && !attr_find(op, "reason"))
         give_reason(op, place_of(result(op, 0)) == PLACE_HOST ? "on the host: scalar work that steers the run"
                                                               : "generated: no library does this in one pass");
     return true;
 }
 
-bool choose_places(Module *module) {
+static Placer survey(Module *module) {
     Placer p = {.module = module};
     FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
         FOR_EACH (block, (*op)->blocks)
@@ -151,6 +154,13 @@ bool choose_places(Module *module) {
             PUSH(&module->scratch, p.values, *value);
     }
     find_gpu_work(&p);
+    return p;
+}
+
+Map find_gpu_values(Module *module) { return survey(module).needs_gpu; }
+
+bool choose_places(Module *module) {
+    Placer p = survey(module);
     FOR_EACH (value, p.values)
         set_place(*value, starts_on_host(*value) || is_only_for(*value, ON_CPU) ? PLACE_HOST : PLACE_GPU);
     FOR_ALL (op, list_ops(&module->scratch, module->body, 0))

@@ -4,11 +4,25 @@
 #include "passes/groups.h"
 #include "passes/inlining.h"
 
-enum { MOST_MEMBERS = 8 };
+enum {
+    MOST_MEMBERS = 8,
+    FEW_ROWS = 256, // with so few that are so long, a block for each would leave most of the GPU idle
+    LONG_ROW = 1 << 16,
+};
 
-// A residual sum or a mask, which each stage can work out again as it passes along the row.
+// An embedding checks its ids, which attention could not.
+static bool is_checked_lookup(const Value *value) {
+    bool is = defined_by(value, OP_CORE_MAP) && body_of(value->op)->may_fail &&
+              expr_node_count(body_of(value->op)) <= MAX_FUSED_NODES / 2;
+    for (int i = 0; is && i < value->op->operands.count; i++)
+        is = !has_trait(operand(value->op, i)->op, IS_PRODUCT);
+    return is;
+}
+
+// A residual sum, a mask or a lookup, which each stage can work out again as it passes along the row.
 static bool feeds_rows(const Value *value, const Value *out) {
-    if (!is_light_map(value) || element_count(value) != element_count(out) || !rank(value))
+    if (!(is_light_map(value) || is_checked_lookup(value)) || element_count(value) != element_count(out) ||
+        !rank(value))
         return false;
     FOR_ALL (node, expr_nodes(body_of(value->op)))
         for (int i = 0; (*node)->kind == EXPR_LOAD && i < (*node)->count - 1; i++)
@@ -38,10 +52,15 @@ static bool group_rows(Builder *b, Op *map, void *context) {
         return false;
     Value *out = result(map, 0);
     Ops members = gather_members(map, MOST_MEMBERS, joins_rows, out);
-    FOR_ALL (node, expr_nodes(body_of(map)))
-        if (reads_row_totals(*node, out) && is_among(members, (*node)->tensor->op) &&
-            (varying_axes(shape(out), 0) & ~(*node)->axes) > (*node)->axes)
-            return build_group(members, by_rows(map, (*node)->axes)) != NULL;
+    FOR_ALL (node, expr_nodes(body_of(map))) {
+        if (!reads_row_totals(*node, out) || !is_among(members, (*node)->tensor->op) ||
+            (varying_axes(shape(out), 0) & ~(*node)->axes) <= (*node)->axes)
+            continue;
+        double rows = typical_value(element_count((*node)->tensor));
+        if (rows < FEW_ROWS && typical_value(element_count(out)) >= rows * LONG_ROW)
+            return irc_decline(b, "its few long rows are better shared among blocks");
+        return build_group(members, by_rows(map, (*node)->axes)) != NULL;
+    }
     return irc_decline(b, "it writes no rows that were reduced for it alone");
 }
 

@@ -124,6 +124,8 @@ static Value *build_attention(const Attention *a) {
     set_int(op, "query_axis", a->axes[loops - 2]);
     set_int(op, "column_axis", a->axes[loops - 1]);
     set_bool(op, "floored", a->is_floored);
+    set_bool(op, "in_parts", false);
+    set_word(op, "factors", "f32");
     const Expr *sum = expr_result(op->module, DT_F32);
     set_part(op, a, "query", SHAPE(depth), expr_load(queries, shape_with(a->at, last, dim_index(loops, depth))));
     set_part(op, a, "key", SHAPE(length, depth),

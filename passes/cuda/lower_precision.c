@@ -1,9 +1,12 @@
-// Applies --precision. All arithmetic stays f32; what changes is how values are stored, and what the libraries may do.
+// Applies --precision. All arithmetic stays f32; what changes is how values are stored, and what factors the libraries
+// and the tensor cores are given.
 //
 // Under a 16-bit type, library calls take and give it, and so does each value on the way from one product to another.
 // Sums that are not products stay f32, as does all that comes before the first product or after the last: masks,
-// coordinates, statistics and the program's outputs. So do the weights of generated convs, which are too few to matter.
-#include "passes/cuda/ops.h"
+// coordinates, statistics and the program's outputs. So do the weights of depthwise, thin and one-pixel convs, which
+// are too few to matter.
+#include "passes/cuda/tiles.h"
+#include "passes/inlining.h"
 #include "passes/kept.h"
 
 #include <math.h>
@@ -29,6 +32,14 @@ static bool is_product(const Op *op) {
     const Expr *body = body_of(op);
     return combiner_of(op) == EXPR_ADD && body->kind == EXPR_MUL && body->args[1]->kind == EXPR_LOAD &&
            is_constant(body->args[1]->tensor);
+}
+
+static bool has_factors(const Op *op) { return attr_find(op, "factors") && !is_vector(op); }
+
+// The weights, if a product of irc's own loads them as they stand.
+static Value *own_weights(const Op *op) {
+    const Expr *weight = op->kind == OP_CUDA_PRODUCT && has_factors(op) ? attr_expr(op, "weight_body") : NULL;
+    return weight && weight->kind == EXPR_LOAD && is_constant(weight->tensor) ? weight->tensor : NULL;
 }
 
 static bool is_plain_sum(const Op *op) {
@@ -83,7 +94,8 @@ static void keep_what_cannot_narrow(Narrowing *l) {
             add(l, &l->kept, *op);
         }
         FOR_EACH (value, (*op)->operands) {
-            bool is_weight = is_library_call(*op) && is_constant(*value) && dtype(*value) == DT_F32;
+            bool is_weight =
+                (is_library_call(*op) || *value == own_weights(*op)) && is_constant(*value) && dtype(*value) == DT_F32;
             if (is_weight && !has(&l->kept, *op) && !fits(*value, l->half)) {
                 op_warning(*op, "it stays in f32, since its weights are too large for %s", dtype_name(l->half));
                 add(l, &l->kept, *op);
@@ -93,14 +105,6 @@ static void keep_what_cannot_narrow(Narrowing *l) {
 }
 
 static bool is_narrow_call(const Narrowing *l, const Op *op) { return is_library_call(op) && !has(&l->kept, op); }
-
-// Whether the op reaches the value only through its expressions.
-static bool only_loads(const Op *op, const Value *value) {
-    for (int i = 0; is_kernel(op) && i < named_operand_count(op); i++)
-        if (operand(op, i) == value)
-            return false;
-    return is_kernel(op) && !is_library_call(op);
-}
 
 // Whether every user can take the value in 16 bits. If `calls_only`, because it is a library call that does.
 static bool users_take_half(const Narrowing *l, const Value *value, bool calls_only) {
@@ -173,6 +177,15 @@ static Value *narrow_copy(Narrowing *l, Value *value, Location location) {
     return copy;
 }
 
+// Such as the scores of many classes, which are most of what their product moves. A library would round them too.
+static bool is_wide_sum(const Op *op) {
+    if (!own_weights(op) || columns_of(op) <= 2 * depth_of(op))
+        return false;
+    const Expr *epilogue = epilogue_of(op), *sum = expr_result(op->module, DT_F32);
+    return epilogue == sum ||
+           (epilogue->kind == EXPR_ADD && epilogue->args[0] == sum && as_bias(op, epilogue->args[1]));
+}
+
 static void lower_op(Narrowing *l, Op *op) {
     Value *out = result(op, 0);
     if (is_library_call(op)) {
@@ -182,10 +195,17 @@ static void lower_op(Narrowing *l, Op *op) {
         store_narrow(l, out);
         return;
     }
+    if (has_factors(op))
+        set_word(op, "factors", dtype_name(l->half));
+    if (own_weights(op))
+        op_set_expr(
+            op, "weight_body",
+            expr_widen(expr_gather(narrow_copy(l, own_weights(op), op->location), attr_expr(op, "weight_body")->args)));
     const char *stored = stored_expression(op);
-    if (!stored || dtype(out) != DT_F32)
+    if (!stored || dtype(out) != DT_F32 || is_vector(op) ||
+        (op->kind == OP_CUDA_ATTENTION && attr_bool(op, "in_parts")))
         return;
-    bool is_between = has(&l->follows_product, op) && has(&l->leads_to_product, op);
+    bool is_between = (has(&l->follows_product, op) && has(&l->leads_to_product, op)) || is_wide_sum(op);
     if (users_take_half(l, out, !is_between && (is_plain_sum(op) || !feeds_narrow_call(l, out)))) {
         op_set_expr(op, stored, expr_cast(attr_expr(op, stored), l->half));
         store_narrow(l, out);
@@ -212,6 +232,8 @@ bool lower_precision(Module *module) {
             lower_op(&l, op);
         } else if (is_library_call(op)) {
             set_bool(op, "tf32", true);
+        } else if (op->kind == OP_CUDA_PRODUCT && has_factors(op)) {
+            set_word(op, "factors", "tf32");
         }
     }
     return true;

@@ -1,51 +1,65 @@
-// Library matmuls of one input by constant weights, such as attention's three projections, become one with their
-// columns side by side. Each user then reads its own part of the result.
+// Matmuls of one input by constant weights, such as attention's three projections, become one with their columns side
+// by side. Each user then reads its own part of the result.
 #include "passes/cuda/ops.h"
+#include "passes/inlining.h"
 
-typedef VEC(Op *) Group;
+typedef struct {
+    Op *op;
+    const Expr *biased; // the node of the epilogue that adds a constant for each column, or else expr_result
+    Value *bias;
+} Part;
+typedef VEC(Part) Parts;
 
-// A generated kernel reads a part as cheaply as the whole. Any other user would need a copy.
-static bool is_read_by_generated_code(const Value *value) {
-    FOR_EACH (user, value->users)
-        if (!is_kernel(*user) || is_library_call(*user) || (*user)->kind == OP_CORE_SORT)
-            return false;
-    return true;
+// As the gate of a gated MLP is.
+static bool loads_sibling(const Op *op) {
+    bool loads = false;
+    for (int i = 2; i < op->operands.count; i++)
+        loads |= defined_by(operand(op, i), OP_CORE_MATMUL) && operand(operand(op, i)->op, 0) == operand(op, 0);
+    return loads;
 }
 
+// An expression reads a part as cheaply as the whole. Any other user would need a copy.
 static bool may_merge(const Op *op) {
-    if (op->kind != OP_CUDA_MATMUL || rank(operand(op, 1)) != 2 || attr_bool(op, "residual"))
+    if (op->kind != OP_CORE_MATMUL || rank(operand(op, 1)) != 2 || !is_constant(operand(op, 1)) ||
+        dtype(operand(op, 1)) != DT_F32 || attr_find(op, "kernel"))
         return false;
-    for (int i = 1; i < op->operands.count; i++)
-        if (!is_constant(operand(op, i)))
-            return false;
-    return is_read_by_generated_code(result(op, 0));
+    bool is_loaded = true;
+    FOR_EACH (user, result(op, 0)->users)
+        is_loaded &= only_loads(*user, result(op, 0));
+    return is_loaded || loads_sibling(op);
 }
 
-static int64_t columns_of(const Op *op) { return dim_value(extent(operand(op, 1), 1)); }
+static Part part_of(Op *op) {
+    const Expr *sum = expr_result(op->module, DT_F32), *next = only_parent(expr_nodes(epilogue_of(op)), sum);
+    Value *bias = next && next->kind == EXPR_ADD ? as_bias(op, next->args[next->args[0] == sum]) : NULL;
+    return bias && is_constant(bias) ? (Part){op, next, bias} : (Part){op, .biased = sum};
+}
 
-// One operand of all the group, side by side in `rows` rows. Null if memory runs out.
-static const void *join_columns(Group group, int index, int64_t rows, int64_t columns) {
-    float *joined = module_allocate(group.items[0]->module, (size_t)(rows * columns) * sizeof(float)), *next = joined;
+static int64_t width_of(const Part *part) { return dim_value(extent(operand(part->op, 1), 1)); }
+
+// The weights or the biases of all the parts, side by side in `rows` rows. Null if memory runs out.
+static const void *join_columns(Parts parts, bool of_biases, int64_t rows, int64_t columns) {
+    float *joined = module_allocate(parts.items->op->module, (size_t)(rows * columns) * sizeof(float)), *next = joined;
     for (int64_t row = 0; joined && row < rows; row++) {
-        FOR_EACH (op, group) {
-            const float *part = constant_data(operand(*op, index));
-            memcpy(next, part + row * columns_of(*op), (size_t)columns_of(*op) * sizeof(float));
-            next += columns_of(*op);
+        FOR_EACH (part, parts) {
+            const float *own = constant_data(of_biases ? part->bias : operand(part->op, 1));
+            memcpy(next, own + row * width_of(part), (size_t)width_of(part) * sizeof(float));
+            next += width_of(part);
         }
     }
     return joined;
 }
 
-static void hand_out_parts(Group group, Value *whole) {
-    int64_t first = 0;
-    FOR_EACH (op, group) {
-        Shape extents = shape(result(*op, 0)), at = shape_indices(extents, 0);
-        Builder b = builder_before(*op);
-        at = shape_with(at, at.rank - 1, dim_plus(shape_last(at), first));
-        first += columns_of(*op);
-        if (op != group.items)
-            op_absorb_location(whole->op, (*op)->location);
-        irc_replace_op(&b, *op, build_map(&b, extents, expr_load(whole, at)));
+// What is left of each epilogue becomes a map.
+static void hand_out(Parts parts, Value *whole) {
+    int64_t end = dim_value(shape_last(shape(whole)));
+    for (int i = parts.count - 1; i >= 0; i--) { // backwards, since an epilogue may load an earlier part
+        const Part *part = &parts.items[i];
+        Shape extents = shape(result(part->op, 0)), at = shape_indices(extents, 0);
+        Builder b = builder_before(part->op);
+        at = shape_with(at, at.rank - 1, dim_plus(shape_last(at), end -= width_of(part)));
+        irc_replace_op(&b, part->op,
+                       build_map(&b, extents, expr_replace(epilogue_of(part->op), part->biased, expr_load(whole, at))));
     }
 }
 
@@ -53,37 +67,36 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
     if (!may_merge(op))
         return irc_decline(r, "its weights are not a constant matrix, or a user needs its result whole");
     Value *x = operand(op, 0);
-    Group group = {0};
-    int64_t columns = 0, depth = dim_value(extent(operand(op, 1), 0));
+    Parts parts = {0};
+    bool has_bias = part_of(op).bias;
+    int64_t columns = 0;
+    const Dim *depth = extent(operand(op, 1), 0);
     int unseen = x->users.count;
     for (Op *other = op; other && unseen; other = other->next) {
         unseen -= operand(other, 0) == x;
-        if (operand(other, 0) == x && may_merge(other) && other->operands.count == op->operands.count &&
-            attr_bool(other, "relu") == attr_bool(op, "relu") &&
-            extent(operand(other, 1), 0) == extent(operand(op, 1), 0)) {
-            PUSH(&op->module->scratch, group, other);
-            columns += columns_of(other);
+        if (operand(other, 0) == x && may_merge(other) && !part_of(other).bias == !has_bias &&
+            extent(operand(other, 1), 0) == depth) {
+            PUSH(&op->module->scratch, parts, part_of(other));
+            columns += width_of(&parts.items[parts.count - 1]);
         }
     }
-    if (group.count < 2)
+    if (parts.count < 2)
         return irc_decline(r, "no later matmul of the same input is like it");
-    const void *weights = join_columns(group, 1, depth, columns),
-               *bias = op->operands.count > 2 ? join_columns(group, 2, 1, columns) : NULL;
-    if (!weights || (op->operands.count > 2 && !bias))
+    const void *weights = join_columns(parts, false, dim_value(depth), columns),
+               *bias = has_bias ? join_columns(parts, true, 1, columns) : NULL;
+    if (!weights || (has_bias && !bias))
         return irc_decline(r, "there is no memory for the joined weights");
 
     const Dim *width = constant(op, columns);
-    Value *operands[] = {x,
-                         build_constant(r, tensor_type(DT_F32, shape_with(shape(operand(op, 1)), 1, width)), weights),
-                         bias ? build_constant(r, tensor_type(DT_F32, SHAPE(width)), bias) : NULL};
-    Op *merged = build_op(r, OP_CUDA_MATMUL);
-    for (int i = 0; i < COUNT(operands) && operands[i]; i++)
-        op_add_operand(merged, operands[i]);
-    FOR_EACH (attr, op->attrs)
-        attr_set(merged, *attr);
-    give_reason(merged, "cuBLASLt: several matmuls of one input");
-    hand_out_parts(group, op_add_result(merged, tensor_type(DT_F32, shape_with(shape(x), rank(x) - 1, width))));
+    Value *biases = has_bias ? build_constant(r, tensor_type(DT_F32, SHAPE(width)), bias) : NULL;
+    Value *whole = build_matmul(r, x, build_constant(r, tensor_type(DT_F32, SHAPE(depth, width)), weights));
+    if (has_bias)
+        set_epilogue(whole->op,
+                     expr_add(epilogue_of(whole->op), expr_load(biases, SHAPE(shape_last(indices_of(whole))))));
+    for (int i = 1; i < parts.count; i++)
+        op_absorb_location(whole->op, parts.items[i].op->location);
+    hand_out(parts, whole);
     return true;
 }
 
-bool merge_matmuls(Module *module) { return irc_apply_once(module, "cuda.matmul", merge, NULL); }
+bool merge_matmuls(Module *module) { return irc_apply_once(module, "core.matmul", merge, NULL); }

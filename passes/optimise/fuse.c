@@ -19,18 +19,25 @@ static const Expr *only_load(const Op *op, const Value *value) {
     return load;
 }
 
+// Whether the load moves both with the result and with a further loop along one axis, as under a window.
+static bool slides(const Op *op, const Expr *load) {
+    uint32_t outer = (1U << rank(result(op, 0))) - 1;
+    bool does = false;
+    for (int i = 0; i < load->count; i++)
+        does |= load->args[i]->axes & outer && load->args[i]->axes & ~outer;
+    return does;
+}
+
 // Whether each element is read about once. Under a broadcast, a resize or a window it would be computed many times.
 static bool reads_once(const Op *op, const Expr *load) {
     const Value *out = result(op, 0);
     uint32_t outer = varying_axes(shape(out), 0);
     uint32_t inner = op->kind == OP_CORE_REDUCE ? varying_axes(space_of(op), rank(out)) : 0;
     Shape position;
-    if (load->axes != (outer | inner) || !load_position(load, &position))
+    if (load->axes != (outer | inner) || !load_position(load, &position) || slides(op, load))
         return false;
     for (int i = 0; i < position.rank; i++) {
         uint32_t axes = position.dims[i]->facts.axes;
-        if (axes & outer && axes & inner)
-            return false;
         for (int axis = 0; axis < MAX_AXES; axis++)
             if (axes >> axis & 1 && !dim_stride(position.dims[i], axis))
                 return false;
@@ -38,13 +45,32 @@ static bool reads_once(const Op *op, const Expr *load) {
     return true;
 }
 
-// A staged operand is computed once for each tile that it is in, however often the kernel then reads it.
+// On a GPU the map that ends a norm or a softmax can be one kernel with the reductions before it, unless it is lost in
+// a kernel that goes across the rows.
+static bool would_break_rows(const Op *op, const Expr *load) {
+    if (op->kind == OP_CORE_MAP || !options_of(op->module)->for_gpu)
+        return false;
+    FOR_ALL (node, expr_nodes(body_of(load->tensor->op))) {
+        if ((*node)->kind != EXPR_LOAD || !defined_by((*node)->tensor, OP_CORE_REDUCE) ||
+            (varying_axes(shape(load->tensor), 0) & ~(*node)->axes) <= (*node)->axes)
+            continue;
+        for (int i = 0; i < load->count; i++)
+            if (op->kind != OP_CORE_REDUCE || ((*node)->axes >> i & 1 && load->args[i]->axes >> rank(result(op, 0))))
+                return true;
+    }
+    return false;
+}
+
+// A staged operand is computed once for each tile that it is in, however often the kernel then reads it; but once for
+// each tap where it is the windows that are staged.
 static bool takes_in(const Op *op, const Value *map) {
     const Expr *load = defined_by(map, OP_CORE_MAP) ? only_load(op, map) : NULL;
+    if (!load || would_break_rows(op, load))
+        return false;
     if (has_trait(op, STAGES_OPERANDS))
-        return load && is_light_map(map);
+        return is_light_map(map) && (!slides(op, load) || expr_node_count(body_of(map->op)) <= MAX_CHEAP_NODES);
     bool may_land_in_epilogue = epilogue_of(op) && epilogue_of(op)->loads;
-    return load && !may_land_in_epilogue && reads_once(op, load);
+    return !may_land_in_epilogue && reads_once(op, load);
 }
 
 // Only the rows that are gathered need decoding, whatever else uses the table.
@@ -102,13 +128,24 @@ static bool absorb_repeats(Builder *b, Op *view) {
     return body && irc_replace_op(b, view, build_map(b, extents, body));
 }
 
+// Positions are often made as the running sum of ones.
+static bool count_directly(Builder *b, Op *scan) {
+    const Expr *step = body_of(scan);
+    Value *out = result(scan, 0);
+    if (combiner_of(scan) != EXPR_ADD || !dtype_is_index(step->dtype) || step->dtype == DT_BOOL ||
+        step->axes >> scanned_axis(scan) & 1)
+        return false;
+    const Expr *count = expr_dim_as(step->dtype, dim_plus(indices_of(out).dims[scanned_axis(scan)], 1));
+    return irc_replace_op(b, scan, build_map(b, shape(out), expr_mul(count, step)));
+}
+
 static bool fuse_into(irc_rewriter *r, Op *op, void *context) {
     if (op->kind == OP_CORE_VIEW)
         return absorb_repeats(r, op);
     if (!is_kernel(op))
         return false;
     int64_t edits = op->module->edits;
-    if (!inline_free_maps(r, op))
+    if (!inline_free_maps(r, op) || (op->kind == OP_CORE_SCAN && count_directly(r, op)))
         return true;
     bool may_take_in = op->kind == OP_CORE_MAP || op->kind == OP_CORE_REDUCE || has_trait(op, STAGES_OPERANDS);
     for (int i = 0; may_take_in && i < op->operands.count; i++)

@@ -77,3 +77,36 @@ void form_segments(Plan *plan, int streams) {
         if (is_jump(instr))
             instr->target = new_index[instr->target];
 }
+
+// Null unless the segment's one dealing with the host is to download memory that it then leaves alone.
+static const Instr *only_download(const Instr *segment) {
+    const Instr *download = NULL;
+    for (const Instr *instr = segment + 1; instr->kind != INSTR_SYNC; instr++) {
+        const Slot *written = instr->writes.count ? instr->writes.items[0].slot : NULL;
+        if (download && written == download->reads.items[0].slot)
+            return NULL;
+        if (instr->kind != INSTR_COPY || written->place == instr->reads.items[0].slot->place)
+            continue;
+        if (download || written->place == PLACE_GPU)
+            return NULL;
+        download = instr;
+    }
+    return download;
+}
+
+bool is_whole_turn(const Plan *plan, const Instr *segment) {
+    if (segment->kind != INSTR_SEGMENT)
+        return false;
+    const Instr *read = segment, *test = segment, *download = only_download(segment);
+    while (read++->kind != INSTR_SYNC)
+        ;
+    const Instr *jump = read + 1;
+    if (!download || jump >= plan->instrs.items + plan->instrs.count || read->kind != INSTR_READ ||
+        jump->kind != INSTR_JUMP || !stays_on_gpu(jump->op) ||
+        read->reads.items[0].slot != download->writes.items[0].slot)
+        return false;
+    while (test-- > plan->instrs.items + jump->target + 1)
+        if (test->kind != INSTR_RESERVE && test->kind != INSTR_CHECK)
+            return false;
+    return test->kind == INSTR_JUMP_IF_ZERO && test->symbols.items[0] == read->symbols.items[0];
+}

@@ -27,12 +27,15 @@ static void reserve(Flattener *l, Op *op, Access needed) {
     PUSH(l->arena, instr->writes, needed);
 }
 
-static void copy(Flattener *l, Op *op, Slot *slot, Access source) {
-    Access target = {slot, source.bytes};
-    reserve(l, op, target);
+static void overwrite(Flattener *l, Op *op, Slot *slot, Access source) {
     Instr *instr = add(l, INSTR_COPY, op);
     PUSH(l->arena, instr->reads, source);
-    PUSH(l->arena, instr->writes, target);
+    PUSH(l->arena, instr->writes, (Access){slot, source.bytes});
+}
+
+static void copy(Flattener *l, Op *op, Slot *slot, Access source) {
+    reserve(l, op, (Access){slot, source.bytes});
+    overwrite(l, op, slot, source);
 }
 
 static void swap(Flattener *l, Op *op, Access a, Access b) {
@@ -74,7 +77,8 @@ static const Dim *total_of(const Op *op, const Dim *measure(const Op *)) {
 }
 
 static void launch(Flattener *l, Op *op) {
-    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op, .symbols = launch_symbols(l->arena, op)};
+    Instr instr = {is_library_call(op) ? INSTR_CALL : INSTR_LAUNCH, op,
+                   .symbols = without_own_reads(l->arena, op, launch_symbols(l->arena, op))};
     FOR_EACH (value, op->operands)
         PUSH(l->arena, instr.reads, access_to(l, *value));
     PUSH(l->arena, instr.writes, access_to(l, result(op, 0)));
@@ -140,6 +144,24 @@ static void pass_values(Flattener *l, Op *sender, Values receivers) {
     pass_extents(l, sender, receivers);
 }
 
+// The same at the end of a turn that the GPU repeats, in which every address must stay as it is.
+static void copy_back(Flattener *l, Op *yield, Values carried) {
+    Access *sources = NEW(l->arena, Access, carried.count);
+    for (int i = 0; i < carried.count; i++) {
+        sources[i] = access_to(l, operand(yield, i + 1));
+        for (int j = 0; j < carried.count; j++) {
+            if (j != i && sources[i].slot == slot_of(l, carried.items[j])) {
+                Slot *staged = buffer_of(l->buffers, carried.items[i])->next->slot;
+                copy(l, yield, staged, sources[i]);
+                sources[i].slot = staged;
+            }
+        }
+    }
+    for (int i = 0; i < carried.count; i++)
+        if (sources[i].slot != slot_of(l, carried.items[i]))
+            overwrite(l, yield, slot_of(l, carried.items[i]), sources[i]);
+}
+
 static void lower_block(Flattener *l, Block *block);
 
 static void lower_branch(Flattener *l, Op *op, Block *branch) {
@@ -164,8 +186,11 @@ static void lower_while(Flattener *l, Op *op, const Atom *flag) {
     pass_values(l, op, body->args);
     int top = jump_unless(l, op, flag);
     lower_block(l, body);
+    if (stays_on_gpu(op))
+        copy_back(l, body->last, body->args);
     read_condition(l, body->last, flag);
-    pass_values(l, body->last, body->args);
+    if (!stays_on_gpu(op))
+        pass_values(l, body->last, body->args);
     add(l, INSTR_JUMP, op)->target = top;
     land_here(l, top);
 }

@@ -26,7 +26,10 @@ static bool choose_moves(Op *op, void *context) {
     Buffers *buffers = context;
     if ((!is_yield(op) && !is_loop(op)) || is_kernel(op->block->owner) || !is_in_loop(op))
         return true;
-    Values receivers = (is_yield(op) ? op->block->owner : op)->results;
+    const Op *owner = is_yield(op) ? op->block->owner : op;
+    if (stays_on_gpu(owner))
+        return true;
+    Values receivers = owner->results;
     int first = op->operands.count - receivers.count;
     for (int i = 0; i < receivers.count; i++) {
         if (!can_move(buffers, op, first + i, receivers))

@@ -4,6 +4,7 @@
 // streams and are ordered only by events. All streams meet at the end of a segment, and the host waits nowhere else.
 #pragma once
 
+#include "ir/core/own_reads.h"
 #include "ir/core/storage.h"
 #include "passes/kernel.h"
 #include "passes/needs.h"
@@ -107,6 +108,8 @@ static inline bool fills_base(const Instr *scatter) { return !is_in_place(scatte
 static inline bool is_jump(const Instr *instr) {
     return instr->kind == INSTR_JUMP || instr->kind == INSTR_JUMP_IF_ZERO;
 }
+// Whether the instruction starts a segment that is all that changes in a turn of a loop, so that the GPU may repeat it.
+bool is_whole_turn(const Plan *plan, const Instr *segment);
 // For each instruction, and for the end, whether a jump leads there.
 bool *find_jump_targets(const Plan *plan);
 

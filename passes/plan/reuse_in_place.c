@@ -18,9 +18,11 @@ static bool reads_in_step(const Buffers *buffers, const Op *op, const Buffer *bu
 
 // A scatter leaves its base where it is, and then writes anywhere in it.
 static bool is_only_base(const Buffers *buffers, const Op *op, const Buffer *buffer) {
-    const Expr *base = base_of(op), *others[] = {target_of(op), body_of(op)};
-    for (int i = 0; i < COUNT(others); i++) {
-        FOR_ALL (node, expr_nodes(others[i]))
+    const Expr *base = base_of(op);
+    FOR_EACH (attr, op->attrs) {
+        if (attr->kind != ATTR_EXPR || text_equal(attr->name, "base"))
+            continue;
+        FOR_ALL (node, expr_nodes(attr->expr))
             if ((*node)->kind == EXPR_LOAD && buffer_of(buffers, (*node)->tensor) == buffer)
                 return false;
     }

@@ -13,6 +13,8 @@ bool irc_gpu_release_workspaces(irc_context *context) {
     size_t used = context->memory_used;
     for (Memory *workspace = gpu->workspaces; workspace < gpu->workspaces + gpu->stream_count; workspace++)
         irc_release(context, workspace);
+    if (context->memory_used < used)
+        irc_forget_instances(gpu); // whose plans count on them
     gpu->workspace_limit = SIZE_MAX;
     return context->memory_used < used;
 }

@@ -5,13 +5,29 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/libraries.h"
 
-// A segment at one set of sizes and addresses.
+// What a segment's instructions take from registers and slots.
+typedef struct {
+    int64_t *form;   // what no update of a graph can change: which instructions run, and the libraries' problems
+    int64_t *values; // the rest
+    size_t *starts;  // of each instruction's values, and their end
+    size_t form_count, value_count, node_count;
+} Key;
+
+typedef struct {
+    CUgraphExec executable; // null where there is no graph
+    CUgraph source;
+    CUgraphNode *nodes; // of the source: the generated kernels and the copies, in the order of the instructions
+    int64_t *values;    // of the Key that it now runs for
+    CUgraphConditionalHandle condition;
+} Graph;
+
+// A segment in one form.
 typedef struct {
     const FileInstruction *segment; // null for a free entry
-    int64_t *key;                   // every value that its instructions take from registers and slots
-    LibraryPlan **plans;            // for each of its instructions that is a call
-    CUgraphExec graph;              // once it has been seen twice
-    int captures;                   // those tried
+    int64_t *form;
+    LibraryPlan **plans; // for each of its instructions that is a call
+    Graph graph;         // once it has been seen twice
+    int failed_captures;
     uint64_t last_use;
 } Instance;
 
@@ -22,6 +38,7 @@ enum { MAX_INSTANCES = 128, MAX_PENDING_SEGMENTS = MAX_INSTANCES / 4 };
 typedef struct {
     uint64_t word;
     int64_t shown[2];
+    int64_t turns; // of the loop that is running, which repeat_turn counts
 } KernelError;
 
 // A call's weights in the layout of its library.
@@ -41,7 +58,8 @@ struct Gpu {
     int depth;                        // of irc_gpu_enter
     CUstreamCaptureMode callers_mode; // while entered
     CUmodule module;
-    CUfunction *functions, finish[CALL_PRECISION_COUNT]; // one for each launch; and see kernels/cuda/prelude.cuh
+    CUfunction *functions, finish[CALL_PRECISION_COUNT],
+        repeat_turn; // one for each launch; and see kernels/cuda/prelude.cuh
     char *constants, *kernel_error;
     KernelError *seen_error; // pinned
 
@@ -56,11 +74,20 @@ struct Gpu {
     Instance instances[MAX_INSTANCES];
     uint64_t clock;
     int pending_segments; // queued since the host last waited
-    int64_t *values;      // room for a key, or for a kernel's parameters
+    int64_t releases;     // of memory, after which an address may stand for other memory
+    Key key;              // of the segment that is running
+    int64_t *values;      // room for a kernel's parameters
     void **pointers;      // to each of those
 };
 
 static inline CUdeviceptr address(const char *data) { return (CUdeviceptr)(uintptr_t)data; }
+
+static inline bool is_turn(const FileInstruction *segment) { return segment->b != 0; }
+
+// Whether it is the download by which a turn of a loop tells the host whether to go on.
+static inline bool is_condition(const irc_context *context, const FileInstruction *segment, const FileInstruction *in) {
+    return is_turn(segment) && in->opcode == OPCODE_GPU_COPY && !context->slots[in->a].on_gpu;
+}
 
 static inline bool fail_in_call(const irc_context *context, const FileInstruction *in, irc_error *error) {
     const Program *program = context->program;
@@ -78,8 +105,13 @@ bool irc_drain_streams(Gpu *gpu, irc_error *error);
 // segments.c
 // All but the one that is running.
 void irc_forget_instances(Gpu *gpu);
-// What `queue` puts on the stream, as a graph; nothing runs. Null if that fails for any reason.
-CUgraphExec irc_capture(Gpu *gpu, CUstream stream, bool (*queue)(void *work), void *work);
+
+// graphs.c. Where these fail, for any reason, the work can still be queued as it stands.
+// What `queue` puts on the stream, as a graph; nothing runs.
+Graph irc_capture(Gpu *gpu, CUstream stream, bool (*queue)(void *work), void *work);
+bool irc_capture_segment(irc_context *context, Instance *instance, const Key *key);
+bool irc_update_graph(irc_context *context, Instance *instance, const Key *key);
+void irc_destroy_graph(Gpu *gpu, Graph *graph);
 
 // calls.c
 // Gives each call of the instance a plan, and each stream a workspace for its plans.
@@ -100,5 +132,24 @@ bool irc_queue_packing(irc_context *context, const FileInstruction *in, const Pl
 // Queues a call with its whole epilogue. Without a plan, the sum is over nothing.
 CallOutcome irc_queue_plan(irc_context *context, const FileInstruction *in, LibraryPlan *plan, LibraryOperands operands,
                            irc_error *error);
-// Puts a whole segment on the streams, with all of them joined to the first at the end.
-bool irc_queue_segment(irc_context *context, Instance *instance, bool is_captured, irc_error *error);
+// How many generated kernels or copies the instruction comes to in this run.
+int64_t irc_node_count(const irc_context *context, const FileInstruction *in);
+
+typedef struct {
+    CUfunction function;
+    unsigned blocks, threads;
+} KernelCall;
+// These two leave the kernel's parameters in gpu->values.
+KernelCall irc_kernel_call(irc_context *context, const FileInstruction *in, int64_t phase);
+KernelCall irc_repeat_call(irc_context *context, const Graph *graph, const FileInstruction *condition);
+
+typedef struct {
+    irc_context *context;
+    Instance *instance;
+    bool is_captured;
+    CUgraphNode *next_node; // where a capture is to note its nodes, if anywhere
+} Queueing;
+// Puts a whole segment on the streams, with all of them joined to the first at the end. A captured turn of a loop ends
+// in the kernel that repeats it, and leaves its downloads to irc_queue_downloads.
+bool irc_queue_segment(Queueing *queueing, irc_error *error);
+bool irc_queue_downloads(irc_context *context, const FileInstruction *segment, irc_error *error);

@@ -56,7 +56,8 @@ char *irc_gpu_allocate(Gpu *gpu, bool on_gpu, size_t bytes, irc_error *error) {
 void irc_gpu_free(Gpu *gpu, bool on_gpu, char *data) {
     if (!data || !irc_gpu_enter(gpu, &(irc_error){0}))
         return;
-    irc_forget_instances(gpu); // their graphs may hold the address
+    irc_gpu_wait(gpu, &(irc_error){0}); // a fault is sticky, so the next wait reports it
+    gpu->releases++;
     if (on_gpu)
         gpu->driver.cuMemFree(address(data));
     else
@@ -124,13 +125,16 @@ static bool allocate_tables(Gpu *gpu, irc_error *error) {
         if (in->opcode == OPCODE_RECORD && (int)in->a >= gpu->event_count)
             gpu->event_count = (int)in->a + 1;
     }
-    size_t values = program->operands.count + 3 * program->instructions.count + 8;
+    size_t values = program->operands.count + 4 * program->instructions.count + 8;
     gpu->functions = calloc(program->launches.count + 1, sizeof(CUfunction));
     gpu->packed = calloc(program->launches.count + 1, sizeof *gpu->packed);
     gpu->events = calloc((size_t)gpu->event_count + 1, sizeof(CUevent));
     gpu->values = calloc(values, sizeof *gpu->values);
     gpu->pointers = calloc(values, sizeof *gpu->pointers);
-    if (!gpu->functions || !gpu->packed || !gpu->events || !gpu->values || !gpu->pointers)
+    gpu->key = (Key){calloc(values, sizeof(int64_t)), calloc(values, sizeof(int64_t)),
+                     .starts = calloc(values, sizeof(size_t))};
+    if (!gpu->key.form || !gpu->key.values || !gpu->key.starts || !gpu->functions || !gpu->packed || !gpu->events ||
+        !gpu->values || !gpu->pointers)
         return irc_out_of_memory(error);
     for (size_t i = 0; i < values; i++)
         gpu->pointers[i] = &gpu->values[i];
@@ -259,6 +263,9 @@ void irc_gpu_close(Gpu *gpu) {
     free(gpu->functions);
     free(gpu->packed);
     free(gpu->events);
+    free(gpu->key.form);
+    free(gpu->key.values);
+    free(gpu->key.starts);
     free(gpu->values);
     free(gpu->pointers);
     free(gpu);

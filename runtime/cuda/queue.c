@@ -7,10 +7,13 @@
 // The most that CUDA takes. Generated kernels stride over the grid.
 enum { MAX_BLOCKS = INT32_MAX };
 
-// The parameters are in gpu->values.
-static bool launch_kernel(Gpu *gpu, CUfunction function, int64_t blocks, CUstream stream, irc_error *error) {
-    return CU(&gpu->driver, cuLaunchKernel, function, (unsigned)(blocks < MAX_BLOCKS ? blocks : MAX_BLOCKS), 1, 1,
-              FORMAT_GPU_BLOCK, 1, 1, 0, stream, gpu->pointers, NULL);
+static KernelCall call_on(CUfunction function, int64_t blocks) {
+    return (KernelCall){function, (unsigned)(blocks < MAX_BLOCKS ? blocks : MAX_BLOCKS), FORMAT_GPU_BLOCK};
+}
+
+static bool launch_kernel(Gpu *gpu, KernelCall call, CUstream stream, irc_error *error) {
+    return CU(&gpu->driver, cuLaunchKernel, call.function, call.blocks, 1, 1, call.threads, 1, 1, 0, stream,
+              gpu->pointers, NULL);
 }
 
 static int64_t *put_tensor(int64_t *next, CUdeviceptr data, int64_t bytes) {
@@ -28,7 +31,7 @@ static int64_t tensor_bytes(const irc_context *context, const FileLaunch *launch
 }
 
 // codegen/cuda/source.h gives the order of the parameters.
-static bool queue_launch(irc_context *context, const FileInstruction *in, irc_error *error) {
+KernelCall irc_kernel_call(irc_context *context, const FileInstruction *in, int64_t phase) {
     Gpu *gpu = context->gpu;
     const FileLaunch *launch = &context->program->launches.items[in->a];
     int64_t *next = gpu->values;
@@ -36,13 +39,28 @@ static bool queue_launch(irc_context *context, const FileInstruction *in, irc_er
         next = put_tensor(next, tensor_address(context, launch, i), tensor_bytes(context, launch, i));
     next = put_tensor(next, address(gpu->kernel_error), sizeof(KernelError));
     *next++ = in->a;
-    int64_t *phase = next++;
+    *next++ = phase;
     for (size_t i = 0; i < launch->registers; i++)
         *next++ = context->registers[launch_registers(context->program, launch)[i]];
-    bool ok = true;
-    for (*phase = 0; ok && *phase < launch->phases; ++*phase)
-        ok = launch_kernel(gpu, gpu->functions[in->a], context->registers[in->b], gpu->streams[in->d], error);
-    return ok;
+    return call_on(gpu->functions[in->a], context->registers[in->b]);
+}
+
+KernelCall irc_repeat_call(irc_context *context, const Graph *graph, const FileInstruction *condition) {
+    Gpu *gpu = context->gpu;
+    int64_t *next = put_tensor(gpu->values, address(context->slots[condition->b].data), 1);
+    *put_tensor(next, address(gpu->kernel_error), sizeof(KernelError)) = (int64_t)graph->condition;
+    return (KernelCall){gpu->repeat_turn, 1, 1};
+}
+
+int64_t irc_node_count(const irc_context *context, const FileInstruction *in) {
+    const int64_t *r = context->registers;
+    if (is_skipped(context, in->unneeded_by))
+        return 0;
+    if (in->opcode == OPCODE_GPU_COPY)
+        return r[in->c] > 0 && context->slots[in->a].data != context->slots[in->b].data;
+    if (in->opcode != OPCODE_GPU_LAUNCH || r[in->b] <= 0)
+        return 0;
+    return context->program->launches.items[in->a].phases + (in->c && r[in->c - 1] > 0 ? r[in->c - 1] : 0);
 }
 
 LibraryProblem irc_problem_of(const irc_context *context, const FileLaunch *call) {
@@ -81,8 +99,9 @@ CallOutcome irc_queue_plan(irc_context *context, const FileInstruction *in, Libr
     next = put_tensor(next, operands.bias, problem.has_bias ? tensor_bytes(context, call, 2) : 0);
     *put_tensor(next, operands.residual, problem.has_residual ? bytes : 0) = problem.has_relu;
     int64_t blocks = bytes / element_bytes(&problem) / FORMAT_GPU_BLOCK + 1;
-    return launch_kernel(gpu, gpu->finish[problem.precision], blocks, gpu->streams[in->d], error) ? CALL_MADE
-                                                                                                  : CALL_FAILED;
+    return launch_kernel(gpu, call_on(gpu->finish[problem.precision], blocks), gpu->streams[in->d], error)
+               ? CALL_MADE
+               : CALL_FAILED;
 }
 
 static LibraryOperands operands_of(const irc_context *context, const FileInstruction *in) {
@@ -124,10 +143,9 @@ static bool queue_bytes(const Driver *cu, SlotState to, SlotState from, size_t b
     return CU(cu, cuMemcpyDtoDAsync, address(to.data), address(from.data), bytes, stream);
 }
 
-static bool queue_copy(irc_context *context, const FileInstruction *in, irc_error *error) {
-    SlotState to = context->slots[in->a], from = context->slots[in->b];
-    return to.data == from.data || queue_bytes(&context->gpu->driver, to, from, (size_t)context->registers[in->c],
-                                               context->gpu->streams[in->d], error);
+static bool queue_copy(irc_context *context, const FileInstruction *in, CUstream stream, irc_error *error) {
+    return queue_bytes(&context->gpu->driver, context->slots[in->a], context->slots[in->b],
+                       (size_t)context->registers[in->c], stream, error);
 }
 
 bool irc_gpu_copy(Gpu *gpu, void *to, bool to_gpu, const void *from, bool from_gpu, Rows rows, irc_error *error) {
@@ -152,17 +170,38 @@ bool irc_gpu_follow(Gpu *gpu, void *stream, irc_error *error) {
     return ok;
 }
 
-static bool queue_instruction(irc_context *context, const FileInstruction *in, LibraryPlan **plan, bool is_captured,
-                              irc_error *error) {
+// The one that the stream has just captured.
+static bool note_node(Queueing *queueing, CUstream stream, irc_error *error) {
+    const CUgraphNode *latest = NULL;
+    size_t count = 0;
+    if (!queueing->next_node)
+        return true;
+    if (!CU(&queueing->context->gpu->driver, cuStreamGetCaptureInfo, stream, &(CUstreamCaptureStatus){0}, NULL, NULL,
+            &latest, NULL, &count) ||
+        count != 1)
+        return false;
+    *queueing->next_node++ = *latest;
+    return true;
+}
+
+static bool queue_instruction(Queueing *queueing, const FileInstruction *in, irc_error *error) {
+    irc_context *context = queueing->context;
     Gpu *gpu = context->gpu;
-    const int64_t *r = context->registers;
+    CUstream stream = gpu->streams[in->d];
+    LibraryPlan **plan = &queueing->instance->plans[in - queueing->instance->segment - 1];
     switch (in->opcode) {
-    case OPCODE_GPU_LAUNCH: return r[in->b] <= 0 || queue_launch(context, in, error);
-    case OPCODE_CALL: return r[in->b] <= 0 || queue_call(context, in, plan, is_captured, error);
-    case OPCODE_GPU_COPY: return r[in->c] <= 0 || queue_copy(context, in, error);
-    case OPCODE_RECORD: return CU(&gpu->driver, cuEventRecord, gpu->events[in->a], gpu->streams[in->d]);
-    default: return CU(&gpu->driver, cuStreamWaitEvent, gpu->streams[in->d], gpu->events[in->a], 0);
+    case OPCODE_CALL:
+        return context->registers[in->b] <= 0 || queue_call(context, in, plan, queueing->is_captured, error);
+    case OPCODE_RECORD: return CU(&gpu->driver, cuEventRecord, gpu->events[in->a], stream);
+    case OPCODE_WAIT: return CU(&gpu->driver, cuStreamWaitEvent, stream, gpu->events[in->a], 0);
+    default: break;
     }
+    bool ok = true;
+    for (int64_t phase = 0; ok && phase < irc_node_count(context, in); phase++)
+        ok = (in->opcode == OPCODE_GPU_COPY ? queue_copy(context, in, stream, error)
+                                            : launch_kernel(gpu, irc_kernel_call(context, in, phase), stream, error)) &&
+             note_node(queueing, stream, error);
+    return ok;
 }
 
 static bool make_wait(Gpu *gpu, int waiter, int awaited, irc_error *error) {
@@ -170,23 +209,40 @@ static bool make_wait(Gpu *gpu, int waiter, int awaited, irc_error *error) {
            CU(&gpu->driver, cuStreamWaitEvent, gpu->streams[waiter], gpu->borders[awaited], 0);
 }
 
-bool irc_queue_segment(irc_context *context, Instance *instance, bool is_captured, irc_error *error) {
+bool irc_queue_downloads(irc_context *context, const FileInstruction *segment, irc_error *error) {
     Gpu *gpu = context->gpu;
-    const FileInstruction *instructions = instance->segment + 1;
-    uint32_t used = 0;
     bool may_fail = false, ok = true;
-    for (const FileInstruction *in = instructions; in < instructions + instance->segment->a; in++) {
-        used |= 1U << in->d;
+    for (const FileInstruction *in = segment + 1; ok && in <= segment + segment->a; in++) {
         may_fail |= in->opcode == OPCODE_GPU_LAUNCH && context->program->launches.items[in->a].messages;
+        ok = !is_condition(context, segment, in) || queue_copy(context, in, gpu->streams[0], error);
     }
+    return ok && (!may_fail || CU(&gpu->driver, cuMemcpyDtoHAsync, gpu->seen_error, address(gpu->kernel_error),
+                                  sizeof(KernelError), gpu->streams[0]));
+}
+
+bool irc_queue_segment(Queueing *queueing, irc_error *error) {
+    irc_context *context = queueing->context;
+    Gpu *gpu = context->gpu;
+    const FileInstruction *segment = queueing->instance->segment, *condition = NULL;
+    uint32_t used = 0;
+    bool ok = true;
+    for (const FileInstruction *in = segment + 1; in <= segment + segment->a; in++)
+        used |= 1U << in->d;
     // The streams are idle, but a stream takes part in a capture only by waiting for one that does.
     for (int i = 1; ok && i < gpu->stream_count; i++)
         ok = !(used >> i & 1) || make_wait(gpu, i, 0, error);
-    for (size_t i = 0; ok && i < instance->segment->a; i++)
-        ok = is_skipped(context, instructions[i].unneeded_by) ||
-             queue_instruction(context, &instructions[i], &instance->plans[i], is_captured, error);
+    for (const FileInstruction *in = segment + 1; ok && in <= segment + segment->a; in++) {
+        if (is_condition(context, segment, in))
+            condition = in;
+        else
+            ok = is_skipped(context, in->unneeded_by) || queue_instruction(queueing, in, error);
+    }
     for (int i = 1; ok && i < gpu->stream_count; i++)
         ok = !(used >> i & 1) || make_wait(gpu, 0, i, error);
-    return ok && (!may_fail || CU(&gpu->driver, cuMemcpyDtoHAsync, gpu->seen_error, address(gpu->kernel_error),
-                                  sizeof(KernelError), gpu->streams[0]));
+    if (!ok || !queueing->is_captured || !is_turn(segment))
+        return ok && irc_queue_downloads(context, segment, error);
+    return condition &&
+           launch_kernel(gpu, irc_repeat_call(context, &queueing->instance->graph, condition), gpu->streams[0],
+                         error) &&
+           note_node(queueing, gpu->streams[0], error);
 }

@@ -116,17 +116,16 @@ static bool time_plan(Bench *bench, double *seconds, irc_error *error) {
     bench->operands.workspace = address(bench->workspace.data);
     runs = runs && queue_calls(bench);
     bool ok = CU(cu, cuStreamSynchronize, stream);
-    CUgraphExec calls = ok && runs ? irc_capture(gpu, stream, queue_calls, bench) : NULL;
+    Graph calls = ok && runs ? irc_capture(gpu, stream, queue_calls, bench) : (Graph){0};
     *seconds = INFINITY;
     for (int i = 0; ok && runs && i < TIMINGS; i++) {
         double start = irc_now();
-        runs = calls ? cu->cuGraphLaunch(calls, stream) == CUDA_SUCCESS : queue_calls(bench);
+        runs = calls.executable ? cu->cuGraphLaunch(calls.executable, stream) == CUDA_SUCCESS : queue_calls(bench);
         ok = CU(cu, cuStreamSynchronize, stream);
         double taken = irc_now() - start;
         *seconds = runs && taken < *seconds ? taken : *seconds;
     }
-    if (calls)
-        cu->cuGraphExecDestroy(calls);
+    irc_destroy_graph(gpu, &calls);
     return ok;
 }
 

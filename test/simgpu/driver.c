@@ -124,7 +124,7 @@ uint64_t random_below(uint64_t bound) {
 
 CUresult injected_error(const char *function) {
     CallCount call = {.count = 0};
-    const char *version = strstr(function, "_v2");
+    const char *version = strstr(function, "_v");
     snprintf(call.name, NAME_BYTES, "%.*s", version ? (int)(version - function) : NAME_BYTES - 1, function);
     size_t i = 0;
     while (i < call_count && strcmp(calls[i].name, call.name) != 0)
@@ -335,6 +335,7 @@ static const struct ErrorText {
     ERROR(ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call is not allowed during a capture"),
     ERROR(ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error spoiled the capture"),
     ERROR(ERROR_STREAM_CAPTURE_UNJOINED, "a stream was not joined back into the capture"),
+    ERROR(ERROR_GRAPH_EXEC_UPDATE_FAILURE, "the graph differs too much for an update"),
     ERROR(ERROR_UNKNOWN, "unknown error"),
 };
 

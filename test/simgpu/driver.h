@@ -113,7 +113,7 @@ typedef struct {
 // Memory or code that work refers to. It outlives its handle while anything holds it.
 typedef struct Resource {
     Handle handle;
-    int holders;
+    int holders, pending_uses;
     void (*dispose)(struct Resource *resource);
 } Resource;
 
@@ -122,6 +122,7 @@ typedef struct Operation Operation;
 // An operation as it runs: on its own, or as a node of the graph that `outer` launches.
 typedef struct {
     const Operation *outer, *node;
+    uint32_t turn; // of a graph that is a loop
 } Execution;
 
 struct Operation {
@@ -131,6 +132,9 @@ struct Operation {
     Clock clock;
     void (*run)(const Execution *execution, void *payload);
     void *payload;
+    void (*let_go)(void *payload); // of what that refers to, if anything
+    const char *type;              // which an update of a graph must keep
+    int holders;
     char name[64];
     Resource **held;
     uint32_t held_count;
@@ -139,7 +143,8 @@ struct Operation {
 // It takes over `payload`, which is freed with it.
 Operation *create_operation(const char *name, void (*run)(const Execution *, void *), void *payload);
 void hold(Operation *operation, Resource *resource);
-// Ends the caller's own hold, and reports any other.
+void let_go_of_operation(Operation *operation);
+// Ends the caller's own hold, and reports pending work that uses it.
 void release_resource(const char *function, Resource *resource);
 // Resolves the null stream, and checks that the stream can take work now.
 CUresult check_stream(const char *function, CUstream *stream);
@@ -148,8 +153,30 @@ bool is_capturing(CUstream stream);
 CUresult break_capture(CUstream stream, const char *function, const char *problem);
 // Queues or captures an operation on a checked stream.
 void submit(CUstream stream, Operation *operation);
+// The same after all that `previous` stands for, which then stands for this.
+void submit_after(CUstream stream, Operation *operation, Clock *previous);
+// In a random order that keeps to the edges.
+void run_nodes(const Operation *outer, Operation *const *nodes, uint32_t count, uint32_t turn);
 CUresult synchronize(CUstream stream);
 CUresult check_unsafe_call(const char *function);
+
+// ---- Graphs (graphs.c)
+
+// The clocks of its nodes are its own. A CUgraphNode is the address of one.
+struct CUgraph_st {
+    Handle handle;
+    Operation **nodes;
+    uint32_t node_count;
+    uint64_t condition;
+    CUgraph body; // of the loop that it is
+    bool is_body;
+};
+
+CUgraph create_graph(void);
+void destroy_graph(CUgraph graph);
+// It takes over the replacement.
+CUresult replace_node(const char *function, CUgraphExec executable, CUgraphNode node, Operation *replacement);
+void set_condition(uint64_t handle, bool value);
 
 // ---- Memory (memory.c, races.c)
 
@@ -157,6 +184,7 @@ typedef struct {
     Interval bytes;
     Use use;
     Stamp outer, node;
+    uint32_t turn;
     char name[64];
 } PastAccess;
 

@@ -192,14 +192,21 @@ static void run_native(const Execution *execution, void *payload) {
     }
 }
 
-// Gives the queued copy of the context, for the caller to fill.
-static void *submit_native(CUstream stream, const char *name, const NativeWork *native, size_t context_bytes) {
-    NativeWork *payload = memcpy(zeroed(1, sizeof *native + context_bytes), native, sizeof *native);
-    Operation *operation = create_operation(name, run_native, payload);
+// The caller fills the context.
+static Operation *create_native(const char *name, const NativeWork *native, size_t context_bytes) {
+    Operation *operation =
+        create_operation(name, run_native, memcpy(zeroed(1, sizeof *native + context_bytes), native, sizeof *native));
     for (int i = 0; i < native->count; i++)
         hold(operation, (Resource *)native->spans[i].allocation);
+    return operation;
+}
+
+static void *context_of(const Operation *native) { return ((NativeWork *)native->payload)->context; }
+
+static void *submit_native(CUstream stream, const char *name, const NativeWork *native, size_t context_bytes) {
+    Operation *operation = create_native(name, native, context_bytes);
     submit(stream, operation);
-    return payload->context;
+    return context_of(operation);
 }
 
 CUresult simgpu_enqueue(CUstream stream, const char *name, const SimRange *ranges, int range_count, SimWork *work,
@@ -234,13 +241,31 @@ static void run_copy(const void *context, void *const *data) {
     statistics.bytes[copy->direction] += copy->bytes;
 }
 
-static CUresult find_host_span(const char *function, CUstream stream, uint64_t address, uint64_t bytes, Span *span) {
+static CUresult find_host_span(const char *function, uint64_t address, uint64_t bytes, Span *span) {
     if (!address || is_device_address(address))
         return broken_rule(CUDA_ERROR_INVALID_VALUE, "out of bounds: %s is given %#" PRIx64 " as host memory", function,
                            address);
-    if (find_allocation(address))
-        return find_span(function, address, bytes, span);
-    return is_capturing(stream) ? break_capture(stream, function, "is given pageable memory") : CUDA_SUCCESS;
+    return find_allocation(address) ? find_span(function, address, bytes, span) : CUDA_SUCCESS;
+}
+
+// Each side that is not pageable is held.
+static CUresult create_copy(const char *function, Direction direction, uint64_t to, uint64_t from, size_t bytes,
+                            Operation **operation) {
+    static const char *const types[] = {"an upload", "a download", "a copy"};
+    NativeWork native = {
+        .work = run_copy, .count = 2, .uses = {SIM_WRITE, SIM_READ}, .counter = &statistics.copies[direction]};
+    Span *target = &native.spans[0], *source = &native.spans[1];
+    TRY((direction == DEVICE_TO_HOST ? find_host_span : find_device_span)(function, to, bytes, target));
+    TRY((direction == HOST_TO_DEVICE ? find_host_span : find_device_span)(function, from, bytes, source));
+    if (to < from + bytes && from < to + bytes)
+        return broken_rule(CUDA_ERROR_INVALID_VALUE, "race: the ranges of %s overlap", function);
+    *operation = create_native(function, &native, sizeof(Copy) + (source->allocation ? 0 : bytes));
+    (*operation)->type = types[direction];
+    Copy *copy = context_of(*operation);
+    *copy = (Copy){direction, bytes, (void *)(uintptr_t)to};
+    if (!source->allocation)
+        memcpy(copy->staged, (const void *)(uintptr_t)from, bytes);
+    return CUDA_SUCCESS;
 }
 
 static CUresult copy_async(const char *function, Direction direction, uint64_t to, uint64_t from, size_t bytes,
@@ -248,20 +273,34 @@ static CUresult copy_async(const char *function, Direction direction, uint64_t t
     TRY(check_stream(function, &stream));
     if (!bytes)
         return is_capturing(stream) ? break_capture(stream, function, "copies 0 bytes") : CUDA_SUCCESS;
-    NativeWork native = {
-        .work = run_copy, .count = 2, .uses = {SIM_WRITE, SIM_READ}, .counter = &statistics.copies[direction]};
-    Span *target = &native.spans[0], *source = &native.spans[1];
-    TRY(direction == DEVICE_TO_HOST ? find_host_span(function, stream, to, bytes, target)
-                                    : find_device_span(function, to, bytes, target));
-    TRY(direction == HOST_TO_DEVICE ? find_host_span(function, stream, from, bytes, source)
-                                    : find_device_span(function, from, bytes, source));
-    if (to < from + bytes && from < to + bytes)
-        return broken_rule(CUDA_ERROR_INVALID_VALUE, "race: the ranges of %s overlap", function);
-    Copy *copy = submit_native(stream, function, &native, sizeof *copy + (source->allocation ? 0 : bytes));
-    *copy = (Copy){direction, bytes, (void *)(uintptr_t)to};
-    if (!source->allocation)
-        memcpy(copy->staged, (const void *)(uintptr_t)from, bytes);
-    return target->allocation ? CUDA_SUCCESS : synchronize(stream);
+    Operation *copy = NULL;
+    TRY(create_copy(function, direction, to, from, bytes, &copy));
+    bool is_pageable = copy->held_count < 2;
+    if (is_pageable && is_capturing(stream)) {
+        let_go_of_operation(copy);
+        return break_capture(stream, function, "is given pageable memory");
+    }
+    submit(stream, copy);
+    return is_pageable && direction == DEVICE_TO_HOST ? synchronize(stream) : CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *p,
+                                        CUcontext context) {
+    ENTER(NEEDS_CONTEXT);
+    bool uploads = p->srcMemoryType == CU_MEMORYTYPE_HOST, downloads = p->dstMemoryType == CU_MEMORYTYPE_HOST;
+    uint64_t to = downloads ? (uintptr_t)p->dstHost : p->dstDevice,
+             from = uploads ? (uintptr_t)p->srcHost : p->srcDevice;
+    if (!p->WidthInBytes || p->Height != 1 || p->Depth != 1 || context != current_context() || !find_allocation(to) ||
+        !find_allocation(from))
+        return broken_rule(CUDA_ERROR_INVALID_VALUE, "%s takes one row, not empty, of the context's own memory",
+                           __func__);
+    Operation *copy = NULL;
+    TRY(create_copy(__func__,
+                    uploads     ? HOST_TO_DEVICE
+                    : downloads ? DEVICE_TO_HOST
+                                : DEVICE_TO_DEVICE,
+                    to, from, p->WidthInBytes, &copy));
+    return replace_node(__func__, executable, node, copy);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {

@@ -1,7 +1,7 @@
 # The stand-in driver. It runs only where it is built, so its lane loops may use all of this CPU.
 sim_driver = shared_library('cuda',
-  files('driver.c', 'memory.c', 'modules.c', 'races.c', 'streams.c',
-    'ptx/access.c', 'ptx/decode.c', 'ptx/lanes.c', 'ptx/parse.c', 'ptx/run.c'),
+  files('driver.c', 'graphs.c', 'memory.c', 'modules.c', 'races.c', 'streams.c',
+    'ptx/access.c', 'ptx/decode.c', 'ptx/lanes.c', 'ptx/matrix.c', 'ptx/parse.c', 'ptx/run.c'),
   soversion: '1',
   include_directories: root,
   c_args: ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-semantic-interposition',

@@ -138,6 +138,8 @@ static void run_kernel(const Execution *execution, void *payload) {
     launch.reverse_warps = random_below(2);
     ptx_run(&launch);
     statistics.kernels++;
+    if (launch.condition)
+        set_condition(launch.condition, launch.condition_value);
     if (settings.wants_statistics)
         count_launch(work, tensors);
 
@@ -176,17 +178,14 @@ static CUresult read_arguments(const Kernel *kernel, void **parameters, Argument
     return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
-                        void **extra) {
-    ENTER(NEEDS_CONTEXT);
-    TRY(check_handle(__func__, function ? function->module : NULL, KIND_MODULE));
-    TRY(check_stream(__func__, &stream));
+static CUresult create_launch(const char *caller, KernelWork header, bool has_extras, void **parameters,
+                              Operation **launch) {
+    CUfunction function = header.function;
+    TRY(check_handle(caller, function ? function->module : NULL, KIND_MODULE));
     const Kernel *kernel = function->kernel;
-    if (extra || shared_bytes || (!parameters && kernel->parameter_count))
+    if (has_extras || (!parameters && kernel->parameter_count))
         return broken_rule(CUDA_ERROR_NOT_SUPPORTED, "%s: only kernelParams and static shared memory are simulated",
                            kernel->name);
-    KernelWork header = {function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
     TRY(check_extents(kernel, header.grid, header.block));
     KernelWork *work = zeroed(1, sizeof *work + kernel->parameter_count * sizeof(Argument));
     *work = header;
@@ -195,10 +194,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         free(work);
         return status;
     }
-    Operation *operation = create_operation(kernel->name, run_kernel, work);
+    Operation *operation = *launch = create_operation(kernel->name, run_kernel, work);
+    operation->type = "a kernel";
     hold(operation, &function->module->resource);
     for (uint32_t i = 0; i < kernel->parameter_count; i++)
         hold(operation, (Resource *)work->arguments[i].span.allocation);
-    submit(stream, operation);
     return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
+                        void **extra) {
+    ENTER(NEEDS_CONTEXT);
+    TRY(check_stream(__func__, &stream));
+    Operation *launch = NULL;
+    KernelWork header = {function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
+    TRY(create_launch(__func__, header, extra || shared_bytes, parameters, &launch));
+    submit(stream, launch);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *p) {
+    ENTER(NEEDS_CONTEXT);
+    Operation *launch = NULL;
+    KernelWork header = {p->func, {p->gridDimX, p->gridDimY, p->gridDimZ}, {p->blockDimX, p->blockDimY, p->blockDimZ}};
+    TRY(create_launch(__func__, header, p->extra || p->sharedMemBytes, p->kernelParams, &launch));
+    return replace_node(__func__, executable, node, launch);
 }

@@ -30,7 +30,7 @@ void report_deferred_fault(void) {
 static bool comes_before(const PastAccess *past, const Execution *execution) {
     const Operation *outer = execution->outer, *node = execution->node;
     if (node && past->outer.stream == outer->stamp.stream && past->outer.tick == outer->stamp.tick)
-        return past->node.tick <= node->clock.ticks[past->node.stream];
+        return past->turn < execution->turn || past->node.tick <= node->clock.ticks[past->node.stream];
     return past->outer.tick <= outer->clock.ticks[past->outer.stream];
 }
 
@@ -50,7 +50,7 @@ static void report_race(const PastAccess *past, const PastAccess *now, const All
 
 void record_access(const Execution *execution, Allocation *allocation, Interval bytes, Use use) {
     const Operation *node = execution->node;
-    PastAccess now = {.bytes = bytes, .use = use, .outer = execution->outer->stamp};
+    PastAccess now = {.bytes = bytes, .use = use, .outer = execution->outer->stamp, .turn = execution->turn};
     if (node)
         now.node = node->stamp;
     memcpy(now.name, (node ? node : execution->outer)->name, sizeof now.name);

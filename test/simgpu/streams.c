@@ -1,4 +1,4 @@
-// Streams, events and graphs. Work runs only when the host waits for it, in a random order that keeps to the waits.
+// Streams, events and captures. Work runs only when the host waits for it, in a random order that keeps to the waits.
 #include "test/simgpu/driver.h"
 
 #include <pthread.h>
@@ -7,15 +7,9 @@ typedef struct {
     Operation *first, *last;
 } Queue;
 
-// The queues of a graph are those of the streams that it was captured from, and its clocks are its own.
-typedef struct {
-    Resource resource;
-    Queue queues[MAX_STREAMS];
-} Nodes;
-
 typedef struct {
     uint64_t id;
-    Nodes *nodes;
+    CUgraph graph;
     CUstream origin;
     pthread_t thread;
     CUstreamCaptureMode mode;
@@ -28,6 +22,7 @@ struct CUstream_st {
     bool is_blocking, has_run_work;
     Capture *capture;
     Clock clock, capture_clock;
+    CUgraphNode latest_node; // unless it has waited since
 };
 
 struct CUevent_st {
@@ -35,17 +30,6 @@ struct CUevent_st {
     bool is_recorded;
     uint64_t capture_id; // 0 if it was last recorded outside a capture
     Clock clock;
-};
-
-struct CUgraph_st {
-    Handle handle;
-    Nodes *nodes;
-};
-
-struct CUgraphExec_st {
-    Handle handle;
-    Nodes *nodes;
-    Clock last_launch;
 };
 
 static struct CUstream_st legacy_stream;
@@ -67,8 +51,8 @@ static void let_go(Resource *resource) {
 }
 
 void release_resource(const char *function, Resource *resource) {
-    if (resource->holders > 1)
-        broken_rule(CUDA_ERROR_ILLEGAL_ADDRESS, "race: %s releases what pending work or a graph still uses", function);
+    if (resource->pending_uses)
+        broken_rule(CUDA_ERROR_ILLEGAL_ADDRESS, "race: %s releases what pending work still uses", function);
     destroy_handle(&resource->handle);
     let_go(resource);
 }
@@ -78,6 +62,8 @@ Operation *create_operation(const char *name, void (*run)(const Execution *, voi
     snprintf(operation->name, sizeof operation->name, "%s", name);
     operation->run = run;
     operation->payload = payload;
+    operation->type = "a call";
+    operation->holders = 1;
     return operation;
 }
 
@@ -88,7 +74,16 @@ void hold(Operation *operation, Resource *resource) {
     APPEND(operation->held, operation->held_count, resource);
 }
 
-static void destroy_operation(Operation *operation) {
+static void count_uses(const Operation *operation, int change) {
+    for (uint32_t i = 0; i < operation->held_count; i++)
+        operation->held[i]->pending_uses += change;
+}
+
+void let_go_of_operation(Operation *operation) {
+    if (--operation->holders)
+        return;
+    if (operation->let_go)
+        operation->let_go(operation->payload);
     for (uint32_t i = 0; i < operation->held_count; i++)
         let_go(operation->held[i]);
     free(operation->held);
@@ -121,34 +116,39 @@ static Operation *take_next(Queue *queues, const Clock *goal, uint32_t *last_str
     return NULL;
 }
 
-static void run_graph(const Execution *execution, void *payload);
-
-static void execute(const Operation *outer, const Operation *node) {
-    const Operation *operation = node ? node : outer;
+static void execute(Execution execution) {
+    const Operation *operation = execution.node ? execution.node : execution.outer;
     if (has_failed())
         return;
-    if (operation->run != run_graph && !operation->stream->has_run_work) {
+    if (!operation->let_go && !operation->stream->has_run_work) {
         operation->stream->has_run_work = true;
         statistics.streams++;
     }
-    operation->run(&(Execution){outer, node}, operation->payload);
+    operation->run(&execution, operation->payload);
 }
 
-static void run_graph(const Execution *execution, void *payload) {
-    Queue queues[MAX_STREAMS];
-    memcpy(queues, (*(Nodes **)payload)->queues, sizeof queues);
-    statistics.graph_launches++;
+static void enqueue(Queue *queue, Operation *operation) {
+    operation->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = operation;
+    queue->last = operation;
+}
+
+void run_nodes(const Operation *outer, Operation *const *nodes, uint32_t count, uint32_t turn) {
+    Queue queues[MAX_STREAMS] = {0};
+    for (uint32_t i = 0; i < count; i++)
+        enqueue(&queues[nodes[i]->stamp.stream], nodes[i]);
     uint32_t stream = random_below(stream_count);
     for (const Operation *node; (node = take_next(queues, NULL, &stream));)
-        execute(execution->outer, node);
+        execute((Execution){outer, node, turn});
 }
 
 CUresult synchronize(CUstream stream) {
     uint32_t last_stream = random_below(stream_count);
     for (Operation *operation;
          (operation = take_next(pending, has_deferred_fault() ? NULL : &stream->clock, &last_stream));) {
-        execute(operation, NULL);
-        destroy_operation(operation);
+        execute((Execution){.outer = operation});
+        count_uses(operation, -1);
+        let_go_of_operation(operation);
     }
     report_deferred_fault();
     join(&host_clock, &stream->clock);
@@ -239,9 +239,19 @@ void submit(CUstream stream, Operation *operation) {
     operation->stream = stream;
     operation->stamp = (Stamp){stream->index, ++clock->ticks[stream->index]};
     operation->clock = *clock;
-    Queue *queue = stream->capture ? &stream->capture->nodes->queues[stream->index] : &pending[stream->index];
-    *(queue->first ? &queue->last->next : &queue->first) = operation;
-    queue->last = operation;
+    if (stream->capture) {
+        APPEND(stream->capture->graph->nodes, stream->capture->graph->node_count, operation);
+        stream->latest_node = (CUgraphNode)operation;
+    } else {
+        count_uses(operation, 1);
+        enqueue(&pending[stream->index], operation);
+    }
+}
+
+void submit_after(CUstream stream, Operation *operation, Clock *previous) {
+    join(&stream->clock, previous);
+    submit(stream, operation);
+    *previous = stream->clock;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -337,28 +347,41 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     if (capture && !stream->capture)
         enter_capture(stream, capture);
     join(clock_of(stream), &event->clock);
+    stream->latest_node = NULL;
     return CUDA_SUCCESS;
 }
 
-static void dispose_nodes(Resource *resource) {
-    Nodes *nodes = (Nodes *)resource;
-    for (uint32_t i = 0; i < stream_count; i++) {
-        for (Operation *node = nodes->queues[i].first, *next; node; node = next) {
-            next = node->next;
-            destroy_operation(node);
-        }
-    }
-    free(nodes);
+static CUresult begin_capture(const char *function, CUstream stream, CUgraph graph, CUstreamCaptureMode mode) {
+    TRY(check_stream(function, &stream));
+    if (stream == &legacy_stream || stream->capture)
+        return break_capture(stream, function, "is given the null stream or one that is capturing");
+    Capture capture = {++capture_count, graph ? graph : create_graph(), stream, pthread_self(), mode, false};
+    enter_capture(stream, duplicate(&capture, sizeof capture));
+    stream->latest_node = NULL;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     ENTER(NEEDS_CONTEXT);
+    return begin_capture(__func__, stream, NULL, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *dependencies,
+                                     const CUgraphEdgeData *edges, size_t count, CUstreamCaptureMode mode) {
+    ENTER(NEEDS_CONTEXT);
+    TRY(check_handle(__func__, graph, KIND_GRAPH));
+    if (!graph->is_body || graph->node_count || dependencies || edges || count)
+        return broken_rule(CUDA_ERROR_NOT_SUPPORTED, "only a capture into the empty body of a loop is simulated");
+    return begin_capture(__func__, stream, graph, mode);
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                                const CUgraphNode **dependencies, const CUgraphEdgeData **edges, size_t *count) {
+    ENTER(NEEDS_CONTEXT);
     TRY(check_stream(__func__, &stream));
-    if (stream == &legacy_stream || stream->capture)
-        return break_capture(stream, __func__, "is given the null stream or one that is capturing");
-    Capture capture = {++capture_count, zeroed(1, sizeof(Nodes)), stream, pthread_self(), mode, false};
-    capture.nodes->resource = (Resource){.holders = 1, .dispose = dispose_nodes};
-    enter_capture(stream, duplicate(&capture, sizeof capture));
+    if (!stream->capture || !stream->latest_node || id || graph || edges)
+        return broken_rule(CUDA_ERROR_NOT_SUPPORTED, "only asking for the node that was just captured is simulated");
+    *status = CU_STREAM_CAPTURE_STATUS_ACTIVE, *dependencies = &stream->latest_node, *count = 1;
     return CUDA_SUCCESS;
 }
 
@@ -390,53 +413,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
         if (!has_injected_error()) // after a failed call, ending the capture as it stands is the way to give it up
             broken_rule(status, "capture: a stream was not joined back before cuStreamEndCapture");
     }
-    if (status) {
-        let_go(&capture->nodes->resource);
-    } else {
-        *graph = create_handle(KIND_GRAPH, sizeof **graph);
-        (*graph)->nodes = capture->nodes;
-    }
+    if (!status)
+        *graph = capture->graph;
+    else if (!capture->graph->is_body)
+        destroy_graph(capture->graph);
     free(capture);
     return status;
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
-    ENTER(NEEDS_CONTEXT);
-    TRY(check_handle(__func__, graph, KIND_GRAPH));
-    if (flags)
-        return broken_rule(CUDA_ERROR_NOT_SUPPORTED, "the flags of cuGraphInstantiateWithFlags are not simulated");
-    *executable = create_handle(KIND_GRAPH, sizeof **executable);
-    (*executable)->nodes = graph->nodes;
-    graph->nodes->resource.holders++;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    ENTER(NEEDS_CONTEXT);
-    TRY(check_handle(__func__, executable, KIND_GRAPH));
-    TRY(check_stream(__func__, &stream));
-    if (stream->capture)
-        return break_capture(stream, __func__, "is given a capturing stream");
-    Operation *operation = create_operation("a graph", run_graph, duplicate(&executable->nodes, sizeof(Nodes *)));
-    hold(operation, &executable->nodes->resource);
-    join(&stream->clock, &executable->last_launch); // a graph never overlaps itself
-    submit(stream, operation);
-    executable->last_launch = stream->clock;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    ENTER_CLEANUP(NEEDS_CONTEXT);
-    TRY(check_handle(__func__, graph, KIND_GRAPH));
-    destroy_handle(&graph->handle);
-    let_go(&graph->nodes->resource);
-    return injected;
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-    ENTER_CLEANUP(NEEDS_CONTEXT);
-    TRY(check_handle(__func__, executable, KIND_GRAPH));
-    destroy_handle(&executable->handle);
-    let_go(&executable->nodes->resource);
-    return injected;
 }

@@ -26,6 +26,7 @@ static const char irc_usage[] =
     "  --target LIST        cpu, cuda (this machine's GPUs) or cuda:sm_90, joined by commas;\n"
     "                       by default cpu, and cuda too where this machine has a GPU\n"
     "  --streams N          the most CUDA streams that independent work is spread over; by default 4\n"
+    "  --products WHO       on a GPU, own kernels or the libraries; by default auto, which is own for the small ones\n"
     "  --weights TYPE       store the weights of products and tables as f32, f16, bf16, int8 or int4; by default as "
     "given\n"
     "  --precision TYPE     compute in f32 (the default); on the CPU in int8 or bf16; on a GPU in tf32, f16 or bf16\n"

@@ -383,6 +383,112 @@ static void decode_atomic(Decoder *decoder) {
     *emit(decoder, OP_ATOMIC) = access;
 }
 
+// The registers of a fragment need not be neighbours, so this gives copies that are.
+static uint32_t side_by_side(Decoder *decoder, const Operand *operands, int count) {
+    uint32_t first = decoder->next_temporary;
+    for (int i = 0; i < count; i += 2)
+        temporary(decoder);
+    for (int i = 0; i < count; i++)
+        (void)STEP(decoder, "mov", "u32", first + i, operands[i].row);
+    return first;
+}
+
+// Reads a fragment of 16 bits or of tf32, in which only the first four registers count, or one of sums.
+static void read_fragment(Decoder *decoder, Operand registers[8], int count, bool is_written) {
+    if (read_vector(decoder, registers, is_written) != count)
+        reject(decoder);
+}
+
+static void decode_matrix_product(Decoder *decoder, bool is_tf32) {
+    Factor factor = is_tf32 ? FACTOR_TF32 : take(decoder, "bf16") ? FACTOR_BF16 : FACTOR_F16;
+    if (strcmp(decoder->words[1], "row") != 0 ||
+        decoder->word_count != (factor == FACTOR_F16 ? 5
+                                : is_tf32            ? 7
+                                                     : 6) ||
+        strcmp(decoder->words[3], "f32") != 0 || strcmp(last_word(decoder), "f32") != 0)
+        reject(decoder);
+    Operand results[8], given[8];
+    uint32_t rows[3];
+    read_fragment(decoder, results, 8, true);
+    for (int i = 0; i < 3; i++) {
+        parse_expect(decoder->parser, ",");
+        read_fragment(decoder, given, i == 2 || factor == FACTOR_F16 ? 8 : 4, false);
+        rows[i] = side_by_side(decoder, given, i == 2 ? 8 : 4);
+    }
+    Instruction *product = emit(decoder, OP_MATRIX_PRODUCT);
+    product->sources[0] = rows[0], product->sources[1] = rows[1], product->result = rows[2];
+    product->matrix.factor = factor;
+    product->matrix.is_turned = strcmp(decoder->words[2], "col") == 0;
+    for (int i = 0; i < 8; i++)
+        (void)STEP(decoder, "mov", "u32", results[i].row, rows[2] + i);
+}
+
+// Each lane makes an ordinary access of 16 bytes, or two for sums. Only B may lie by columns.
+static void decode_matrix_access(Decoder *decoder, bool loads, bool is_tf32) {
+    int letter = TAKE_ONE(decoder, "a", "b", "c", "d"), layout = TAKE_ONE(decoder, "row", "col");
+    MatrixOperand operand = letter < MATRIX_SUMS ? letter : MATRIX_SUMS;
+    Instruction access = decoder->common;
+    access.opcode = loads ? OP_LOAD : OP_STORE;
+    access.memory.window = take_window(decoder);
+    access.memory.count = access.memory.element_bytes = 4;
+    expect_words(decoder, 2);
+    bool is_sums = operand == MATRIX_SUMS;
+    if (letter < 0 || layout < 0 || (layout && operand != MATRIX_B) || is_sums != !strcmp(last_word(decoder), "f32"))
+        reject(decoder);
+    int count = is_sums || strcmp(last_word(decoder), "f16") == 0 ? 8 : 4;
+    Operand data[8];
+    if (loads) {
+        read_fragment(decoder, data, count, true);
+        parse_expect(decoder->parser, ",");
+    }
+    read_address(decoder, &access);
+    if (!loads) {
+        parse_expect(decoder->parser, ",");
+        read_fragment(decoder, data, count, false);
+    }
+    uint32_t stride = 0, start = access.sources[0], addresses = temporary(decoder);
+    read_sources(decoder, &stride, 1);
+    for (int piece = 0; piece <= is_sums; piece++) {
+        Instruction *find = emit(decoder, OP_MATRIX_ADDRESS);
+        find->sources[0] = start, find->sources[1] = stride, find->result = addresses + 2 * piece;
+        find->wide = !access.memory.window;
+        find->matrix.operand = operand, find->matrix.piece = piece, find->matrix.offset = access.memory.offset;
+        find->matrix.element_bytes = is_sums || is_tf32 ? 4 : 2;
+        find->matrix.columns = is_tf32 && (operand == MATRIX_A || layout) ? 8 : 16;
+        temporary(decoder);
+    }
+    for (int piece = 0; piece <= is_sums; piece++) {
+        access.sources[0] = addresses + 2 * piece;
+        for (int i = 0; i < 4; i++)
+            access.memory.data[i] = data[4 * piece + i].row;
+        *emit(decoder, access.opcode) = access;
+    }
+}
+
+static void decode_matrix(Decoder *decoder) {
+    int action = TAKE_ONE(decoder, "load", "store", "mma"), shape = TAKE_ONE(decoder, "m16n16k16", "m16n16k8");
+    if (action < 0 || shape < 0 || !take(decoder, "sync") || !take(decoder, "aligned"))
+        reject(decoder);
+    if (action == 2)
+        decode_matrix_product(decoder, shape);
+    else
+        decode_matrix_access(decoder, action == 0, shape);
+}
+
+void decode_set_condition(Parser *parser, const Symbol arguments[2]) {
+    Decoder decoder = {.parser = parser, .next_temporary = ROW_TEMPORARIES};
+    decoder.common.line = parser->tokens[parser->at].line;
+    uint32_t rows[2];
+    for (int i = 0; i < 2; i++) {
+        uint32_t address = constant(&decoder, arguments[i].value);
+        Instruction *load = emit(&decoder, OP_LOAD);
+        load->sources[0] = address;
+        load->memory.data[0] = rows[i] = temporary(&decoder);
+        load->memory.window = WINDOW_LOCAL, load->memory.count = 1, load->memory.element_bytes = i ? 4 : 8;
+    }
+    memcpy(emit(&decoder, OP_SET_CONDITION)->sources, rows, sizeof rows);
+}
+
 static void emit_shuffle(Decoder *decoder, Shuffle mode, uint32_t result, uint32_t in_range,
                          const uint32_t sources[4]) {
     Instruction *instruction = emit(decoder, OP_SHUFFLE);
@@ -491,6 +597,8 @@ static void decode_data(Decoder *decoder) {
         decode_atomic(decoder);
     else if (is(decoder, "shfl"))
         decode_shuffle(decoder);
+    else if (is(decoder, "wmma"))
+        decode_matrix(decoder);
     else if (is(decoder, "vote"))
         decode_vote(decoder);
     else

@@ -267,5 +267,6 @@ TO_INTEGER(u64, 0, UINT64_MAX) TO_INTEGER(s64, INT64_MIN, INT64_MAX)
 TO_REAL(f32) TO_REAL(f64)
 CONVERT(f16, f32) CONVERT(f16, f64)
 DEFINE("cvt.bf16.f32", u16, f32, f32, f32, to_bf16(a))
+DEFINE("cvt.rna.tf32.f32", u32, u32, u32, u32, a << 1 > 0xff000000 ? 0x7fffe000 : (a + 0x1000) & ~0x1fffu)
 DEFINE("cvt.f32.bf16", u32, u32, u32, u32, a << 16)
     // clang-format on

@@ -41,3 +41,5 @@ static inline uint64_t window_address(const Launch *launch, uint64_t window) {
     return window_base(window) + launch->windows[window].begin % 256;
 }
 void machine_access(Machine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
+// For the whole warp.
+void machine_matrix(Machine *machine, Warp *warp, const Instruction *instruction);

@@ -283,9 +283,14 @@ void parse_call(Parser *parser) {
     Arguments arguments = {.count = 0};
     parse_arguments(parser, &arguments);
     parse_accept(parser, ",");
-    Symbol function = parse_symbol(parser);
+    bool sets_condition = parse_accept(parser, "cudaGraphSetConditional");
+    Symbol function = sets_condition ? (Symbol){.name = "cudaGraphSetConditional"} : parse_symbol(parser);
     parse_accept(parser, ",");
     parse_arguments(parser, &arguments);
+    if (sets_condition && arguments.count == 2) {
+        decode_set_condition(parser, arguments.symbols);
+        return;
+    }
     if (function.kind != SYMBOL_FUNCTION || ++parser->call_depth > MAX_CALL_DEPTH)
         parse_fail(parser, "unsupported indirect or recursive call of '%s'", function.name);
 
@@ -418,7 +423,8 @@ static bool parse_module(Parser *parser) {
             parse_module_variable(parser);
         else if (parse_accept(parser, ".shared"))
             place_variable(parser, WINDOW_SHARED, &shared_bytes);
-        else if (!parse_accept(parser, ".visible") && !parse_accept(parser, ".weak"))
+        else if (!parse_accept(parser, ".visible") && !parse_accept(parser, ".weak") &&
+                 !parse_accept(parser, ".extern"))
             parse_fail(parser, "unsupported directive '%s'", parse_next(parser));
     }
     return true;

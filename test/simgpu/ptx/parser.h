@@ -54,3 +54,5 @@ void parse_call(Parser *parser);
 int type_bytes(const char *name);
 
 void decode_instruction(Parser *parser);
+// The one function of the driver's that a kernel may call. Its arguments are variables in local memory.
+void decode_set_condition(Parser *parser, const Symbol arguments[2]);

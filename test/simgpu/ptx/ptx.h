@@ -47,12 +47,17 @@ typedef enum {
     OP_ATOMIC,
     OP_BRANCH,
     OP_SHUFFLE,
+    OP_MATRIX_ADDRESS, // of the 16 bytes of a wmma operand that each lane then loads or stores
+    OP_MATRIX_PRODUCT,
+    OP_SET_CONDITION, // cudaGraphSetConditional
     OP_BARRIER,
     OP_EXIT,
     OP_TRAP,
 } Opcode;
 
 typedef enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX, SHUFFLE_BALLOT } Shuffle;
+typedef enum { MATRIX_A, MATRIX_B, MATRIX_SUMS } MatrixOperand;
+typedef enum { FACTOR_F16, FACTOR_BF16, FACTOR_TF32 } Factor;
 
 typedef struct {
     uint8_t opcode;
@@ -68,6 +73,13 @@ typedef struct {
             Shuffle mode;
             uint32_t in_range;
         } shuffle;
+        struct {
+            MatrixOperand operand;
+            Factor factor;
+            int64_t offset;
+            uint8_t element_bytes, columns, piece;
+            bool is_turned; // B was loaded by columns
+        } matrix;
         struct {
             int64_t offset;
             uint32_t data[8];
@@ -121,6 +133,8 @@ typedef struct {
     const uint64_t *parameters;
     Window *windows; // WINDOW_PARAMETERS, then one for each parameter; the pointers are those that have a host
     bool reverse_blocks, reverse_warps, counts_sectors;
+    uint64_t condition; // the last that the kernel has set, if any
+    bool condition_value;
     enum { FAULT_NONE, FAULT_ACCESS, FAULT_EXECUTION } fault;
     char message[MESSAGE_BYTES];
 } Launch;

@@ -114,12 +114,29 @@ static void shuffle(Machine *machine, Warp *warp, uint32_t position, uint32_t ma
     resume_at(warp, arrived, position + 1);
 }
 
+static void meet_for_matrix(Machine *machine, Warp *warp, uint32_t position, uint32_t mask) {
+    bool is_whole = (mask | (warp->at_shuffle & lanes_at(warp, position))) == ALL_LANES;
+    warp->at_shuffle = is_whole ? 0 : warp->at_shuffle | mask;
+    resume_at(warp, is_whole ? ALL_LANES : mask, position + is_whole);
+    if (is_whole)
+        machine_matrix(machine, warp, &machine->launch->kernel->code[position]);
+}
+
+static void note_condition(Launch *launch, const Row *rows, const Instruction *instruction, uint32_t lane) {
+    const Row *handle = rows + instruction->sources[0];
+    launch->condition = (uint64_t)handle[1].lane[lane] << 32 | handle[0].lane[lane];
+    launch->condition_value = rows[instruction->sources[1]].lane[lane];
+}
+
 // For an instruction after which the lanes must be grouped anew.
 static void transfer(Machine *machine, Warp *warp, uint32_t position, uint32_t mask) {
     const Instruction *instruction = &machine->launch->kernel->code[position];
     switch (instruction->opcode) {
     case OP_BRANCH: resume_at(warp, mask, instruction->target); break;
     case OP_SHUFFLE: shuffle(machine, warp, position, mask); break;
+    case OP_MATRIX_ADDRESS:
+    case OP_MATRIX_PRODUCT: meet_for_matrix(machine, warp, position, mask); break;
+    case OP_SET_CONDITION: note_condition(machine->launch, warp->rows, instruction, __builtin_ctz(mask)); break;
     case OP_BARRIER: warp->at_barrier |= mask; break;
     case OP_EXIT:
         warp->live &= ~mask;
@@ -169,7 +186,7 @@ static void run_warp(Machine *machine, Warp *warp) {
     if (warp->at_shuffle) {
         uint32_t lane = __builtin_ctz(warp->at_shuffle);
         machine_fault(machine, &machine->launch->kernel->code[warp->next[lane]], warp->first_thread + lane,
-                      "deadlock: a shuffle waits for lanes that never come");
+                      "deadlock: a shuffle or a wmma waits for lanes that never come");
     }
 }
 
