@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 irc_pass remove_mutation, choose_outputs, lower_to_core, fold_constants, merge_duplicates, hoist_invariants,
-    choose_layouts, fuse, fold_scales, merge_convs, merge_matmuls, form_gpu_groups, split_sums, split_attention,
-    repeat_maps, sort_scatters, keep_loops, form_chains, lower_precision, quantise, narrow_weights, append_in_place,
-    make_views, join_pieces, read_in_place, form_cpu_groups, choose_places, make_plan;
+    choose_layouts, fuse, fold_scales, merge_convs, carry_shifts, merge_matmuls, form_gpu_groups, split_sums,
+    split_attention, repeat_maps, sort_scatters, keep_loops, form_chains, lower_precision, quantise, narrow_weights,
+    append_in_place, make_views, join_pieces, read_in_place, form_cpu_groups, choose_places, make_plan;
 // verify_module, which also fails where an output depends on digits that Paddle's text has lost.
 irc_pass verify_with_digits;
 // Checks what a pass has done to the plan.

@@ -9,6 +9,7 @@ passes_sources = files(
   'optimise/hoist_invariants.c', 'optimise/make_views.c', 'optimise/merge_convs.c', 'optimise/merge_duplicates.c',
   'optimise/narrow_weights.c',
   'cpu/form_groups.c', 'cpu/quantise.c', 'cpu/round_weights.c', 'cpu/share_memory.c', 'cpu/split_reduces.c', 'cpu/tiles.c',
+  'cuda/balance_weights.c', 'cuda/carry_shifts.c',
   'cuda/choose_places.c', 'cuda/form_chains.c', 'cuda/form_groups.c', 'cuda/fuse_attention.c', 'cuda/keep_loops.c',
   'cuda/lower_precision.c', 'cuda/merge_matmuls.c', 'cuda/ops.c', 'cuda/repeat_maps.c', 'cuda/sort_scatters.c',
   'cuda/split_attention.c', 'cuda/split_sums.c', 'cuda/tiles.c',

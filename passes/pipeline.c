@@ -23,6 +23,7 @@ static const Step pipeline[] = {
     SELECT(select_own_kernels, use_bf16,        ON_CPU,          "applies --precision bf16"),
     SELECT(select_own_kernels, decode_weights,  ALWAYS,          "has products decode narrow weights as they read them"),
     SELECT(select_kernels, select_cpu_kernels, NEEDED | ON_CPU, "picks a template and a tile for each product"),
+    RUN(KERNELS, carry_shifts,       AT_O2 | ON_GPU,  "moves an activation's shift past the product that would round it"),
     RUN(KERNELS, merge_matmuls,      AT_O2 | ON_GPU,  "makes one matmul of several that share their input"),
     SELECT(select_own_kernels, generate_convs,    AT_O2 | ON_GPU, "makes kernels of the convs that wait for memory"),
     SELECT(select_own_kernels, generate_products, AT_O2 | ON_GPU, "makes kernels of the small matmuls and convs"),

@@ -18,6 +18,7 @@ typedef struct {
     Ops ops;
     Map kept, follows_product, leads_to_product; // sets of ops
     Map narrow_copies;                           // of values that stay f32 for other users
+    Map rounded_weights;
 } Narrowing;
 
 static bool has(const Map *set, const void *member) { return member && map_find_pointer(set, member); }
@@ -179,11 +180,25 @@ static Value *narrow_copy(Narrowing *l, Value *value, Location location) {
 
 // Such as the scores of many classes, which are most of what their product moves. A library would round them too.
 static bool is_wide_sum(const Op *op) {
-    if (!own_weights(op) || columns_of(op) <= 2 * depth_of(op))
-        return false;
-    const Expr *epilogue = epilogue_of(op), *sum = expr_result(op->module, DT_F32);
-    return epilogue == sum ||
-           (epilogue->kind == EXPR_ADD && epilogue->args[0] == sum && as_bias(op, epilogue->args[1]));
+    return own_weights(op) && columns_of(op) > 2 * depth_of(op) && epilogue_of(op) == find_bias(op).sum;
+}
+
+static void round_factors(Narrowing *l, Op *op) {
+    bool is_tf32 = l->options->precision == PRECISION_TF32;
+    Value *weights = own_weights(op);
+    if (has_factors(op) && (!is_tf32 || op->kind == OP_CUDA_PRODUCT))
+        set_word(op, "factors", is_tf32 ? "tf32" : dtype_name(l->half));
+    if (!weights)
+        return;
+    Value *rounded = map_find_pointer(&l->rounded_weights, weights);
+    if (!rounded) {
+        Builder b = builder_after(weights->op);
+        rounded = build_balanced(&b, weights, l->options->precision);
+        rounded = rounded ? rounded : weights;
+        map_put_pointer(&l->module->scratch, &l->rounded_weights, weights, rounded);
+    }
+    rounded = is_tf32 ? rounded : narrow_copy(l, rounded, op->location);
+    op_set_expr(op, "weight_body", expr_widen(expr_gather(rounded, attr_expr(op, "weight_body")->args)));
 }
 
 static void lower_op(Narrowing *l, Op *op) {
@@ -195,17 +210,12 @@ static void lower_op(Narrowing *l, Op *op) {
         store_narrow(l, out);
         return;
     }
-    if (has_factors(op))
-        set_word(op, "factors", dtype_name(l->half));
-    if (own_weights(op))
-        op_set_expr(
-            op, "weight_body",
-            expr_widen(expr_gather(narrow_copy(l, own_weights(op), op->location), attr_expr(op, "weight_body")->args)));
+    bool is_between = (has(&l->follows_product, op) && has(&l->leads_to_product, op)) || is_wide_sum(op);
+    round_factors(l, op);
     const char *stored = stored_expression(op);
     if (!stored || dtype(out) != DT_F32 || is_vector(op) ||
         (op->kind == OP_CUDA_ATTENTION && attr_bool(op, "in_parts")))
         return;
-    bool is_between = (has(&l->follows_product, op) && has(&l->leads_to_product, op)) || is_wide_sum(op);
     if (users_take_half(l, out, !is_between && (is_plain_sum(op) || !feeds_narrow_call(l, out)))) {
         op_set_expr(op, stored, expr_cast(attr_expr(op, stored), l->half));
         store_narrow(l, out);
@@ -232,8 +242,8 @@ bool lower_precision(Module *module) {
             lower_op(&l, op);
         } else if (is_library_call(op)) {
             set_bool(op, "tf32", true);
-        } else if (op->kind == OP_CUDA_PRODUCT && has_factors(op)) {
-            set_word(op, "factors", "tf32");
+        } else {
+            round_factors(&l, op);
         }
     }
     return true;

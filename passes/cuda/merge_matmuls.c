@@ -3,13 +3,6 @@
 #include "passes/cuda/ops.h"
 #include "passes/inlining.h"
 
-typedef struct {
-    Op *op;
-    const Expr *biased; // the node of the epilogue that adds a constant for each column, or else expr_result
-    Value *bias;
-} Part;
-typedef VEC(Part) Parts;
-
 // As the gate of a gated MLP is.
 static bool loads_sibling(const Op *op) {
     bool loads = false;
@@ -29,37 +22,32 @@ static bool may_merge(const Op *op) {
     return is_loaded || loads_sibling(op);
 }
 
-static Part part_of(Op *op) {
-    const Expr *sum = expr_result(op->module, DT_F32), *next = only_parent(expr_nodes(epilogue_of(op)), sum);
-    Value *bias = next && next->kind == EXPR_ADD ? as_bias(op, next->args[next->args[0] == sum]) : NULL;
-    return bias && is_constant(bias) ? (Part){op, next, bias} : (Part){op, .biased = sum};
-}
-
-static int64_t width_of(const Part *part) { return dim_value(extent(operand(part->op, 1), 1)); }
+static int64_t width_of(const Op *op) { return dim_value(extent(operand(op, 1), 1)); }
 
 // The weights or the biases of all the parts, side by side in `rows` rows. Null if memory runs out.
-static const void *join_columns(Parts parts, bool of_biases, int64_t rows, int64_t columns) {
-    float *joined = module_allocate(parts.items->op->module, (size_t)(rows * columns) * sizeof(float)), *next = joined;
+static const void *join_columns(Ops parts, bool of_biases, int64_t rows, int64_t columns) {
+    float *joined = module_allocate(parts.items[0]->module, (size_t)(rows * columns) * sizeof(float)), *next = joined;
     for (int64_t row = 0; joined && row < rows; row++) {
         FOR_EACH (part, parts) {
-            const float *own = constant_data(of_biases ? part->bias : operand(part->op, 1));
-            memcpy(next, own + row * width_of(part), (size_t)width_of(part) * sizeof(float));
-            next += width_of(part);
+            const float *own = constant_data(of_biases ? find_bias(*part).bias : operand(*part, 1));
+            memcpy(next, own + row * width_of(*part), (size_t)width_of(*part) * sizeof(float));
+            next += width_of(*part);
         }
     }
     return joined;
 }
 
 // What is left of each epilogue becomes a map.
-static void hand_out(Parts parts, Value *whole) {
+static void hand_out(Ops parts, Value *whole) {
     int64_t end = dim_value(shape_last(shape(whole)));
     for (int i = parts.count - 1; i >= 0; i--) { // backwards, since an epilogue may load an earlier part
-        const Part *part = &parts.items[i];
-        Shape extents = shape(result(part->op, 0)), at = shape_indices(extents, 0);
-        Builder b = builder_before(part->op);
+        Op *part = parts.items[i];
+        Shape extents = shape(result(part, 0)), at = shape_indices(extents, 0);
+        Builder b = builder_before(part);
         at = shape_with(at, at.rank - 1, dim_plus(shape_last(at), end -= width_of(part)));
-        irc_replace_op(&b, part->op,
-                       build_map(&b, extents, expr_replace(epilogue_of(part->op), part->biased, expr_load(whole, at))));
+        irc_replace_op(
+            &b, part,
+            build_map(&b, extents, expr_replace(epilogue_of(part), find_bias(part).sum, expr_load(whole, at))));
     }
 }
 
@@ -67,17 +55,17 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
     if (!may_merge(op))
         return irc_decline(r, "its weights are not a constant matrix, or a user needs its result whole");
     Value *x = operand(op, 0);
-    Parts parts = {0};
-    bool has_bias = part_of(op).bias;
+    Ops parts = {0};
+    bool has_bias = find_bias(op).bias;
     int64_t columns = 0;
     const Dim *depth = extent(operand(op, 1), 0);
     int unseen = x->users.count;
     for (Op *other = op; other && unseen; other = other->next) {
         unseen -= operand(other, 0) == x;
-        if (operand(other, 0) == x && may_merge(other) && !part_of(other).bias == !has_bias &&
+        if (operand(other, 0) == x && may_merge(other) && !find_bias(other).bias == !has_bias &&
             extent(operand(other, 1), 0) == depth) {
-            PUSH(&op->module->scratch, parts, part_of(other));
-            columns += width_of(&parts.items[parts.count - 1]);
+            PUSH(&op->module->scratch, parts, other);
+            columns += width_of(other);
         }
     }
     if (parts.count < 2)
@@ -94,7 +82,7 @@ static bool merge(irc_rewriter *r, Op *op, void *context) {
         set_epilogue(whole->op,
                      expr_add(epilogue_of(whole->op), expr_load(biases, SHAPE(shape_last(indices_of(whole))))));
     for (int i = 1; i < parts.count; i++)
-        op_absorb_location(whole->op, parts.items[i].op->location);
+        op_absorb_location(whole->op, parts.items[i]->location);
     hand_out(parts, whole);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "passes/cuda/ops.h"
 
 #include "ir/formula.h"
+#include "passes/inlining.h"
 
 static const char *stage_attr(const Op *op, int number, const char *part) {
     return module_text(op->module, "total%d_%s", number, part);
@@ -47,6 +48,12 @@ Value *as_bias(const Op *op, const Expr *expr) {
     bool fits = expr->kind == EXPR_LOAD && element_count(expr->tensor) == shape_last(out) &&
                 load_offset(expr) == dim_index(out.rank - 1, shape_last(out));
     return fits ? expr->tensor : NULL;
+}
+
+Biased find_bias(const Op *op) {
+    const Expr *sum = expr_result(op->module, DT_F32), *next = only_parent(expr_nodes(epilogue_of(op)), sum);
+    Value *bias = next && next->kind == EXPR_ADD ? as_bias(op, next->args[next->args[0] == sum]) : NULL;
+    return bias && is_constant(bias) ? (Biased){next, bias} : (Biased){sum, NULL};
 }
 
 bool is_pointwise_conv(const Op *op) {

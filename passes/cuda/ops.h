@@ -36,8 +36,16 @@ irc_pattern replace_by_attention;
 
 // The tensor, if `expr` is one f32 for each column of the op's result.
 Value *as_bias(const Op *op, const Expr *expr);
+// How a product's epilogue starts: the node that adds a constant for each column, or else just expr_result.
+typedef struct {
+    const Expr *sum;
+    Value *bias;
+} Biased;
+Biased find_bias(const Op *op);
 // Whether the op is a dense conv that takes each pixel alone, and so a matmul.
 bool is_pointwise_conv(const Op *op);
+// Constant f32 weights, each rounded to one of its two neighbours in that precision. Null if memory runs out.
+Value *build_balanced(Builder *b, Value *weights, Precision precision);
 // What a scatter adds to its target, if that is an integer for which a GPU has atomics.
 const Expr *integer_addend(const Op *scatter);
 // A core.sort with room for whole rows, of which it writes only the first places.
