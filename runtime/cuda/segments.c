@@ -30,9 +30,15 @@ bool irc_gpu_wait(Gpu *gpu, irc_error *error) {
 }
 
 void irc_forget_instances(Gpu *gpu) {
+    bool is_entered = irc_gpu_enter(gpu, &(irc_error){0});
     irc_gpu_wait(gpu, &(irc_error){0}); // a fault is sticky, so the next wait reports it
-    for (int i = 0; i < MAX_INSTANCES; i++)
+    for (int i = 0; i < MAX_INSTANCES; i++) {
+        if (!is_entered) // then the driver's part cannot be freed
+            gpu->instances[i].graph.executable = NULL, gpu->instances[i].graph.source = NULL;
         forget(gpu, &gpu->instances[i]);
+    }
+    if (is_entered)
+        irc_gpu_leave(gpu);
 }
 
 static void describe_instruction(irc_context *context, const FileInstruction *in, Key *key) {

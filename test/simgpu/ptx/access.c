@@ -84,26 +84,36 @@ static void track_tensor(const Access *access, Window *window, Interval span) {
     }
 }
 
+static void refine_grains(Machine *machine, uint32_t bytes) {
+    for (uint32_t i = machine->launch->kernel->shared_bytes / bytes; i--;)
+        machine->grains[i] = machine->grains[i * bytes / machine->grain_bytes];
+    machine->grain_bytes = bytes;
+}
+
 static void track_shared(const Access *access) {
-    uint64_t phase = access->machine->phase;
+    Machine *machine = access->machine;
+    if (access->bytes < machine->grain_bytes)
+        refine_grains(machine, access->bytes);
+    uint64_t phase = machine->phase;
+    int shift = __builtin_ctz(machine->grain_bytes);
     bool is_atomic = access->use == USE_ATOMIC;
     FOR_LANES(l, access->mask) {
         uint16_t thread = access->warp->first_thread + l;
-        SharedByte *byte = access->machine->shared_bytes + access->offsets[l];
-        for (SharedByte *end = byte + access->bytes; byte < end; byte++) {
-            bool other_wrote = byte->write_phase == phase && byte->writer != thread;
-            bool other_read = byte->read_phase == phase && byte->reader != thread;
-            if ((other_wrote && !(is_atomic && byte->is_atomic)) || (other_read && access->use != USE_READ))
+        SharedGrain *grain = machine->grains + (access->offsets[l] >> shift);
+        for (SharedGrain *end = grain + (access->bytes >> shift); grain < end; grain++) {
+            bool other_wrote = grain->write_phase == phase && grain->writer != thread;
+            bool other_read = grain->read_phase == phase && grain->reader != thread;
+            if ((other_wrote && !(is_atomic && grain->is_atomic)) || (other_read && access->use != USE_READ))
                 fault(access, l, "race with another thread since the last barrier", access->offsets[l]);
-            if (access->use != USE_WRITE && byte->write_phase < access->machine->first_phase)
+            if (access->use != USE_WRITE && grain->write_phase < machine->first_phase)
                 fault(access, l, "unwritten memory", access->offsets[l]);
             if (access->use == USE_READ) {
-                byte->reader = other_read ? SEVERAL_THREADS : thread;
-                byte->read_phase = phase;
+                grain->reader = other_read ? SEVERAL_THREADS : thread;
+                grain->read_phase = phase;
             } else {
-                byte->writer = other_wrote ? SEVERAL_THREADS : thread;
-                byte->write_phase = phase;
-                byte->is_atomic = is_atomic;
+                grain->writer = other_wrote ? SEVERAL_THREADS : thread;
+                grain->write_phase = phase;
+                grain->is_atomic = is_atomic;
             }
         }
     }

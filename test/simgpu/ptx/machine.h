@@ -18,18 +18,19 @@ typedef struct {
     uint32_t next[WARP];                   // where each lane resumes
 } Warp;
 
-// The last accesses of a byte of shared memory.
+// The last accesses of a grain of shared memory.
 typedef struct {
     uint64_t write_phase, read_phase;
     uint16_t writer, reader;
     bool is_atomic;
-} SharedByte;
+} SharedGrain;
 
 typedef struct {
     Launch *launch;
     uint64_t block;
     uint64_t phase, first_phase; // a phase ends at each barrier and with each block
-    SharedByte *shared_bytes;
+    SharedGrain *grains;
+    uint32_t grain_bytes; // those of the smallest access so far
     uint32_t local_stride;
     jmp_buf failure;
 } Machine;

@@ -276,7 +276,8 @@ void ptx_run(Launch *launch) {
     Machine machine = {.launch = launch, .local_stride = kernel->local_bytes};
     Row *rows = must_have(aligned_alloc(64, file_count * file_rows * sizeof(Row)));
     uint8_t *local = zeroed(file_count * WARP * kernel->local_bytes, 1), *shared = zeroed(kernel->shared_bytes, 1);
-    machine.shared_bytes = zeroed(kernel->shared_bytes, sizeof(SharedByte));
+    machine.grains = zeroed(kernel->shared_bytes + 1, sizeof(SharedGrain));
+    machine.grain_bytes = 16;
     launch->windows[WINDOW_SHARED] = (Window){.host = shared, .bytes = kernel->shared_bytes};
     launch->windows[WINDOW_LOCAL] = (Window){.bytes = kernel->local_bytes};
     launch->windows[WINDOW_MODULE] = (Window){.host = launch->program->data, .bytes = launch->program->data_bytes};
@@ -295,5 +296,5 @@ void ptx_run(Launch *launch) {
     free(rows);
     free(local);
     free(shared);
-    free(machine.shared_bytes);
+    free(machine.grains);
 }
