@@ -19,6 +19,7 @@ typedef struct {
     char *data;
     bool on_gpu; // a slot of the host may stand for memory on the GPU, where it is only copied
     Memory own;  // of a growable slot
+    size_t room; // of an arena slot
 } SlotState;
 
 // Where an output goes.

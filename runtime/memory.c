@@ -99,6 +99,14 @@ static bool is_fed_back(const irc_context *context, size_t output) {
     return is;
 }
 
+// Gives whether any slot could do with less.
+static bool forget_rooms(irc_context *context) {
+    bool had_any = false;
+    for (SlotState *slot = context->slots; slot < context->slots + context->program->slots.count; slot++)
+        had_any |= slot->room != 0, slot->room = 0;
+    return had_any && context->gpu;
+}
+
 void irc_release_tensors(irc_context *context, bool all) {
     const Program *program = context->program;
     for (size_t i = 0; i < program->slots.count; i++)
@@ -117,6 +125,7 @@ void irc_release_tensors(irc_context *context, bool all) {
         irc_release(context, &context->staging[i]);
     }
     irc_release(context, &context->scratch);
+    forget_rooms(context);
     if (context->gpu)
         irc_gpu_release_workspaces(context);
 }
@@ -149,22 +158,38 @@ bool irc_reserve_scratch(irc_context *context, size_t bytes, irc_error *error) {
                : irc_reserve(context, &context->scratch, total, error);
 }
 
+// On a GPU a slot keeps its room, and gets some to spare when it outgrows that. So a tensor that grows from run to run
+// seldom moves the others, whose addresses a graph holds.
+static size_t room_for(const irc_context *context, size_t index) {
+    size_t needed = arena_bytes(context, &context->program->slots.items[index]), room = context->slots[index].room;
+    if (!context->gpu || context->options.memory_limit || !room)
+        return needed;
+    size_t spare = needed / 8 > MAPPED_FROM ? needed / 8 : needed < MAPPED_FROM ? needed : MAPPED_FROM;
+    return needed <= room ? room : needed + round_up(spare, FORMAT_ALIGNMENT);
+}
+
+static bool reserve_arenas(irc_context *context, irc_error *error) {
+    const FileSlot *slots = context->program->slots.items;
+    int64_t totals[2] = {0};
+    for (size_t i = 0; i < context->program->slots.count; i++)
+        if (__builtin_add_overflow(totals[slots[i].is_on_gpu], room_for(context, i), &totals[slots[i].is_on_gpu]))
+            return uncountable(error);
+    return irc_reserve(context, &context->arenas[0], totals[0], error) &&
+           (!context->gpu || irc_reserve(context, &context->arenas[1], totals[1], error));
+}
+
 bool irc_lay_out_arenas(irc_context *context, irc_error *error) {
     const FileSlot *slots = context->program->slots.items;
-    size_t count = context->program->slots.count;
-    int64_t totals[2] = {0};
-    for (const FileSlot *slot = slots; slot < slots + count; slot++)
-        if (__builtin_add_overflow(totals[slot->is_on_gpu], arena_bytes(context, slot), &totals[slot->is_on_gpu]))
-            return uncountable(error);
-    if (!irc_reserve(context, &context->arenas[0], totals[0], error) ||
-        (context->gpu && !irc_reserve(context, &context->arenas[1], totals[1], error)))
+    if (!reserve_arenas(context, error) &&
+        !(error->status == IRC_OUT_OF_MEMORY && forget_rooms(context) && reserve_arenas(context, error)))
         return false;
     size_t offsets[2] = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < context->program->slots.count; i++) {
+        size_t room = room_for(context, i), *offset = &offsets[slots[i].is_on_gpu];
         if (slots[i].kind == FILE_SLOT_ARENA)
-            context->slots[i] = (SlotState){context->arenas[slots[i].is_on_gpu].data + offsets[slots[i].is_on_gpu],
-                                            .on_gpu = slots[i].is_on_gpu};
-        offsets[slots[i].is_on_gpu] += arena_bytes(context, &slots[i]);
+            context->slots[i] =
+                (SlotState){context->arenas[slots[i].is_on_gpu].data + *offset, slots[i].is_on_gpu, .room = room};
+        *offset += room;
     }
     return true;
 }

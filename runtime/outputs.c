@@ -216,7 +216,8 @@ bool irc_redirect_outputs(irc_context *context, irc_error *error) {
                         (!binding->on_gpu || is_aligned(binding->target))))
             context->slots[slot].data = binding->target;
         if (binding->on_gpu) // so that the download finds nothing to do
-            context->slots[output->slot] = (SlotState){context->slots[slot].data, .on_gpu = true};
+            context->slots[output->slot] =
+                (SlotState){context->slots[slot].data, true, .room = context->slots[output->slot].room};
     }
     return true;
 }

@@ -8,9 +8,9 @@ void add_own_read(Op *kernel, const Atom *symbol, const Expr *value) {
     int count = own_read_count(kernel);
     const Dim **symbols = NEW(&kernel->module->scratch, const Dim *, count + 1);
     for (int i = 0; i < count; i++)
-        symbols[i] = attr_item(kernel, "reads", i)->dim;
+        symbols[i] = attr_item(kernel, "symbols", i)->dim;
     symbols[count] = symbol->dim;
-    set_dim_list(kernel, "reads", count + 1, symbols);
+    set_dim_list(kernel, "symbols", count + 1, symbols);
     op_set_expr(kernel, read_attr(kernel, count), value);
 }
 
@@ -18,7 +18,7 @@ const Expr *own_read(const Op *kernel, int number) { return attr_expr(kernel, re
 
 int own_read_of(const Op *kernel, const Atom *atom) {
     int number = own_read_count(kernel) - 1;
-    while (number >= 0 && attr_item(kernel, "reads", number)->dim != atom->dim)
+    while (number >= 0 && attr_item(kernel, "symbols", number)->dim != atom->dim)
         number--;
     return number;
 }

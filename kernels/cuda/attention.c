@@ -30,17 +30,20 @@ static const char *bind_operand(Source *s, const char *name, int down, int along
 }
 
 static void bind_store(Source *s, int columns, int64_t width, const char *keys) {
-    begin_lambda(s, "store", arena_printf(s->arena, "i64 x%d, f32 sum, f32 peak, f32 total", columns), true);
+    begin_lambda(s, "store", arena_printf(s->arena, "i64 x%d, f32 sum, f32 floors, f32 peak, f32 total", columns),
+                 true);
     if (attr_bool(s->op, "in_parts")) {
         store_here(s, "Pack<f32, 1>{sum}", 1);
-        line(s, "if (x%d == 0) {", columns);
-        line(s, "x%d = %ld;", columns, width);
+        line(s, "x%d += %ld;", columns, width);
+        store_here(s, "Pack<f32, 1>{floors}", 1);
+        line(s, "if (x%d == %ld) {", columns, width);
+        line(s, "x%d += %ld;", columns, width);
         store_here(s, "Pack<f32, 1>{peak}", 1);
         line(s, "x%d++;", columns);
         store_here(s, "Pack<f32, 1>{total}", 1);
         line(s, "}");
     } else {
-        line(s, "const Pack<f32, 1> result = {weighted_mean(sum, total, %s)};", keys);
+        line(s, "const Pack<f32, 1> result = {weighted_mean(sum + floors, total, %s)};", keys);
         store_here(s, emit_pack(s, epilogue_of(s->op), (Lanes){.lanes = 1}), 1);
     }
     line(s, "};");
@@ -82,7 +85,7 @@ static void emit(Source *s) {
     Shape out = shape(result(op, 0)), key_space = attr_shape(op, "key_space");
     int columns = (int)attr_int(op, "column_axis"), inner = out.rank;
     const Dim *count = out.dims[query_axis(op)], *depth = key_space.dims[1];
-    const Dim *width = dim_plus(out.dims[columns], attr_bool(op, "in_parts") ? -2 : 0);
+    const Dim *width = attr_bool(op, "in_parts") ? dim_plus(dim_over(out.dims[columns], 2), -1) : out.dims[columns];
     bool on_cores = factor_bytes(op) == 2;
     int queries = on_cores && typical_value(count) > FRAGMENT && !attr_bool(op, "in_parts") ? 2 * FRAGMENT : FRAGMENT;
     Nest tiles = {0};

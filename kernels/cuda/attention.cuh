@@ -3,7 +3,7 @@
 // calls.
 //   query(row, k), key(index, k), value(index, column)   some elements, from the last argument on
 //   score(row, index, product)
-//   store(row, column, sum, peak, total)                 the result is sum / total
+//   store(row, column, sum, floors, peak, total)         the result is (sum + floors) / total
 
 // A block takes so many `queries`, and `keys` at a time. Keys have `depth` elements, and values `width`.
 struct AttentionTiling {
@@ -102,7 +102,7 @@ inline void attend(Sizes sizes, int queries, Keys keys, Query query, Key key, Sc
         total = A.is_floored && total == 0 && keys.all % 8 == 0 ? least * f32(keys.end - keys.start) : total;
         LANES(COLUMNS) {
             if (first + row < queries && l * WARP + lane < WIDTH)
-                store(first + row, l * WARP + lane, sums[row][l] + floors[l], peaks[row], total);
+                store(first + row, l * WARP + lane, sums[row][l], floors[l], peaks[row], total);
         }
     }
 }
@@ -204,5 +204,5 @@ inline void attend_on_cores(Sizes sizes, int queries, Keys keys, Query query, Ke
     total = neighbours_total<TEAM>(total, combine_add());
     __syncthreads();
     for (int column = member; row < queries && column < A.width; column += TEAM)
-        store(row, column, staged.sums[row * OF_SUMS + column], peak, total);
+        store(row, column, staged.sums[row * OF_SUMS + column], 0.0F, peak, total);
 }

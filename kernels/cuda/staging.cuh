@@ -6,13 +6,17 @@
 constexpr int FRAGMENT = 16;
 constexpr int whole_fragments(int count) { return (count + FRAGMENT - 1) / FRAGMENT * FRAGMENT; }
 
+#if __CUDA_ARCH__ >= 800
 struct tf32 {
     unsigned bits;
 };
+#else
+typedef f32 tf32;
+#endif
 
 template <class T, class From> inline T as_factor(From x) {
-    if constexpr (is_same<T, tf32>) {
-        tf32 rounded;
+    if constexpr (is_same<T, tf32> && !is_same<T, f32>) {
+        T rounded;
         asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded.bits) : "f"(x));
         return rounded;
     } else {

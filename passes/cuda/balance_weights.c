@@ -1,6 +1,5 @@
 // Activations share much of their mean, so the rounding errors of a column of weights add up to an error that no
-// pooling averages out. Rounding a few weights the other way, those that lie nearest the middle, makes that sum almost
-// nothing.
+// pooling averages out. Rounding a few weights the other way, those that lie nearest the middle, makes that sum small.
 #include "passes/cuda/ops.h"
 
 #include <math.h>

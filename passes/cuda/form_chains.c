@@ -11,7 +11,7 @@ enum { SPLIT_VECTORS = 20000 };
 
 static bool can_link(const Op *op) {
     return op && IS_ANY_OF(op, OP_CUDA_TILED_CONV, OP_CUDA_PRODUCT) && rank(result(op, 0)) == 4 &&
-           !attr_find(op, "reads");
+           !symbols_of(op).count;
 }
 
 // The element of `x` that the op would take if `x` were its input as it stands.

@@ -155,7 +155,7 @@ static bool keep_loop(Builder *b, Op *loop, void *gpu_values) {
     FOR_OPS (op, body_block(&k))
         if (op->kind == OP_CORE_READ || (op->kind == OP_CORE_CHECK && reads_of(&k, op).count))
             op_erase(op);
-    set_bool(loop, "on_gpu", true);
+    set_bool(body_block(&k)->last, "on_gpu", true);
     b->module->edits++;
     return true;
 }

@@ -31,7 +31,8 @@ Reduction rows_stage(const Op *op, int number);
 // any others. The spaces are [depth] for a query, [keys, depth] for a key, and [keys] for a score and a value. In the
 // score, expr_result is the product of the query and the key. If it is `floored`, the softmax is that of
 // floored_exponent. If it is `in_parts`, the result's first axis shares out the keys, and each row of sums is not
-// divided, but followed by the greatest score and the divisor. This makes one of a core.group, or declines.
+// divided, but followed by their floors, the greatest score and the divisor. This makes one of a core.group, or
+// declines.
 irc_pattern replace_by_attention;
 
 // The tensor, if `expr` is one f32 for each column of the op's result.

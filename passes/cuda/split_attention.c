@@ -16,7 +16,7 @@ enum {
 static Value *build_parts(Builder *b, const Op *op, const Dim *parts) {
     Shape out = shape(result(op, 0));
     int columns = (int)attr_int(op, "column_axis");
-    Shape extents = shape_insert(shape_with(out, columns, dim_plus(out.dims[columns], 2)), 0, parts);
+    Shape extents = shape_insert(shape_with(out, columns, dim_plus(dim_times(out.dims[columns], 2), 2)), 0, parts);
     Op *split = build_op(b, OP_CUDA_ATTENTION);
     op_add_result(split, tensor_type(DT_F32, extents));
     FOR_EACH (attr, op->attrs)
@@ -45,26 +45,31 @@ static const Expr *if_present(const Value *parts, int part, const Expr *then, do
 }
 
 static const Expr *joined(const Op *op, Value *parts) {
-    int columns = (int)attr_int(op, "column_axis"), most = (int)fmin((double)extent(parts, 0)->facts.high, MOST_PARTS);
-    const Dim *width = extent(result(op, 0), columns);
-    const Expr *figures[MOST_PARTS][3], *peak = NULL, *sum = NULL, *total = NULL;
+    enum { SUM, FLOORS, PEAK, TOTAL, FIGURES };
+    int axis = (int)attr_int(op, "column_axis"), most = (int)fmin((double)extent(parts, 0)->facts.high, MOST_PARTS);
+    Shape at = indices_of(result(op, 0));
+    const Dim *width = extent(result(op, 0), axis), *ends = dim_times(width, 2);
+    const Dim *columns[] = {at.dims[axis], dim_add(at.dims[axis], width), ends, dim_plus(ends, 1)};
+    const Expr *figures[MOST_PARTS][FIGURES], *peak = NULL, *sum = NULL, *total = NULL;
     for (int part = 0; part < most; part++) {
-        Shape at = shape_insert(indices_of(result(op, 0)), 0, constant(op, part));
-        for (int i = 0; i < 3; i++)
-            figures[part][i] = expr_load(parts, i ? shape_with(at, columns + 1, dim_plus(width, i - 1)) : at);
-        const Expr *own = if_present(parts, part, figures[part][1], -INFINITY);
-        peak = peak ? expr_max(peak, own) : own;
+        for (int i = 0; i < FIGURES; i++) {
+            const Expr *load = expr_load(parts, shape_insert(shape_with(at, axis, columns[i]), 0, constant(op, part)));
+            figures[part][i] = if_present(parts, part, load, i == PEAK ? -INFINITY : 0);
+        }
+        peak = peak ? expr_max(peak, figures[part][PEAK]) : figures[part][PEAK];
     }
     for (int part = 0; part < most; part++) {
-        const Expr *own = if_present(parts, part, figures[part][1], -INFINITY);
-        const Expr *weight = expr_select(expr_eq(own, peak), expr_like(own, 1), expr_exp(expr_sub(own, peak)));
-        const Expr *own_sum = expr_mul(weight, if_present(parts, part, figures[part][0], 0));
-        const Expr *own_total = expr_mul(weight, if_present(parts, part, figures[part][2], 0));
+        const Expr *const *own = figures[part];
+        const Expr *weight =
+            expr_select(expr_eq(own[PEAK], peak), expr_like(peak, 1), expr_exp(expr_sub(own[PEAK], peak)));
+        const Expr *own_sum = expr_add(expr_mul(weight, own[SUM]), own[FLOORS]),
+                   *own_total = expr_mul(weight, own[TOTAL]);
         sum = sum ? expr_add(sum, own_sum) : own_sum;
         total = total ? expr_add(total, own_total) : own_total;
     }
-    const Expr *has_keys = expr_less(constant(op, 0), attr_shape(op, "score_space").dims[0]);
-    return expr_select(has_keys, expr_mul(sum, expr_div(expr_like(total, 1), total)), expr_like(sum, 0));
+    const Expr *zero = expr_like(sum, 0), *has_keys = expr_less(constant(op, 0), attr_shape(op, "score_space").dims[0]);
+    const Expr *inverse = expr_select(expr_eq(total, zero), expr_like(sum, NAN), expr_div(expr_like(sum, 1), total));
+    return expr_select(has_keys, expr_mul(sum, inverse), zero);
 }
 
 // As in self-attention, where a mask may broadcast the length.

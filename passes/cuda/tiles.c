@@ -103,6 +103,13 @@ static int64_t dividing_slice(int64_t channels) {
     return chosen;
 }
 
+static int64_t widest_slice(int64_t channels) {
+    int64_t chosen = 2L * MOST_COLUMNS;
+    while (channels % chosen)
+        chosen -= QUAD;
+    return chosen;
+}
+
 static int64_t pixels_of(const int64_t box[2]) { return box[0] * box[1]; }
 
 static void lay_out_conv(Link *link) {
@@ -111,7 +118,7 @@ static void lay_out_conv(Link *link) {
     for (int i = 0; i < 2; i++)
         link->reach[i] =
             (link->box[i] - 1) * stride_along(op, i) + (dim_value(window.dims[i]) - 1) * dilation_along(op, i) + 1;
-    link->slice = link->takes_all ? dividing_slice(columns_of(op)) : link->slice;
+    link->slice = link->takes_all ? widest_slice(columns_of(op)) : link->slice;
     // An odd pitch puts pixels in different banks.
     link->pitch = !is_depthwise(op)                 ? dim_value(window.dims[2]) | 1
                   : link->is_fed && link->takes_all ? columns_of(op)
@@ -151,7 +158,7 @@ static void place_links(Chain *chain) {
 Chain lay_out_chain(Ops members, const int64_t tile[3]) {
     Chain chain = {members.count, .tile = {tile[0], tile[1], tile[2]}};
     const int64_t *needed = tile;
-    bool takes_all = false;
+    bool takes_all = tile[2] > MOST_COLUMNS;
     for (int i = members.count - 1; i >= 0; i--) {
         const Op *op = members.items[i];
         Link *link = &chain.links[i];
@@ -211,7 +218,8 @@ double choose_chain_tile(Ops members, int64_t tile[3]) {
     static const int64_t sides[] = {1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128};
     const Value *out = result(members.items[members.count - 1], 0);
     double least = INFINITY;
-    for (int64_t slice = QUAD; slice <= MOST_COLUMNS; slice += QUAD) {
+    for (int64_t step = QUAD; step <= MOST_COLUMNS + QUAD; step += QUAD) {
+        int64_t slice = step > MOST_COLUMNS ? round_up_to(dim_value(extent(out, 3)), QUAD) : step; // the last takes all
         if (!suits_slice(members, slice))
             continue;
         for (int y = 0; y < COUNT(sides) && (!y || sides[y - 1] < extent(out, 1)->facts.high); y++) {

@@ -30,7 +30,7 @@ ProductTile choose_product_tile(const Op *op);
 int64_t product_scratch(const Op *op, ProductTile tile);
 
 // A chain is some convs that one block takes in turn, each leaving its part of an image in shared memory for the next.
-// The last dense one and those after it compute only the block's own channels.
+// The last dense one and those after it compute only the block's own channels, which may be all.
 typedef struct {
     const Op *op;
     int64_t box[2], slice;   // the pixels that it computes, and how many channels at a time

@@ -69,7 +69,7 @@ static bool plan_call(irc_context *context, const FileInstruction *in, LibraryPl
         return false;
     if (sums_nothing(&problem))
         return true;
-    *plan = context->options.tune && problem.kind != CALL_RNN
+    *plan = context->options.tune
                 ? irc_tuned_plan(context, in, error)
                 : irc_library_acquire(gpu->libraries, &problem, terms_from(gpu, 0), (int)in->d, error);
     return (*plan && reserve_packed_weights(context, in, irc_plan_facts(*plan), error)) ||

@@ -2,8 +2,13 @@
 #include "runtime/cuda/cudnn_calls.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { STATE_ALIGNMENT = 16 };
+
+// The persistent ones keep the weights on the chip from step to step, and take only some sizes.
+static const cudnnRNNAlgo_t algorithms[] = {CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST_STATIC,
+                                            CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
 
 typedef struct {
     RnnSizes sizes;
@@ -23,14 +28,14 @@ static cudnnRNNMode_t mode_of(const RnnSizes *sizes) {
 }
 
 // A projection as wide as the state means none.
-static void describe_layer(Calls *calls, RnnCall *call) {
+static void describe_layer(Calls *calls, RnnCall *call, cudnnRNNAlgo_t algorithm) {
     const RnnSizes *sizes = &call->sizes;
     const int hidden = (int)sizes->hidden, extents[] = {1, (int)sizes->rows, hidden},
               strides[] = {extents[1] * hidden, hidden, 1};
     CALL(calls, cudnnCreateDropoutDescriptor, &call->no_dropout);
     CALL(calls, cudnnSetDropoutDescriptor, call->no_dropout, calls->handle, 0, NULL, 0, 0);
     CALL(calls, cudnnCreateRNNDescriptor, &call->layer);
-    CALL(calls, cudnnSetRNNDescriptor_v8, call->layer, CUDNN_RNN_ALGO_STANDARD, mode_of(sizes), CUDNN_RNN_DOUBLE_BIAS,
+    CALL(calls, cudnnSetRNNDescriptor_v8, call->layer, algorithm, mode_of(sizes), CUDNN_RNN_DOUBLE_BIAS,
          CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, call->type, CUDNN_DATA_FLOAT, call->math, (int)sizes->inputs, hidden,
          hidden, 1, call->no_dropout, CUDNN_RNN_PADDED_IO_DISABLED);
     CALL(calls, cudnnCreateTensorDescriptor, &call->state);
@@ -73,11 +78,10 @@ static size_t spare_state(const RnnCall *call, size_t index) {
     return round_up(call->library_bytes, FORMAT_ALIGNMENT) + index * bytes;
 }
 
-static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
-                             LibraryCall *made, irc_error *error) {
+static CallOutcome make_call_at(const LibraryStream *on, const LibraryProblem *problem, int place, LibraryCall *made,
+                                irc_error *error) {
     const RnnSizes *sizes = &problem->rnn;
-    if (request->terms.from > 0)
-        return CALL_DECLINED;
+    made->facts.place = place;
     if (sizes->steps * sizes->rows > INT32_MAX / (sizes->inputs > sizes->hidden ? sizes->inputs : sizes->hidden)) {
         irc_fail(error, IRC_DEVICE_ERROR, "cuDNN takes sequences of fewer than 2^31 elements; feed a smaller batch");
         return CALL_FAILED;
@@ -98,7 +102,7 @@ static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *prob
                  : problem->precision == CALL_TF32 ? CUDNN_DEFAULT_MATH
                                                    : CUDNN_FMA_MATH;
     Calls calls = {.api = on->api, .handle = on->handle, .error = error};
-    describe_layer(&calls, call);
+    describe_layer(&calls, call, algorithms[place]);
     describe_sequences(&calls, call, sizes->inputs, lengths, &call->x);
     describe_sequences(&calls, call, sizes->hidden, lengths, &call->y);
     free(lengths);
@@ -123,6 +127,27 @@ static void destroy_call(const void *functions, void *made) {
     DESTROY(Dropout, call->no_dropout);
 #undef DESTROY
     free(call);
+}
+
+static bool is_packed_alike(const PlanFacts *a, const PlanFacts *b) {
+    return a->packed_bytes == b->packed_bytes && !memcmp(a->pieces, b->pieces, sizeof a->pieces);
+}
+
+// Weights are packed once for all plans, so another algorithm must want them as the standard one does.
+static CallOutcome make_call(const LibraryStream *on, const LibraryProblem *problem, const CallRequest *request,
+                             LibraryCall *made, irc_error *error) {
+    CallOutcome outcome = make_call_at(on, problem, 0, made, error);
+    if (outcome != CALL_MADE || !request->terms.from)
+        return outcome;
+    const PlanFacts standard = made->facts;
+    for (int place = request->terms.from; place < (int)(sizeof algorithms / sizeof *algorithms); place++) {
+        if (made->state)
+            destroy_call(on->api, made->state);
+        *made = (LibraryCall){0};
+        if (make_call_at(on, problem, place, made, error) == CALL_MADE && is_packed_alike(&made->facts, &standard))
+            return CALL_MADE;
+    }
+    return CALL_DECLINED;
 }
 
 static bool run_call(const LibraryStream *on, const LibraryCall *made, LibraryOperands operands, irc_error *error) {

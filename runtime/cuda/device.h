@@ -122,7 +122,7 @@ void irc_release_plans(Instance *instance);
 bool irc_replace_plan(irc_context *context, const FileInstruction *in, LibraryPlan **plan, irc_error *error);
 
 // tune.c
-// The fastest plan that the library offers for a matmul or a conv.
+// The fastest plan that the library offers.
 LibraryPlan *irc_tuned_plan(irc_context *context, const FileInstruction *in, irc_error *error);
 
 // queue.c

@@ -10,9 +10,7 @@ void irc_destroy_graph(Gpu *gpu, Graph *graph) {
         gpu->driver.cuGraphExecDestroy(graph->executable);
     if (graph->source)
         gpu->driver.cuGraphDestroy(graph->source);
-    free(graph->nodes);
-    free(graph->values);
-    *graph = (Graph){0};
+    graph->executable = NULL, graph->source = NULL;
 }
 
 // Into a new graph, or into a loop's `body`. Null if that fails for any reason.
@@ -66,11 +64,8 @@ bool irc_capture_segment(irc_context *context, Instance *instance, const Key *ke
     Gpu *gpu = context->gpu;
     Graph *graph = &instance->graph;
     irc_destroy_graph(gpu, graph);
-    graph->nodes = calloc(key->node_count + 1, sizeof(CUgraphNode));
-    graph->values = calloc(key->value_count + 1, sizeof(int64_t));
     Queueing queueing = {context, instance, true, graph->nodes};
-    bool ok = graph->nodes && graph->values &&
-              (is_turn(instance->segment)
+    bool ok = (is_turn(instance->segment)
                    ? capture_loop(&queueing, graph)
                    : (graph->source = capture(gpu, gpu->streams[0], NULL, queue_for_capture, &queueing)) != NULL) &&
               instantiate(gpu, graph);

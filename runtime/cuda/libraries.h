@@ -49,7 +49,7 @@ typedef struct LibraryPlan LibraryPlan;
 typedef struct {
     int from;               // the first place to consider
     bool may_compile;       // to take an engine that runs NVRTC for each new shape, for about a second
-    size_t workspace_limit; // an RNN has one plan, which is taken whatever it needs
+    size_t workspace_limit; // an RNN takes its plan whatever that needs
 } PlanTerms;
 
 typedef struct {

@@ -15,6 +15,8 @@ static void forget(Gpu *gpu, Instance *instance) {
     irc_release_plans(instance);
     free(instance->plans);
     free(instance->form);
+    free(instance->graph.nodes);
+    free(instance->graph.values);
     *instance = (Instance){0};
 }
 
@@ -82,14 +84,17 @@ static bool prepare(irc_context *context, Instance *instance, const FileInstruct
     const Key *key = &context->gpu->key;
     *instance = (Instance){segment, calloc(key->form_count, sizeof(int64_t)),
                            .plans = calloc(segment->a + 1, sizeof(LibraryPlan *))};
-    if (!instance->form || !instance->plans)
+    instance->graph.nodes = calloc(key->node_count + 1, sizeof(CUgraphNode));
+    instance->graph.values = calloc(key->value_count + 1, sizeof(int64_t));
+    if (!instance->form || !instance->plans || !instance->graph.nodes || !instance->graph.values)
         return irc_out_of_memory(error);
     memcpy(instance->form, key->form, key->form_count * sizeof(int64_t));
     return irc_plan_calls(context, instance, error);
 }
 
 static bool is_current(const Instance *instance, const Key *key) {
-    return instance->graph.values && !memcmp(instance->graph.values, key->values, key->value_count * sizeof(int64_t));
+    return instance->graph.executable &&
+           !memcmp(instance->graph.values, key->values, key->value_count * sizeof(int64_t));
 }
 
 // An instance of this form, or else the one that has waited longest, emptied.

@@ -88,13 +88,30 @@ static bool set_up(Bench *bench, irc_error *error) {
         size_t bytes = (size_t)context->registers[launch_tensors(context->program, call)[2 * i + 1]];
         largest = bytes > largest ? bytes : largest;
     }
+    bool is_rnn = bench->problem.kind == CALL_RNN;
+    if (is_rnn) { // its weights have the library's layout
+        LibraryPlan *first = acquire(bench, 0, false, error);
+        if (!first)
+            return false;
+        largest = irc_plan_facts(first)->packed_bytes > largest ? irc_plan_facts(first)->packed_bytes : largest;
+        irc_library_release(first);
+    }
     largest = round_up(largest, FORMAT_ALIGNMENT);
-    if (!irc_grow(context, &bench->tensors, (int64_t)(2 * largest), error))
+    const RnnSizes *rnn = &bench->problem.rnn;
+    if (!irc_grow(context, &bench->tensors, (int64_t)(2 * largest) + (is_rnn ? 4 * rnn->rows : 0), error))
         return false;
-    CUdeviceptr zeros = address(bench->tensors.data);
-    bench->operands = (LibraryOperands){zeros, zeros, bench->problem.has_bias ? zeros : 0, zeros + largest,
-                                        .residual = bench->problem.has_residual ? zeros : 0};
-    return CU(&context->gpu->driver, cuMemsetD8Async, zeros, 0, largest, context->gpu->streams[bench->in->d]);
+    CUdeviceptr zeros = address(bench->tensors.data), lengths = zeros + 2 * largest;
+    bench->operands = (LibraryOperands){zeros,
+                                        zeros,
+                                        bench->problem.has_bias ? zeros : 0,
+                                        zeros + largest,
+                                        .state = is_rnn ? zeros : 0,
+                                        is_rnn ? lengths : 0,
+                                        bench->problem.has_residual ? zeros : 0};
+    const Driver *cu = &context->gpu->driver;
+    CUstream stream = context->gpu->streams[bench->in->d];
+    return CU(cu, cuMemsetD8Async, zeros, 0, largest, stream) &&
+           (!is_rnn || CU(cu, cuMemsetD32Async, lengths, (unsigned)rnn->steps, (size_t)rnn->rows, stream));
 }
 
 static bool queue_calls(void *work) {

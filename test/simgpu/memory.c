@@ -320,21 +320,32 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 
 typedef struct {
     size_t bytes;
-    unsigned char value;
+    uint8_t pattern[4];
 } Fill;
 
 static void run_fill(const void *context, void *const *data) {
     const Fill *fill = context;
-    memset(data[0], fill->value, fill->bytes);
+    for (size_t i = 0; i < fill->bytes; i++)
+        ((uint8_t *)data[0])[i] = fill->pattern[i % 4];
+}
+
+static CUresult fill_async(const char *function, CUdeviceptr address, uint32_t word, size_t bytes, CUstream stream) {
+    TRY(check_stream(function, &stream));
+    if (!bytes)
+        return is_capturing(stream) ? break_capture(stream, function, "sets 0 bytes") : CUDA_SUCCESS;
+    NativeWork native = {.work = run_fill, .count = 1, .uses = {SIM_WRITE}};
+    TRY(find_device_span(function, address, bytes, native.spans));
+    *(Fill *)submit_native(stream, function, &native, sizeof(Fill)) =
+        (Fill){bytes, {word, word >> 8, word >> 16, word >> 24}};
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
-    TRY(check_stream(__func__, &stream));
-    if (!bytes)
-        return is_capturing(stream) ? break_capture(stream, __func__, "sets 0 bytes") : CUDA_SUCCESS;
-    NativeWork native = {.work = run_fill, .count = 1, .uses = {SIM_WRITE}};
-    TRY(find_device_span(__func__, address, bytes, native.spans));
-    *(Fill *)submit_native(stream, __func__, &native, sizeof(Fill)) = (Fill){bytes, value};
-    return CUDA_SUCCESS;
+    return fill_async(__func__, address, value * 0x01010101U, bytes, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+    ENTER(NEEDS_CONTEXT);
+    return fill_async(__func__, address, value, 4 * count, stream);
 }

@@ -7,7 +7,7 @@ from cases import Case, batch
 from cases.case import f32, tensor, weight
 from cases.products import conv
 from cases.reduction import softmax
-from harness import failed, load_arrays, succeeded
+from harness import Model, failed, load_arrays, succeeded
 from modes import on_stand_in
 
 # Both libraries, generated kernels, one that can meet bad data, and branches for several streams.
@@ -15,7 +15,7 @@ PROGRAM = batch(
     [
         Case(
             "three branches",
-            """(%c) = pd_op.conv2d (%x, %filters) {data_format:"NHWC"}
+            """(%c) = pd_op.conv2d (%x, %filters) {data_format:"NHWC",paddings:[1,0]}
             (%rectified) = pd_op.relu (%c)
             (%product) = pd_op.matmul (%x, %w)
             (%biased) = pd_op.add (%product, %b)
@@ -24,15 +24,16 @@ PROGRAM = batch(
             (%joined) = pd_op.multiply (%sum, %shares)
             (%out) = pd_op.gather (%joined, %picks) {axis:3}""",
             lambda x, picks, filters, w, b: (
-                (np.maximum(conv(x.transpose(0, 3, 1, 2), filters), 0).transpose(0, 2, 3, 1) + x @ w + b) * softmax(x)
+                (np.maximum(conv(x.transpose(0, 3, 1, 2), filters, paddings=[1, 0]), 0).transpose(0, 2, 3, 1) + x @ w + b)
+                * softmax(x)
             )[..., picks],
             {"x": f32("n", 3, "w", 4), "picks": tensor("i64", 5, low=0, high=4)}
-            | {"filters": weight(f32(4, 4, 1, 1)), "w": weight(f32(4, 4)), "b": weight(f32(4))},
+            | {"filters": weight(f32(4, 4, 3, 1)), "w": weight(f32(4, 4)), "b": weight(f32(4))},
         )
     ]
 )
 FEEDS = PROGRAM.rounds[0][0]
-FOR_BOTH = ("--target", "cpu,cuda:sm_90", "--disable-pass", "generate_convs")  # so thin a conv would not need cuDNN
+FOR_BOTH = ("--target", "cpu,cuda:sm_90", "--products", "libraries")
 CUDA = ("--device", "cuda")
 
 
@@ -65,3 +66,20 @@ def counted(model, *flags, **settings):
 
 def refusal(model, *flags, **settings):
     return failed(observe(model, *flags, **settings)[0])
+
+
+def beside_the_cpu(work, net, *flags, is_compiled=False, **settings):
+    """Gives the outputs of a Network on the stand-in, those on the CPU in f32, and what the stand-in counted."""
+    if not is_compiled:
+        work.compile(net.text(), *(() if "--target" in flags else ("--target", "cuda:sm_90")), *flags, weights=net.weights)
+        work.compile(net.text(), "-O0", weights=net.weights, name="cpu.bin")
+    got = Model(work / "model.bin").run(net.feeds, *CUDA, env=environment(STATS=work / "counts.json", **settings))
+    return got, Model(work / "cpu.bin").run(net.feeds), json.loads((work / "counts.json").read_text())
+
+
+def error_of(got, wanted):
+    """The largest, as a part of an element's size plus the root mean square."""
+    assert got.dtype == wanted.dtype and got.shape == wanted.shape
+    known = ~np.isnan(wanted)
+    assert np.array_equal(np.isnan(got), ~known)
+    return np.max(np.abs(got - wanted)[known] / (np.abs(wanted[known]) + np.sqrt(np.mean(wanted[known] ** 2))))

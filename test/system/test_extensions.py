@@ -70,9 +70,9 @@ def test_winograd_builds_outside_the_tree_and_gives_the_same_bytes(author):
 
 @needs_cuda
 def test_so_does_a_kernel_for_the_gpu(author):
-    author.take(ROOT / "kernels/cuda/tiled_conv.c", ROOT / "kernels/cuda/tiles.cuh")
+    author.take(ROOT / "kernels/cuda/tiled_conv.c", ROOT / "kernels/cuda/tiled_conv.cuh")
     author.edit("tiled_conv.c", "generated: a depthwise", "outside: a depthwise")
-    flags = "--target", "cuda:sm_90", *author.build("tiled_conv.c", tiles_template="tiles.cuh")
+    flags = "--target", "cuda:sm_90", *author.build("tiled_conv.c", tiled_conv_template="tiled_conv.cuh")
     text, weights = CONV.replace("FILTER", "32x1x3x3").replace("GROUPS", "32"), {"w": FILTER["w"][:, :1].copy()}
     assert "outside: a depthwise" in author.emit(text, "kernels", *flags, weights=weights)
     assert author.binary(text, *flags, weights=weights) == author.binary(text, *flags[:2], weights=weights)

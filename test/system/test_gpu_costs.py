@@ -9,7 +9,7 @@ from gpu_kit.models import Network, decode, encoder, squeeze_and_excite
 from modes import needs_cuda
 
 pytestmark = needs_cuda
-STREAMING = ("map", "rows", "depthwise")
+STREAMING = ("map", "rows", "depthwise", "chain")
 
 
 def mobile_blocks(small):
@@ -26,8 +26,8 @@ def mobile_blocks(small):
 @pytest.mark.parametrize(
     ("build", "precision", "launches", "streaming"),
     [
-        (mobile_blocks, "f16", 10, STREAMING),
-        (encoder, "f16", 17, STREAMING),
+        (mobile_blocks, "f16", 6, STREAMING),
+        (encoder, "f16", 15, STREAMING),
         (partial(decode, precision="f16"), "f16", 7, (*STREAMING, "reduce")),
         (decode, "f32", 6, (*STREAMING, "reduce")),
     ],

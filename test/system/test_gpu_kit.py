@@ -18,7 +18,7 @@ TEXT = """(%x) = pd_op.data () {name:"x"} -> tensor<-1x2x3x-1xf32>
 (%w) = builtin.parameter () {parameter_name:"w"}
 (%bent) = pd_op.tanh (%x)
 (%side) = pd_op.sigmoid (%x)
-(%convolved) = pd_op.conv2d (%bent, %filters)
+(%convolved) = pd_op.conv2d (%bent, %filters) {paddings:[1,0]}
 (%both) = pd_op.add (%convolved, %side)
 (%rows) = pd_op.transpose (%both) {perm:[0,1,3,2]}
 (%product) = pd_op.matmul (%rows, %w)
@@ -32,9 +32,9 @@ TEXT = """(%x) = pd_op.data () {name:"x"} -> tensor<-1x2x3x-1xf32>
 def case(work):
     """A case folder named mine, with a run that must be refused."""
     random, folder = np.random.default_rng(0), work / "mine"
-    x, filters, w = (random.uniform(-1, 1, shape).astype(np.float32) for shape in [(1, 2, 3, 5), (2, 2, 1, 1), (3, 4)])
+    x, filters, w = (random.uniform(-1, 1, shape).astype(np.float32) for shape in [(1, 2, 3, 5), (2, 2, 3, 1), (3, 4)])
     side = 1 / (1 + np.exp(-x))
-    grown = np.exp(np.exp((conv(np.tanh(x), filters) + side).swapaxes(2, 3) @ w))
+    grown = np.exp(np.exp((conv(np.tanh(x), filters, paddings=(1, 0)) + side).swapaxes(2, 3) @ w))
     folder.mkdir()
     (folder / "model.ir").write_text(f"{{\n{TEXT}\n}}\n")
     np.savez(folder / "model.npz", filters=filters, w=w)
@@ -67,9 +67,11 @@ def test_a_folder_is_checked_and_timed_under_its_name(work, case):
         "\n2. ",
         *(f"passed  mine {row}, 2x2x3x11: in NumPy" for row in ("f16", "f32", "tf32", "f16 tuned", "tf32 tuned")),
         "\n3. ",
+        *(f"passed  mine {row}: the answers agree" for row in ("f16, 2x3x11x2 by 3x1x2x2", "tf32, 2x2x11x3 by 3x4")),
+        "\n4. ",
         "passed  mine f16, new widths: over ",
         "passed  mine f16, two threads: the answers are right",
-        "\n4. ",
+        "\n5. ",
         "the stand-in, not a GPU:\n",
         " 0 failed",
     ]
@@ -89,9 +91,14 @@ def test_a_folder_is_checked_and_timed_under_its_name(work, case):
     [("cublasLtMatmul", '(%product) = "pd_op.matmul"'), ("cudnnBackendExecute", '(%convolved) = "pd_op.conv2d"')],
 )
 def test_a_wrong_answer_is_narrowed_to_its_first_wrong_op(work, case, name, op):
-    report = kit(work, "--model", case, "mine", status=1, WRONG=name)
+    report = kit(work, "--model", case, "--products=libraries", "mine", status=1, WRONG=name)
     assert "FAILED  mine f32: feed.npz, queued: y differs in" in report
     assert f"why     mine f32: the first wrong op is {op}" in report
+
+
+def test_a_product_that_differs_from_the_librarys_fails(work, case):
+    report = kit(work, "--model", case.parent, "mine", status=1, WRONG="cublasLtMatmul")
+    assert "passed  mine f16: " in report and re.search("FAILED  mine f16, .* by 3x4.*: beside the library's", report)
 
 
 def test_a_wrong_case_is_named_among_its_family(work):

@@ -24,7 +24,7 @@ def no_choices_are_kept(tmp_path, monkeypatch):
 
 
 def compiled(work, program, *flags):
-    return work.compile(program.text, "--target", "cuda:sm_75", *flags, weights=program.weights)
+    return work.compile(program.text, "--target", "cuda:sm_75", "--products", "libraries", *flags, weights=program.weights)
 
 
 def plans_of(work, program, *compile_flags, flags=()):
@@ -76,7 +76,7 @@ def test_no_engine_transforms_its_input(work, architecture):
 @pytest.fixture(scope="module")
 def large():
     """Its first strict engine transposes 25 MiB in and 25 MiB out, through the workspace."""
-    return batch([convolved("conv2d", f32(32, 40, 40, 128), weight(f32(128, 128, 1, 1)), "NHWC")])
+    return batch([convolved("conv2d", f32(32, 40, 40, 128), weight(f32(128, 128, 1, 2)), "NHWC")])
 
 
 def test_the_workspace_is_as_large_as_the_first_plan_asks(work, large):
@@ -117,8 +117,8 @@ def test_a_plan_that_fails_has_a_successor(work, flags):
 
 def test_a_successor_that_finds_no_room_is_passed_over(work):
     """The plan that fails needs no workspace, and the three after it need more than this GPU has left."""
-    program = batch([convolved("conv2d", f32(1, 56, 56, 64), weight(f32(64, 64, 1, 1)), "NHWC")])
-    model = compiled(work, program, "--disable-pass", "generate_convs")
+    program = batch([convolved("conv2d", f32(1, 56, 56, 64), weight(f32(64, 64, 1, 2)), "NHWC")])
+    model = compiled(work, program)
     roomy, tight = (counted(model, *CUDA, program=program, BAD_PLANS=1, MEMORY=size) for size in (9 * MIB, 2 * MIB))
     assert roomy["plans"]["built"] == 2 < tight["plans"]["built"]
 
@@ -135,8 +135,19 @@ def test_recurrent_states_are_aligned_whatever_their_size(work, cell):
     check_program(program, lambda feeds: mode.run(model, feeds))
 
 
+@pytest.mark.parametrize(("cells", "runnable"), [(8, 3), (16, 2)])
+def test_the_persistent_algorithms_compete_when_tuning(work, tmp_path, cells, runnable):
+    """The stand-in's last one takes at most 8 cells. Each that runs is called 4 times, and then 3 times 4 for timing."""
+    program = batch([net("LSTM", f32(3, 2, 4), cells)])
+    model = compiled(work, program)
+    assert counted(model, *CUDA, "--tune", program=program)["library_calls"] == 16 * runnable + 1
+    (choice,) = (tmp_path / "cache/irc/plans").iterdir()
+    choice.write_text("1\n")
+    assert counted(model, *CUDA, "--tune", program=program)["library_calls"] == 1
+
+
 def test_the_stand_in_replays_the_log_of_another_gpu(work):
-    model = compiled(work, PROGRAM, "--disable-pass", "generate_convs")
+    model = compiled(work, PROGRAM)
     first, second = work / "first.log", work / "second.log"
     model.run(FEEDS, *CUDA, env=environment(ARCH=86) | {"IRC_PLAN_LOG": str(first)})
     assert '"deviceVer":860' in first.read_text() and "cudnn conv strict f32 x=2x3x19x4" in first.read_text()

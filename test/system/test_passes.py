@@ -55,6 +55,7 @@ REFERENCES = {
 # One program has no outputs, and the other has one that fails on purpose.
 FETCHES = {"remove_mutation": ["%before", "%after"], "fold_constants": ["folded", "big"]}
 NARROWING = {
+    "carry_shifts": ["--precision=f16"],
     "decode_weights": ["--weights=bf16"],
     "lower_precision": ["--precision=f16"],
     "narrow_weights": ["--weights=int8"],

@@ -8,25 +8,19 @@ from cases.products import convolved, product
 from cases.recurrent import net
 from harness import Model, failed, succeeded
 from modes import check_program, needs_cuda, on_stand_in
+from observing import error_of
 
 pytestmark = needs_cuda
 GPU = ("--target", "cuda:sm_90")
 
 
-def error_of(got, wanted):
-    """The largest, as a part of an element's size plus the root mean square."""
-    assert got.dtype == wanted.dtype and got.shape == wanted.shape
-    known = ~np.isnan(wanted)
-    assert np.array_equal(np.isnan(got), ~known)
-    return np.max(np.abs(got - wanted)[known] / (np.abs(wanted[known]) + np.sqrt(np.mean(wanted[known] ** 2))))
-
-
 # Four units in the last place of each type's mantissa, for operands and results that are each rounded once.
 @pytest.mark.parametrize(("precision", "most"), [("tf32", 2.0**-8), ("f16", 2.0**-8), ("bf16", 2.0**-5)])
-def test_answers_are_rounded_but_close(work, precision, most):
-    program, mode = batch(FAMILIES["fused"]()), on_stand_in("--precision", precision)
+@pytest.mark.parametrize("products", ["auto", "libraries"])
+def test_answers_are_rounded_but_close(work, precision, most, products):
+    program, mode = batch(FAMILIES["fused"]()), on_stand_in("--precision", precision, "--products", products)
     model, (feeds, expected) = mode.compile(work, program.text, program.weights), program.rounds[0]
-    for refuses_fusion in ("0", "1"):
+    for refuses_fusion in ("0", "1") if products == "libraries" else ("0",):
         outputs = model.run(feeds, "--device", "cuda", env=mode.env | {"SIMGPU_NO_FUSION": refuses_fusion})
         errors = {name: error_of(outputs[name], expected[name]) for name in expected}
         assert 1e-4 < max(errors.values()) <= most, errors
@@ -89,6 +83,7 @@ OVERFLOWING = """(%x) = pd_op.data () {name:"x"} -> tensor<2x8xf32>
 def test_check_names_the_op_that_keep_f32_then_mends(work):
     np.savez(work / "feeds.npz", x=np.ones((2, 8), np.float32))
     command, env = [work.write_program(OVERFLOWING), *GPU, "--precision=f16", "--check=feeds.npz"], on_stand_in().env
+    command += ["--products=libraries"]  # irc's own kernel would not round the last result
     message = failed(work.irc(*command, env=env))
     assert "the pass lower_precision changes the output 'y'" in message
     assert "the first value to differ is %large" in message and "try --keep-f32 matmul:5" in message

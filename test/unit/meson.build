@@ -15,7 +15,7 @@ foreach name, parts : api_tests
 endforeach
 if with_cuda
   model = custom_target(input: 'failing_model.ir', output: 'failing_model.bin',
-    command: [irc, '@INPUT@', '--target', 'cuda:sm_90', '-o', '@OUTPUT@'])
+    command: [irc, '@INPUT@', '--target', 'cuda:sm_90', '--products', 'libraries', '-o', '@OUTPUT@'])
   foreach name : ['failures', 'threads']
     test('gpu-' + name,
       executable('test_gpu_' + name, 'test_gpu_@0@.c'.format(name), link_with: sim_driver, export_dynamic: true,

@@ -163,7 +163,7 @@ static void threads_share_a_model(void **state) {
         assert_non_null(results[i]);
 }
 
-// On the CPU, nor does a smaller shape. A GPU keeps a record for each shape, of which to make a graph.
+// Nor does a smaller shape.
 static void a_repeated_run_allocates_nothing(void **state) {
     Fixture *f = *state;
     allocations = 0;
@@ -171,7 +171,7 @@ static void a_repeated_run_allocates_nothing(void **state) {
     assert_int_not_equal(allocations, 0);
     allocations = 0;
     for (int run = 0; run < 5; run++)
-        assert_true(runs_right(f->context, device == IRC_DEVICE_CPU ? 5000 - 1250 * run : 5000, &f->error));
+        assert_true(runs_right(f->context, 5000 - 1249 * run, &f->error));
     assert_int_equal(allocations, 0);
 }
 

@@ -48,11 +48,14 @@ static void test_every_call_may_fail(void **state) {
     assert_true(context && run(context, right, &error));
     irc_context_destroy(context);
 
-    int calls = 0, errors = 0;
+    int calls = 0, errors = 0, for_graphs = 0;
     do {
         size_t before = live_objects();
         simgpu_fail_call(++calls);
-        errors += live_once(right);
+        bool is_reported = live_once(right);
+        bool is_for_graph = simgpu_failed_call() && strstr(simgpu_failed_call(), "Capture");
+        assert_false(is_reported && is_for_graph); // the work is queued without one
+        errors += is_reported, for_graphs += is_for_graph;
         // Nothing can be freed in a CUDA context that cannot be entered.
         bool is_locked_out = simgpu_failed_call() && !strcmp(simgpu_failed_call(), "cuCtxPushCurrent");
         if (!is_locked_out && live_objects() != before)
@@ -60,7 +63,7 @@ static void test_every_call_may_fail(void **state) {
     } while (simgpu_failed_call());
     // The others are calls that release something, or that try an engine which the next one stands in for.
     print_message("%d calls failed in turn, and %d of them were reported\n", calls - 1, errors);
-    assert_true(errors > calls / 2);
+    assert_true(errors > (calls - for_graphs) / 2);
 }
 
 int main(int argc, char **argv) {

@@ -28,6 +28,7 @@ class Kit:
     environment: dict[str, str]  # in which irc finds NVIDIA's libraries
     jobs: int
     is_quick: bool
+    products: str  # as irc's option
     workers: list[Worker] = field(default_factory=list)
 
     def worker(self, first: str, **settings: str) -> Worker:

@@ -41,8 +41,8 @@ class Network:
         self.lines.append(f"({result}) = builtin.combine ({', '.join(values)})\n")
         return result
 
-    def output(self, value: str) -> None:
-        self.lines.append(f'() = pd_op.fetch ({value}) {{name:"out"}}\n')
+    def output(self, value: str, name: str = "out") -> None:
+        self.lines.append(f'() = pd_op.fetch ({value}) {{name:"{name}"}}\n')
 
     def input(self, name: str, declared: str, feed: np.ndarray) -> str:
         self.feeds[name] = feed

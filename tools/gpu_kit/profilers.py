@@ -1,4 +1,4 @@
-"""Question 4: what do ncu and compute-sanitizer say of the slowest kernels?"""
+"""Question 5: what do ncu and compute-sanitizer say of the slowest kernels?"""
 
 from __future__ import annotations
 

@@ -21,6 +21,7 @@ from kit import Kit
 from machine import Device, Unusable, find_device, find_libraries
 from models import NETWORKS, PRECISIONS, large_cases
 from processes import Limits
+from products import Products
 from profilers import Profilers
 from report import Report
 from serving import serve_all
@@ -29,7 +30,7 @@ from subjects import Subject, from_cases, from_folder, from_network
 
 SECONDS, HUNG_AFTER, HUNG_ON_STAND_IN = 300, 60, 900
 # The share of the time by which each part stops beginning work.
-ANSWERS, NARROWING, SPEED, SERVING, PROFILES = 0.2, 0.35, 0.6, 0.75, 0.87
+ANSWERS, NARROWING, SPEED, PRODUCTS, SERVING, PROFILES = 0.2, 0.3, 0.5, 0.7, 0.8, 0.9
 MOST_JOBS, MOST_WORKERS = 16, 4
 STAND_IN_NOTICE = (
     "THIS IS THE STAND-IN, NOT A GPU. It simulates the driver and the libraries on the CPU.\n"
@@ -72,13 +73,16 @@ def ask(kit: Kit, models: Sequence[Entry], families: Sequence[Entry], plan_log: 
     unlogged = kit.pool(1)  # writing the log would count towards the time of a new width
     report.heading("2. How fast is it?")
     speed.race_all(timed, SPEED)
+
+    report.heading("3. Are irc's own products faster, or the libraries'?")
+    Products(kit, pool).race_all(compiled, PRODUCTS)
     pool.stop()
 
-    report.heading("3. What do new widths cost, and do two threads work?")
+    report.heading("4. What do new widths cost, and do two threads work?")
     serve_all(kit, unlogged, compiled, SERVING)
     unlogged.stop()
 
-    report.heading("4. What do NVIDIA's tools say of the slowest kernels?")
+    report.heading("5. What do NVIDIA's tools say of the slowest kernels?")
     profilers.profile_all(compiled, PROFILES)
     if answers.waiting or answers.wrong:
         report.heading("The rest of the answers")
@@ -96,7 +100,7 @@ def run(args: argparse.Namespace, device: Device, report: Report, scratch: Path)
     environment = os.environ | {"LD_LIBRARY_PATH": paths, "XDG_CACHE_HOME": str(scratch)}
     limits = Limits(report, HUNG_ON_STAND_IN if device.is_stand_in else HUNG_AFTER)
     is_quick = device.is_stand_in if args.quick is None else args.quick
-    kit = Kit(device, report, limits, scratch, environment, args.jobs, is_quick)
+    kit = Kit(device, report, limits, scratch, environment, args.jobs, is_quick, args.products)
     if is_quick:
         report.say("quick: the kit's networks are small, and a time is that of one run")
     own = [name for name in args.own if args.names or name != "ops/large" or not kit.is_quick]
@@ -121,18 +125,20 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", help=f"of the kit's own, only these; the part before / may be left out: {' '.join(own)}")
-    add("--model", type=Path, action="append", default=[], metavar="FOLDER", help="add a case folder; may be repeated")
+    add("--model", type=Path, action="append", default=[], metavar="FOLDER", help="add a case folder, or a folder of them")
     add("--quick", action=argparse.BooleanOptionalAction, help="small networks and few runs; the stand-in's default")
+    add("--products", choices=["auto", "own", "libraries"], default="auto", help="as for irc, in all but question 3")
     add("--report", type=Path, default=Path("report.txt"), help="by default report.txt")
     add("--seconds", type=float, help=f"the time to keep to; by default {SECONDS}, and none on the stand-in")
     add("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), MOST_JOBS), help="compilers at a time")
     args = parser.parse_args()
     args.folders = {}
-    for folder in map(Path.resolve, args.model):
-        if not (folder / "case.json").is_file():
-            parser.error(f"--model {folder}: there is no case.json in it")
-        if args.folders.setdefault(folder.name, folder) != folder:
-            parser.error(f"--model {folder}: {args.folders[folder.name]} has the same name")
+    for given in map(Path.resolve, args.model):
+        if not (cases := [*given.glob("case.json")] or sorted(given.glob("*/case.json"))):
+            parser.error(f"--model {given}: there is no case.json in it")
+        for folder in (case.parent for case in cases):
+            if args.folders.setdefault(folder.name, folder) != folder:
+                parser.error(f"--model {folder}: {args.folders[folder.name]} has the same name")
     if unknown := set(args.names) - {*own, *args.folders, *(name.partition("/")[2] for name in own)}:
         parser.error(f"nothing is named {', '.join(sorted(unknown))}")
     if args.jobs < 1 or args.report.suffix == ".plans":

@@ -1,4 +1,4 @@
-"""Question 3: what does a stream of new widths cost, and do two threads with a context each work?"""
+"""Question 4: what does a stream of new widths cost, and do two threads with a context each work?"""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ class Subject:
 
     def irc(self, kit: Kit, *flags: object) -> str:
         params = ["--params", self.params] if self.params else []
-        return kit.output_of(IRC, *params, *self.flags, *flags, "--", self.program)
+        return kit.output_of(IRC, *params, f"--products={kit.products}", *self.flags, *flags, "--", self.program)
 
     def as_text(self, text: str) -> Subject:
         """The same as `--emit ir` printed it, where every value has a name that --fetch takes."""

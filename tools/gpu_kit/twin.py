@@ -72,7 +72,8 @@ class Twin:
     def __call__(self, inputs: dict[str, Any], dtypes: Sequence[Any]) -> list[Any]:
         self.values = {value: self.arrange(inputs[name]) for value, name in self.inputs.items() if name in inputs}
         for op in self.ops:
-            self.values[op.results[0]] = FUNCTIONS[op.kind](Call(self, op))
+            made = FUNCTIONS[op.kind](Call(self, op))
+            self.values.update(zip(op.results, made if isinstance(made, tuple) else [made]))
             for value in op.operands:  # as in a module, so that memory is used again and stays in the cache
                 if self.last_users[value] is op and value not in self.outputs:
                     self.values.pop(value, None)
@@ -96,6 +97,16 @@ def as_graph(torch: Any, work: Callable[[], None]) -> Callable[[], None]:
         current.synchronize()
 
     return replay
+
+
+def as_launches(torch: Any, work: Callable[[], None]) -> Callable[[], None]:
+    """For work with a size that depends on data, which PyTorch cannot capture."""
+
+    def run() -> None:
+        work()
+        torch.cuda.current_stream().synchronize()
+
+    return run
 
 
 def time_twin(twin: Twin, feeds: Arrays, answers: Arrays, terms: Terms) -> tuple[list[float], list[Arrays]]:
@@ -122,7 +133,8 @@ def time_twin(twin: Twin, feeds: Arrays, answers: Arrays, terms: Terms) -> tuple
         for tensor, result in zip(fetched, twin(inputs, dtypes)):
             tensor.copy_(result, non_blocking=True)
 
-    with_copies, without = (as_graph(torch, work) if on_gpu else work for work in (compute_with_copies, compute))
+    launch = as_launches if any(op.kind == "nonzero" for op in twin.ops) else as_graph
+    with_copies, without = (launch(torch, work) if on_gpu else work for work in (compute_with_copies, compute))
     ins, outs = {name: tensor.numpy() for name, tensor in staged.items()}, [tensor.numpy() for tensor in fetched]
 
     def from_numpy() -> Arrays:

@@ -91,7 +91,7 @@ def fuse(program: Program, arrays: Arrays, outputs: Sequence[str]) -> list[Op]:
         fusion.makers[op.results[0]] = (op.kind in rules and rules[op.kind](op)) or op
     needed, ops = set(outputs), []
     for op in reversed(fusion.makers.values()):
-        if op.results[0] in needed:
+        if needed.intersection(op.results):
             needed.update(op.operands)
             ops.append(op)
     return ops[::-1]

@@ -1,14 +1,16 @@
-"""Paddle's ops in PyTorch, in the forms that the usual models have. Each gives the op's first result.
+"""Paddle's ops in PyTorch, in the forms that the usual models have. Each gives the op's first result, or a tuple.
 
 A form that is misread here shows as a wrong answer, and PyTorch is then not timed.
 """
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from program import Op
+from report import Skipped
 
 if TYPE_CHECKING:
     from twin import Twin
@@ -43,6 +45,34 @@ def conv(c: Call) -> Any:
     if c.padding_algorithm != "EXPLICIT":
         paddings = c.padding_algorithm.lower()
     return c.F.conv2d(c[0], c[1], c[2], c.strides, paddings, c.dilations, c.groups)
+
+
+def conv_transpose(c: Call) -> Any:
+    return c.F.conv_transpose2d(c[0], c[1], None, c.strides, c.paddings, c.output_padding or 0, c.groups, c.dilations)
+
+
+def vision() -> Any:
+    try:
+        return importlib.import_module("torchvision.ops")
+    except ImportError:
+        raise Skipped("it needs torchvision") from None
+
+
+def deformable_conv(c: Call) -> Any:
+    return vision().deform_conv2d(c[0], c[1], c[2], None, c.strides, c.paddings, c.dilations, c[3])
+
+
+def roi_align(c: Call) -> Any:
+    images = c.once(lambda: c.torch.arange(len(c[2]), device=c[2].device).repeat_interleave(c[2]))
+    regions = c.torch.cat([images[:, None].to(c[1]), c[1]], 1)
+    size = c.pooled_height, c.pooled_width
+    return vision().roi_align(c[0], regions, size, c.spatial_scale, c.sampling_ratio, c.aligned)
+
+
+def scatter_add(c: Call) -> Any:
+    if c[1].shape[-1] == 1:
+        return c[0].index_add(0, c[1].flatten(), c[2].flatten(0, c[1].dim() - 2))
+    return c[0].index_put(c[1].unbind(-1), c[2], accumulate=True)
 
 
 def pool(c: Call) -> Any:
@@ -110,10 +140,11 @@ def plain(name: str) -> Callable[[Call], Any]:
     return lambda c: getattr(c.F if hasattr(c.F, name) else c.torch, name)(*(c[i] for i in range(len(c.op.operands))))
 
 
-SAME_NAMES = "abs add cos divide exp hardswish linear log maximum minimum multiply relu relu6 rsqrt sigmoid silu sin sqrt square subtract tanh"  # noqa: E501
+SAME_NAMES = "abs add cos divide exp hardswish linear log maximum minimum mish multiply nonzero relu relu6 rsqrt sigmoid silu sin sqrt square subtract tanh"  # noqa: E501
 FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     **{name: plain(name) for name in SAME_NAMES.split()},
     **dict.fromkeys(["flatten", "reshape", "squeeze", "unsqueeze"], lambda c: c[0].reshape(c.op.shape)),
+    "argmax": lambda c: c[0].argmax(*c.numbers(1)).reshape(c.op.shape),
     "assign": lambda c: c[0],
     "attention": attention,
     "batch_norm": lambda c: c.F.batch_norm(c[0], c[1], c[2], c[3], c[4], eps=c.epsilon),
@@ -122,25 +153,40 @@ FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     "combine": lambda c: [c[i] for i in range(len(c.op.operands))],
     "concat": lambda c: c.torch.cat(c[0], *c.numbers(1)),
     "conv2d": conv,
-    "conv2d_transpose": lambda c: c.F.conv_transpose2d(c[0], c[1], None, c.strides, c.paddings, groups=c.groups),
+    "conv2d_transpose": conv_transpose,
+    "conv3d": lambda c: c.F.conv3d(c[0], c[1], None, c.strides, c.paddings, c.dilations, c.groups),
     "cumsum": lambda c: c[0].cumsum(*c.numbers(1)),
+    "deformable_conv": deformable_conv,
     "depthwise_conv2d": conv,
     "dropout": lambda c: c[0] if c.mode == "upscale_in_train" else c[0] * (1 - c.numbers(2)[0]),
+    "elementwise_pow": plain("pow"),
     "embedding": plain("embedding"),
+    "gather_nd": lambda c: c[0][c[1].unbind(-1)],
     "gelu": lambda c: c.F.gelu(c[0], approximate="tanh" if c.approximate else "none"),
+    "greater_than": plain("gt"),
+    "grid_sample": lambda c: c.F.grid_sample(c[0], c[1], c.mode, c.padding_mode, c.align_corners),
+    "group_norm": lambda c: c.F.group_norm(c[0], c.groups, c[1], c[2], c.epsilon),
     "hardsigmoid": lambda c: c.F.hardsigmoid(c[0] if abs(6 * c.slope - 1) < 1e-6 else c[0] * (6 * c.slope)),
+    "instance_norm": lambda c: c.F.instance_norm(c[0], weight=c[1], bias=c[2], eps=c.epsilon),
     "layer_norm": lambda c: c.F.layer_norm(c[0], c.op.shape[c.begin_norm_axis :], c[1], c[2], c.epsilon),
     "masked_multihead_attention": decoding_step,
     "matmul": lambda c: (c[0].mT if c.transpose_x else c[0]) @ (c[1].mT if c.transpose_y else c[1]),
     "mean": lambda c: c[0].mean(c.numbers(1) or None).reshape(c.op.shape),
     "nearest_interp": lambda c: c.F.interpolate(c[0], c.op.shape[2:]),
     "p_norm": lambda c: c.torch.linalg.vector_norm(c[0], c.porder, c.numbers(1)).reshape(c.op.shape),
+    "pad3d": lambda c: c.F.pad(c[0], c.numbers(1), c.mode),
+    "pixel_shuffle": lambda c: c.F.pixel_shuffle(c[0], c.upscale_factor),
     "pool2d": pool,
     "rnn": recurrent,
+    "roi_align": roi_align,
+    "roll": lambda c: c[0].roll(c.numbers(1), c.axis),
     "scale": scale,
+    "scatter_nd_add": scatter_add,
     "slice": part,
     "softmax": lambda c: c[0].softmax(c.axis),
+    "softplus": lambda c: c.F.softplus(c[0], c.beta, c.threshold),
     "sum": lambda c: c[0].sum(c.numbers(1) or None).reshape(c.op.shape),
     "swish": plain("silu"),
+    "topk": lambda c: tuple(c[0].topk(*c.numbers(1), c.axis, c.largest)),
     "transpose": lambda c: c[0].permute(c.perm),
 }

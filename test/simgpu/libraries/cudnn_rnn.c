@@ -13,6 +13,7 @@ typedef struct {
     int64_t inputs, hidden;
     bool is_tf32;
     Element type;
+    cudnnRNNAlgo_t algorithm;
 } Layer;
 
 // Any of the four kinds of descriptor.
@@ -123,8 +124,8 @@ cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t descriptor, cudnnRNN
     cudnnStatus_t status =
         real()->cudnnSetRNNDescriptor_v8(object->real, algorithm, mode, biases, directions, input_mode, type, precision,
                                          math, inputs, hidden, projection, layers, NULL, flags);
-    *object =
-        (Object){object->real, !status, .layer = {mode, inputs, hidden, math != CUDNN_FMA_MATH, element_of(type)}};
+    *object = (Object){object->real, !status,
+                       .layer = {mode, inputs, hidden, math != CUDNN_FMA_MATH, element_of(type), algorithm}};
     return status;
 }
 
@@ -329,6 +330,10 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t descrip
         return refuse(__func__, "a descriptor or the handle cannot be used, or the call is not for inference");
     Forward f = {rnn->layer, input->extents[0], .rows = input->extents[1]};
     const int64_t hidden = f.layer.hidden;
+    // The real limits depend on the GPU. These only show that a caller copes with some.
+    if (f.layer.algorithm != CUDNN_RNN_ALGO_STANDARD &&
+        hidden > (f.layer.algorithm == CUDNN_RNN_ALGO_PERSIST_STATIC ? 64 : 8))
+        return CUDNN_STATUS_NOT_SUPPORTED;
     if (input->extents[2] != f.layer.inputs || input->type != f.layer.type ||
         !has_extents(ready(y_descriptor, RNN_DATA_DESCRIPTOR), f.layer.type, f.steps, f.rows, hidden) ||
         !has_extents(ready(h_descriptor, TENSOR_DESCRIPTOR), f.layer.type, 1, f.rows, hidden) ||

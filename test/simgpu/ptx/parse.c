@@ -93,6 +93,20 @@ int type_bytes(const char *name) {
     return !*end && (bits == 8 || bits == 16 || bits == 32 || bits == 64) ? (int)bits / 8 : 0;
 }
 
+static uint64_t aligned(uint64_t offset, uint64_t alignment) {
+    return (offset + alignment - 1) / alignment * alignment;
+}
+
+// Shared memory that is declared outside the kernels belongs to each that names it.
+static Symbol in_this_kernel(Parser *parser, Symbol *symbol) {
+    if (symbol->bytes && symbol->user != parser->program->kernel_count) {
+        symbol->user = parser->program->kernel_count;
+        symbol->value = aligned(parser->kernel->shared_bytes, symbol->alignment);
+        parser->kernel->shared_bytes = symbol->value + symbol->bytes;
+    }
+    return *symbol;
+}
+
 Symbol parse_symbol(Parser *parser) {
     const char *name = parse_next(parser);
     size_t stem = strlen(name);
@@ -102,7 +116,7 @@ Symbol parse_symbol(Parser *parser) {
     for (uint32_t i = parser->symbol_count; i--;) {
         Symbol symbol = parser->symbols[i];
         if (!symbol.count && strcmp(symbol.name, name) == 0)
-            return symbol;
+            return in_this_kernel(parser, &parser->symbols[i]);
         if (index < symbol.count && strncmp(symbol.name, name, stem) == 0 && !symbol.name[stem]) {
             symbol.value += index << symbol.wide;
             return symbol;
@@ -174,15 +188,18 @@ static Variable parse_variable(Parser *parser) {
     return variable;
 }
 
-static uint64_t aligned(uint64_t offset, uint64_t alignment) {
-    return (offset + alignment - 1) / alignment * alignment;
-}
-
 static void place_variable(Parser *parser, int window, uint32_t *used_bytes) {
     Variable variable = parse_variable(parser);
     uint64_t offset = aligned(*used_bytes, variable.alignment);
     *used_bytes = offset + variable.bytes;
     declare(parser, (Symbol){variable.name, SYMBOL_VARIABLE, offset, .window = window});
+    parse_expect(parser, ";");
+}
+
+static void declare_module_shared(Parser *parser) {
+    Variable variable = parse_variable(parser);
+    declare(parser, (Symbol){variable.name, SYMBOL_VARIABLE, .window = WINDOW_SHARED, .bytes = variable.bytes,
+                             .alignment = variable.alignment});
     parse_expect(parser, ";");
 }
 
@@ -332,11 +349,11 @@ static void parse_kernel_header(Parser *parser) {
     }
 }
 
-static void parse_kernel(Parser *parser, uint32_t shared_bytes) {
+static void parse_kernel(Parser *parser) {
     Program *program = parser->program;
     char *name = must_have(strdup(parse_next(parser)));
     APPEND(program->kernels, program->kernel_count,
-           (Kernel){.name = name, .row_count = ROW_PARAMETERS, .shared_bytes = shared_bytes, .max_threads = 1024});
+           (Kernel){.name = name, .row_count = ROW_PARAMETERS, .max_threads = 1024});
     Kernel *kernel = parser->kernel = &program->kernels[program->kernel_count - 1];
     uint32_t outer_symbols = parser->symbol_count;
     parser->label_count = 0;
@@ -413,16 +430,15 @@ static bool parse_module(Parser *parser) {
     declare_special_registers(parser);
     declare_functions(parser);
     parse_header(parser);
-    uint32_t shared_bytes = 0;
     while (*parse_peek(parser)) {
         if (parse_accept(parser, ".entry"))
-            parse_kernel(parser, shared_bytes);
+            parse_kernel(parser);
         else if (parse_accept(parser, ".func"))
             skip_function(parser);
         else if (parse_accept(parser, ".global") || parse_accept(parser, ".const"))
             parse_module_variable(parser);
         else if (parse_accept(parser, ".shared"))
-            place_variable(parser, WINDOW_SHARED, &shared_bytes);
+            declare_module_shared(parser);
         else if (!parse_accept(parser, ".visible") && !parse_accept(parser, ".weak") &&
                  !parse_accept(parser, ".extern"))
             parse_fail(parser, "unsupported directive '%s'", parse_next(parser));

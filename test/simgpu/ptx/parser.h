@@ -18,6 +18,7 @@ typedef struct {
     uint32_t count; // of the registers that `%r<count>` declares
     uint8_t window;
     bool wide;
+    uint32_t bytes, alignment, user; // of shared memory outside the kernels, and 1 + the last that has placed it
 } Symbol;
 
 typedef struct {

@@ -14,7 +14,13 @@ static const char source[] =
     "KERNEL flip(int *out, long long, long long wait, long long writers) {\n"
     "  __shared__ int s[256]; if (threadIdx.x < writers) s[threadIdx.x] = out[threadIdx.x];\n"
     "  if (wait) __syncthreads();\n"
-    "  out[threadIdx.x] = s[255 - threadIdx.x]; }\n";
+    "  out[threadIdx.x] = s[255 - threadIdx.x]; }\n"
+    "KERNEL square(float *out, long long, long long lanes, long long start) {\n"
+    "  __shared__ __align__(32) int s[256]; s[threadIdx.x] = 0; __syncthreads();\n"
+    "  int x[8]; float sums[8] = {};\n"
+    "  if (threadIdx.x < lanes) {\n"
+    "    __hmma_m16n16k16_ld_a(x, s + start, 16, 0); __hmma_m16n16k16_mma_f32f32(sums, x, x, sums, 0, 0);\n"
+    "    __hmma_m16n16k16_st_c_f32(out, sums, 16, 0); } }\n";
 
 static char *ptx;
 static CUmodule module;
@@ -114,9 +120,31 @@ static void unload_under_graph(bool bad) {
     begin_capture();
     next(b, a, first);
     CUgraphExec executable = end_capture();
+    OK(cuGraphLaunch(executable, first));
     if (!bad)
-        cuGraphExecDestroy(executable);
+        OK(cuStreamSynchronize(first));
     cuModuleUnload(module);
+}
+
+static void stale_graph(bool bad) {
+    CUdeviceptr other;
+    OK(cuMemAlloc(&other, BYTES));
+    begin_capture();
+    next(b, a, first);
+    CUgraphExec executable = end_capture();
+    OK(cuMemFree(bad ? a : other));
+    cuGraphLaunch(executable, first);
+    cuStreamSynchronize(first);
+}
+
+static void divided_warp(bool bad) {
+    LAUNCH(module, "square", 1, first, b, BYTES, bad ? 16 : 32, 0);
+    cuStreamSynchronize(first);
+}
+
+static void misaligned_matrix(bool bad) {
+    LAUNCH(module, "square", 1, first, b, BYTES, 32, bad ? 4 : 8);
+    cuStreamSynchronize(first);
 }
 
 static void missing_edge(bool bad) {
@@ -263,6 +291,9 @@ int main(void) {
         SCENARIO(missing_edge, "race"),
         SCENARIO(early_free, "still uses"),
         SCENARIO(unload_under_graph, "still uses"),
+        SCENARIO(stale_graph, "has been released"),
+        SCENARIO(divided_warp, "wmma waits"),
+        SCENARIO(misaligned_matrix, "misaligned"),
         SCENARIO(unjoined_stream, "capture"),
         SCENARIO(allocation_in_capture, "capture"),
         SCENARIO(pageable_in_capture, "capture"),
