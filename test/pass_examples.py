@@ -160,9 +160,12 @@ def test_choosing_the_kernel_of_a_conv(reader, normal):
         (%y) = pd_op.conv2d (%b, %point)
         () = pd_op.fetch (%y) {name:"y"}
     }""")
-    usual, chosen = {"cpu": ("cpu.winograd", "cpu.conv"), "cuda": ("cuda.tiled_conv", "cuda.conv")}[reader.device]
+    changes = {
+        "cpu": {"cpu.winograd": -1, "cpu.conv": 1},
+        "cuda": {"cuda.tiled_conv": -1, "cuda.product": -1, "cuda.conv": 2},
+    }[reader.device]
     before = reader.irc("three.ir", "--emit", "kernels")
     after = reader.irc("three.ir", "--emit", "kernels", "--plugin", "direct_convs.py")
-    assert [after.count(f'"{op}"') - before.count(f'"{op}"') for op in (usual, chosen)] == [-1, 1]
+    assert {op: after.count(f'"{op}"') - before.count(f'"{op}"') for op in changes} == changes
     got = reader.run("three.ir", "direct_convs.py", {"x": x})
     assert_allclose(got["y"], conv(conv(conv(x, thin, 1), wide, 1), point), rtol=1e-4, atol=1e-4)

@@ -193,6 +193,6 @@ OP(CORE_REDUCE, "core.reduce", "...", "combiner:add|mul|min|max space:dims body:
 OP(CORE_SCAN, "core.scan", "...", "combiner:add|mul|min|max|logaddexp body:expr axis:int=-1", "out", verify_scan, .traits = KERNEL_TRAITS)
 OP(CORE_SCATTER, "core.scatter", "...", "base:expr space:dims ordered:int target:expr body:expr", "out", verify_expressions, .traits = KERNEL_TRAITS | MAY_OVERWRITE)
 OP(CORE_SIEVE, "core.sieve", "...", "base:expr space:dims body:expr", "out", verify_along_rows, .traits = KERNEL_TRAITS, .steps = space_of)
-OP(CORE_SORT, "core.sort", "keys", "descending:bool=false needed:dims=", "out", verify_sort, .traits = KERNEL_TRAITS, .steps = sort_steps)
+OP(CORE_SORT, "core.sort", "keys", "descending:bool=false", "out", verify_sort, .traits = KERNEL_TRAITS, .steps = sort_steps)
 OP(CORE_MATMUL, "core.matmul", "x y ...", "epilogue:expr", "out", verify_matmul, .traits = KERNEL_TRAITS)
 OP(CORE_CONV, "core.conv", "x filter ...", CONV_GEOMETRY " epilogue:expr", "out", verify_conv, .traits = KERNEL_TRAITS)

@@ -76,8 +76,8 @@ static bool read_attribute(FormulaReader *r, Op *op, Expressions *expressions) {
     if (text_equal(kind, "data")) {
         ok = read_data(r, op, &attr);
     } else if (text_equal(kind, "dims") ||
-               (is_core(op) &&
-                (text_equal(name, "symbols") || text_equal(name, space_attribute(&r->module->arena, name))))) {
+               (is_core(op) && (text_is_one_of(name, "symbols needed") ||
+                                text_equal(name, space_attribute(&r->module->arena, name))))) {
         ok = formula_expect(r, '[') && read_list(r, true, &attr);
     } else if (is_core(op) && (text_equal(kind, "expr") || (!*kind && *r->next == '('))) {
         if ((ok = formula_expect(r, '('))) {

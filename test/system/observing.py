@@ -24,8 +24,8 @@ PROGRAM = batch(
             (%joined) = pd_op.multiply (%sum, %shares)
             (%out) = pd_op.gather (%joined, %picks) {axis:3}""",
             lambda x, picks, filters, w, b: (
-                (np.maximum(conv(x.transpose(0, 3, 1, 2), filters, paddings=[1, 0]), 0).transpose(0, 2, 3, 1) + x @ w + b)
-                * softmax(x)
+                softmax(x)
+                * (np.moveaxis(conv(np.moveaxis(x, 3, 1), filters, paddings=[1, 0]), 1, 3).clip(0) + x @ w + b)
             )[..., picks],
             {"x": f32("n", 3, "w", 4), "picks": tensor("i64", 5, low=0, high=4)}
             | {"filters": weight(f32(4, 4, 3, 1)), "w": weight(f32(4, 4)), "b": weight(f32(4))},
@@ -71,7 +71,8 @@ def refusal(model, *flags, **settings):
 def beside_the_cpu(work, net, *flags, is_compiled=False, **settings):
     """Gives the outputs of a Network on the stand-in, those on the CPU in f32, and what the stand-in counted."""
     if not is_compiled:
-        work.compile(net.text(), *(() if "--target" in flags else ("--target", "cuda:sm_90")), *flags, weights=net.weights)
+        target = () if "--target" in flags else ("--target", "cuda:sm_90")
+        work.compile(net.text(), *target, *flags, weights=net.weights)
         work.compile(net.text(), "-O0", weights=net.weights, name="cpu.bin")
     got = Model(work / "model.bin").run(net.feeds, *CUDA, env=environment(STATS=work / "counts.json", **settings))
     return got, Model(work / "cpu.bin").run(net.feeds), json.loads((work / "counts.json").read_text())

@@ -36,7 +36,8 @@ def test_sorts_merge_their_runs(work, length):
     x = fed(net, "x", keys)
     both_results(net, "argsort", x, "up", axis=-1, stable=True)
     both_results(net, "topk", x, "few", k=30)
-    both_results(net, "topk", fed(net, "whole", random.integers(-9999, 9999, 2 * length)), "many", k=4001, largest=False)
+    whole = fed(net, "whole", random.integers(-9999, 9999, 2 * length))
+    both_results(net, "topk", whole, "many", k=4001, largest=False)
     got, wanted, counts = in_two_orders(work, net)
     assert all(np.array_equal(got[name], wanted[name]) for name in wanted)
     launches = sorted(each["launches"] for name, each in counts["by_kernel"].items() if name.startswith("sort"))
@@ -77,4 +78,5 @@ def test_updates_that_collide_apply_in_order(work):
     net.output(net.op("bincount", ids, minlength=0), "counts")
     got, wanted, _ = in_two_orders(work, net)
     assert all(np.array_equal(got[name], wanted[name]) for name in wanted)
-    assert "for (i64 k = 0;" not in work.emit(net.text(), "cuda", "--target", "cuda:sm_90").partition("KERNEL scatter")[2]
+    source = work.emit(net.text(), "cuda", "--target", "cuda:sm_90")
+    assert "for (i64 k = 0;" not in source.partition("KERNEL scatter")[2]

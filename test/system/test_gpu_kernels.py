@@ -104,7 +104,8 @@ def test_attention(work, precision):
     attention(net, "steps", -3, -200, 24, -np.inf)
     got, wanted, counts = beside_the_cpu(work, net, "--precision", precision)
     errors = {name: error_of(got[name], wanted[name]) for name in wanted}
-    assert max(errors.values()) <= TOLERANCES[precision] and (min(errors.values()) > 1e-5) == (precision != "f32"), errors
+    assert max(errors.values()) <= TOLERANCES[precision], errors
+    assert (min(errors.values()) > 1e-5) == (precision != "f32"), errors
     assert not counts["library_calls"] and sum(name.startswith("attention") for name in counts["by_kernel"]) == 6
 
 

@@ -67,7 +67,10 @@ def test_a_folder_is_checked_and_timed_under_its_name(work, case):
         "\n2. ",
         *(f"passed  mine {row}, 2x2x3x11: in NumPy" for row in ("f16", "f32", "tf32", "f16 tuned", "tf32 tuned")),
         "\n3. ",
-        *(f"passed  mine {row}: the answers agree" for row in ("f16, 2x3x11x2 by 3x1x2x2", "tf32, 2x2x11x3 by 3x4, hardswish")),
+        *(
+            f"passed  mine {row}: the answers agree"
+            for row in ("f16, 2x3x11x2 by 3x1x2x2", "tf32, 2x2x11x3 by 3x4, hardswish")
+        ),
         "\n4. ",
         "passed  mine f16, new widths: over ",
         "passed  mine f16, two threads: the answers are right",

@@ -24,7 +24,7 @@ def no_choices_are_kept(tmp_path, monkeypatch):
 
 
 def compiled(work, program, *flags):
-    return work.compile(program.text, "--target", "cuda:sm_75", "--products", "libraries", *flags, weights=program.weights)
+    return work.compile(program.text, "--target=cuda:sm_75", "--products=libraries", *flags, weights=program.weights)
 
 
 def plans_of(work, program, *compile_flags, flags=()):
@@ -137,7 +137,7 @@ def test_recurrent_states_are_aligned_whatever_their_size(work, cell):
 
 @pytest.mark.parametrize(("cells", "runnable"), [(8, 3), (16, 2)])
 def test_the_persistent_algorithms_compete_when_tuning(work, tmp_path, cells, runnable):
-    """The stand-in's last one takes at most 8 cells. Each that runs is called 4 times, and then 3 times 4 for timing."""
+    """The stand-in's last takes at most 8 cells. Each that runs is called 4 times, then 3 times 4 for timing."""
     program = batch([net("LSTM", f32(3, 2, 4), cells)])
     model = compiled(work, program)
     assert counted(model, *CUDA, "--tune", program=program)["library_calls"] == 16 * runnable + 1

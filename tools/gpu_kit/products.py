@@ -89,7 +89,8 @@ def time_copies(subject: Subject, binary: Path, feed: Path, is_quick: bool) -> t
     there = {name: DeviceArray(array) for name, array in feeds.items()}
     out = {name: DeviceArray(np.zeros_like(array)) for name, array in context.run(feeds).items()}
     one, every = (
-        median_milliseconds(partial(context.run, there, fetch=[], out=some), is_quick) for some in ({"y0": out["y0"]}, out)
+        median_milliseconds(partial(context.run, there, fetch=[], out=some), is_quick)
+        for some in ({"y0": out["y0"]}, out)
     )
     return 1000 * (every - one) / (len(out) - 1), [*out.values()][-1].read()
 
@@ -168,4 +169,6 @@ class Products:
         for side, sign in zip(SIDES, (1, -1)):
             if ratios := [ratio**sign for ratio, default in self.ratios if default == side]:
                 losses = sum(ratio < 1 / CLEAR_WIN for ratio in ratios)
-                report.say(f"line    where the default is {side}, the other is over 10% faster in {losses} of {len(ratios)}")
+                report.say(
+                    f"line    where the default is {side}, the other is over 10% faster in {losses} of {len(ratios)}"
+                )

@@ -125,7 +125,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", help=f"of the kit's own, only these; the part before / may be left out: {' '.join(own)}")
-    add("--model", type=Path, action="append", default=[], metavar="FOLDER", help="add a case folder, or a folder of them")
+    add("--model", type=Path, action="append", default=[], metavar="FOLDER", help="add a case, or a folder of cases")
     add("--quick", action=argparse.BooleanOptionalAction, help="small networks and few runs; the stand-in's default")
     add("--products", choices=["auto", "own", "libraries"], default="auto", help="as for irc, in all but question 3")
     add("--report", type=Path, default=Path("report.txt"), help="by default report.txt")
