@@ -3,6 +3,7 @@
 #include "ir/range.h"
 #include "passes/affine.h"
 #include "passes/inlining.h"
+#include "passes/peaks.h"
 
 #include <math.h>
 
@@ -79,31 +80,31 @@ bool find_grid(const Value *value, Grid *grid) {
     return true;
 }
 
-// A NaN has no code. Only a map may fail, and one that may joins no group, so the test is where NaNs come from: the
-// feeds.
-static const Expr *refusing_nan(const Op *op, const Expr *code, const Expr *stored) {
-    FOR_EACH (value, op->operands)
-        if (op->kind == OP_CORE_MAP && expr_range(code).may_be_nan && is_input((*value)->op))
-            return expr_require(expr_binary(EXPR_EQ, code, code), stored, stored,
-                                "a NaN is to be quantised, and int8 has no code for it");
-    return stored;
+static const Expr *as_byte(const Expr *code, double middle) {
+    return expr_cast(middle == 0 ? code : expr_sub(code, expr_like(code, middle)), DT_I8);
 }
 
-// Makes the value's op store `code`, and returns the map that now has the value's users and its elements.
+// A NaN has no code.
+static const Expr *as_checked_byte(const Expr *code, double middle) {
+    const Expr *byte = as_byte(code, middle);
+    return expr_require(expr_eq(code, code), byte, byte, "a NaN is to be quantised, and int8 has no code for it");
+}
+
+// Makes the value's op store `code`, and returns those bytes. Only a map may fail, so where the epilogue of another op
+// may meet a NaN, a map of their own makes them.
 static Value *store_codes(Value *value, const Expr *code) {
     Op *op = value->op;
-    const Expr *expr = definition_of(value), *middle = expr_like(code, middle_of(code));
-    bool is_centred = middle_of(code) == 0;
+    double middle = middle_of(code);
+    bool is_safe = !expr_range(code).may_be_nan || is_always_finite(value, code);
+    if (is_safe || op->kind == OP_CORE_MAP) {
+        value->type.dtype = DT_I8;
+        op_set_expr(op, op->kind == OP_CORE_MAP ? "body" : "epilogue",
+                    is_safe ? as_byte(code, middle) : as_checked_byte(code, middle));
+        return value;
+    }
     Builder b = builder_after(op);
-    Value *decoded = build_map(&b, shape(value), middle);
-    replace_uses(value, decoded);
-    value->name = NULL;
-    value->type.dtype = DT_I8;
-    op_set_expr(op, op->kind == OP_CORE_MAP ? "body" : "epilogue",
-                refusing_nan(op, code, expr_cast(is_centred ? code : expr_sub(code, middle), DT_I8)));
-    const Expr *loaded = expr_cast(load_element(value), DT_F32);
-    op_set_expr(decoded->op, "body", expr_replace(expr, code, is_centred ? loaded : expr_add(loaded, middle)));
-    return decoded;
+    set_epilogue(op, code);
+    return build_map(&b, shape(value), as_checked_byte(load_element(value), middle));
 }
 
 Value *build_codes(Value *value) {
@@ -119,14 +120,21 @@ Value *build_codes(Value *value) {
                    ? codes
                    : build_map(&b, shape(value), moved);
     }
-    Value *decoded = store_codes(value, inner);
+    const Expr *expr = definition_of(value), *middle = expr_like(inner, middle_of(inner));
+    Value *decoded = build_map(&b, shape(value), middle);
+    replace_uses(value, decoded);
+    value->name = NULL;
+    Value *codes = store_codes(value, inner);
+    const Expr *loaded = expr_cast(load_element(codes), DT_F32);
+    op_set_expr(decoded->op, "body",
+                expr_replace(expr, inner, middle_of(inner) == 0 ? loaded : expr_add(loaded, middle)));
     Ops users = {0};
     FOR_EACH (user, decoded->users)
         PUSH(&b.module->scratch, users, *user);
     FOR_EACH (user, users)
         if (is_kernel(*user) && (*user)->kind != OP_CORE_MAP && decoded->users.count)
             inline_map(*user, decoded);
-    return value;
+    return codes;
 }
 
 float heaviest_quad(const float *column, int64_t depth) {

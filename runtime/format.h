@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89irc\r\n\x1a\n"
 enum {
-    FORMAT_VERSION = 3,
+    FORMAT_VERSION = 4,
     FORMAT_ALIGNMENT = 256,
     FORMAT_MAX_RANK = 10,
     FORMAT_MAX_STREAMS = 16,
@@ -117,9 +117,9 @@ typedef enum {
     OPCODE_LAUNCH,           // run launch a, whose work is about r[b], unless that is 0; r[c - 1] adds to its scratch
     OPCODE_JUMP,             // go to instruction a
     OPCODE_JUMP_IF_ZERO,     // the same, if r[b] is 0
-    OPCODE_SEGMENT,          // queue the next `a` instructions; they are done before the host needs them. If b is 1,
-    // they are all of a loop's turn that ever changes, and their one download is its condition, so the GPU may repeat
-    // them
+    // Queue the next `a` instructions; they are done before the host needs them. If b is 1, they are all of a loop's
+    // turn that ever changes, and their one download is its condition, so the GPU may repeat them.
+    OPCODE_SEGMENT,
 
     // Only within a segment, on stream d:
     OPCODE_GPU_LAUNCH, // run launch a on up to r[b] blocks of FORMAT_GPU_BLOCK threads; skipped if that is 0; r[c - 1]

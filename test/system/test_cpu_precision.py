@@ -59,14 +59,35 @@ def test_integers_round_no_more_than_floats_do(work, before, after, is_integer):
     np.testing.assert_array_equal(got, wanted)
 
 
-def test_a_nan_that_is_fed_to_integers_fails_the_run(work):
+def quantised_sums(p, x):
+    steps = p.op("quantize_linear", x, p.parameter(np.float32([127])), attributes="quant_axis:-1")
+    return p.op("matmul", steps, p.parameter(np.ones((64, 64), np.float32)))
+
+
+@pytest.mark.parametrize(
+    "before, good, bad, answer",
+    [
+        (lambda p, x: x, np.inf, np.nan, 127),
+        (lambda p, x: p.op("matmul", x, p.parameter(np.eye(64, dtype=np.float32))), 3, np.inf, 3),
+        (lambda p, x: p.op("softmax", x), 3, np.nan, 0),
+        (lambda p, x: p.op("sqrt", quantised_sums(p, x)), 1, -100, 8),
+        (lambda p, x: p.op("scale", quantised_sums(p, x), attributes="scale:inf"), 1, -63, 127),
+    ],
+    ids=["fed", "from a product in f32", "from a softmax", "a root of integer sums", "0 times infinity"],
+)
+def test_a_nan_on_its_way_to_integers_fails_the_run(work, before, good, bad, answer):
     p = Products()
-    steps = p.op("quantize_linear", p.input("-1x64"), p.parameter(np.float32([127])), attributes="quant_axis:-1")
-    p.op("fetch", p.op("matmul", steps, p.parameter(np.ones((64, 8), np.float32))), attributes='name:"y"')
-    model, x = work.compile(p.text, weights=p.weights), np.full((3, 64), np.inf, np.float32)
-    assert (model.run({"x0": x})["y"] == 127 * 64).all()
-    x[2, 37] = np.nan
+    p.op("fetch", quantised_sums(p, before(p, p.input("-1x64"))), attributes='name:"y"')
+    model, x = work.compile(p.text, weights=p.weights), np.full((3, 64), good, np.float32)
+    assert (model.run({"x0": x})["y"] == answer * 64).all()
+    x[2, 37] = bad
     assert "a NaN is to be quantised" in failed(model.launch({"x0": x}))
+
+
+def test_what_integers_give_is_not_searched_for_nans(work):
+    p = Products()
+    p.op("fetch", quantised_sums(p, p.op("hardswish", quantised_sums(p, p.input("-1x64")))), attributes='name:"y"')
+    assert work.emit(p.text, "kernels", weights=p.weights).count("a NaN is to be quantised") == 1
 
 
 @needs_x86
