@@ -15,7 +15,7 @@ template <int PARTS, int ROWS, int COLUMNS, int WIDE, class Store>
 inline void store_totals(const f32 *parts, int rows, int columns, Store store) {
     __syncthreads();
 #pragma unroll 1
-    for (int i = threadIdx.x; i < rows * (COLUMNS / WIDE); i += BLOCK) {
+    for (int i = own_thread(); i < rows * (COLUMNS / WIDE); i += BLOCK) {
         const int row = i / (COLUMNS / WIDE), column = i % (COLUMNS / WIDE) * WIDE;
         if (column >= columns)
             continue;
@@ -40,7 +40,7 @@ inline void multiply_matrices(Sizes sizes, char *scratch, int rows, int columns,
     constexpr ProductTiling P = sizes();
     constexpr int DOWN = P.rows / FRAGMENT, ACROSS = greatest_divisor(P.columns / FRAGMENT, WARPS / DOWN),
                   OWN = P.columns / FRAGMENT / ACROSS, PARTS = op_min(WARPS / (DOWN * ACROSS), P.slab / FRAGMENT);
-    const int warp = threadIdx.x / WARP, part = warp / (DOWN * ACROSS);
+    const int warp = own_thread() / WARP, part = warp / (DOWN * ACROSS);
     const int top = warp % DOWN * FRAGMENT, left = warp / DOWN % ACROSS * OWN * FRAGMENT;
     const bool has_work = part < PARTS && top < rows && left < columns;
     Slab<T, P.rows, P.slab, P.source.lanes, P.source.is_downwards> inputs;
@@ -81,11 +81,11 @@ inline void multiply_vector(Sizes sizes, char *scratch, int rows, int columns, S
     constexpr ProductTiling P = sizes();
     constexpr int WIDE = P.weight.lanes, ACROSS = P.columns / WIDE, PARTS = op_min(BLOCK / ACROSS, P.depth);
     f32 *const parts = (f32 *)scratch, *const inputs = parts + PARTS * pitch_of<f32>(P.columns);
-    const int part = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * WIDE;
+    const int part = own_thread() / ACROSS, column = own_thread() % ACROSS * WIDE;
 
     __syncthreads();
 #pragma unroll 1
-    for (int k = threadIdx.x * P.source.lanes; k < P.depth; k += BLOCK * P.source.lanes)
+    for (int k = own_thread() * P.source.lanes; k < P.depth; k += BLOCK * P.source.lanes)
         *(Pack<f32, P.source.lanes> *)&inputs[k] = source(0, k);
     __syncthreads();
     if (part < PARTS && column < columns) {

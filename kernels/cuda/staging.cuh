@@ -3,6 +3,15 @@
 // Products of 16 by 16 matrices in shared memory, each by one whole warp. Factors of f16, bf16 and tf32 go to the
 // tensor cores, through the built-ins behind the wmma functions of <mma.h>. Factors of f32 take multiply-adds.
 
+// Read anew at each use. Otherwise all that follows from it is hoisted out of the loop over tiles, and fills the
+// registers.
+inline unsigned own_thread() {
+    unsigned index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    __builtin_assume(index < BLOCK);
+    return index;
+}
+
 constexpr int FRAGMENT = 16;
 constexpr int whole_fragments(int count) { return (count + FRAGMENT - 1) / FRAGMENT * FRAGMENT; }
 
@@ -31,8 +40,8 @@ typedef Pack<f32, 8> Sums;
 template <class T> constexpr int pitch_of(int columns) { return columns + 16 / sizeof(T); }
 
 // Without the tensor cores, a lane has four columns of two rows.
-inline int own_row(int half) { return threadIdx.x % WARP / 4 + 8 * half; }
-inline int own_column() { return threadIdx.x % 4 * 4; }
+inline int own_row(int half) { return own_thread() % WARP / 4 + 8 * half; }
+inline int own_column() { return own_thread() % 4 * 4; }
 
 template <int COUNT> inline void multiply_add_f32(Sums *sums, const f32 *a, int a_pitch, const f32 *b, int b_pitch) {
 #pragma unroll 1
@@ -108,12 +117,12 @@ template <class T, int ROWS, int COLUMNS, int WIDE, bool DOWNWARDS> struct Slab 
                          TURNS = (PIECES + BLOCK - 1) / BLOCK;
     Pack<T, WIDE> pieces[TURNS];
 
-    static bool exists(int turn) { return (turn + 1) * BLOCK <= PIECES || turn * BLOCK + threadIdx.x < PIECES; }
+    static bool exists(int turn) { return (turn + 1) * BLOCK <= PIECES || turn * BLOCK + own_thread() < PIECES; }
     static int row(int turn) {
-        return DOWNWARDS ? (turn * BLOCK + threadIdx.x) % ROWS : (turn * BLOCK + threadIdx.x) / ACROSS;
+        return DOWNWARDS ? (turn * BLOCK + own_thread()) % ROWS : (turn * BLOCK + own_thread()) / ACROSS;
     }
     static int column(int turn) {
-        return (DOWNWARDS ? (turn * BLOCK + threadIdx.x) / ROWS : (turn * BLOCK + threadIdx.x) % ACROSS) * WIDE;
+        return (DOWNWARDS ? (turn * BLOCK + own_thread()) / ROWS : (turn * BLOCK + own_thread()) % ACROSS) * WIDE;
     }
 
     // What lies beyond `rows` and `columns` is zero.
@@ -140,7 +149,7 @@ template <class T, int ROWS, int COLUMNS, int WIDE, bool DOWNWARDS> struct Slab 
 inline void clear_tile(f32 *tile, int count) {
     __syncthreads();
 #pragma unroll 1
-    for (int i = 4 * threadIdx.x; i < count; i += 4 * BLOCK)
+    for (int i = 4 * own_thread(); i < count; i += 4 * BLOCK)
         *(Quad *)&tile[i] = {};
     __syncthreads();
 }

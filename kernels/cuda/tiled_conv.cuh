@@ -19,7 +19,7 @@ template <int WIDE, class Sizes, class Source> inline void stage_tile(Sizes size
     constexpr int PIECES = (T.depth ? T.depth : T.channels) / WIDE;
     __syncthreads(); // the last tile may still be being read
 #pragma unroll 2
-    for (int i = threadIdx.x; i < T.reach.y * T.reach.x * PIECES; i += BLOCK) {
+    for (int i = own_thread(); i < T.reach.y * T.reach.x * PIECES; i += BLOCK) {
         const int pixel = i / PIECES, channel = i % PIECES * WIDE;
         put_in_tile<T.pitch>(staged, pixel, channel, source(pixel / T.reach.x, pixel % T.reach.x, channel));
     }
@@ -32,12 +32,12 @@ inline void convolve_tile(Sizes sizes, const f32 *staged, int channels, Weight w
     constexpr ConvTiling T = sizes();
     constexpr int QUADS = T.channels / 4, AT_ONCE = BLOCK / QUADS, PIXELS = T.tile.y * T.tile.x,
                   OWN = (PIXELS + AT_ONCE - 1) / AT_ONCE, ROUNDS = (OWN + 3) / 4, TURNS = (OWN + ROUNDS - 1) / ROUNDS;
-    const int channel = threadIdx.x % QUADS * 4;
+    const int channel = own_thread() % QUADS * 4;
     __syncthreads();
-    if (threadIdx.x / QUADS >= AT_ONCE || channel >= channels)
+    if (own_thread() / QUADS >= AT_ONCE || channel >= channels)
         return;
 #pragma unroll 1
-    for (int first = threadIdx.x / QUADS; first < PIXELS; first += TURNS * AT_ONCE) {
+    for (int first = own_thread() / QUADS; first < PIXELS; first += TURNS * AT_ONCE) {
         Quad sums[TURNS] = {};
         int corners[TURNS];
         LANES(TURNS) {
