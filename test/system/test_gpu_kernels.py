@@ -52,6 +52,17 @@ def test_drawn_networks(work, seed, precision):
     assert max(errors.values()) <= TOLERANCES[precision] and not counts["library_calls"], errors
 
 
+def test_a_pixel_of_three_channels(work):
+    """NVRTC loads four, and marks the last as unused."""
+    net = Network()
+    x = Image(net.input("x", "1x3x12x5xf32", net.random.standard_normal((1, 3, 12, 5)).astype(np.float32)), 3)
+    for _ in range(2):
+        x = net.each("hardswish", net.conv(x, 4, 1))
+    net.output(x.value, "y")
+    got, wanted, _ = beside_the_cpu(work, net)
+    assert error_of(got["y"], wanted["y"]) <= TOLERANCES["f32"]
+
+
 @pytest.mark.parametrize(("precision", "architecture"), [("f16", 75), ("tf32", 75), ("tf32", 80), ("bf16", 120)])
 def test_a_depthwise_conv_and_its_1x1_are_one_launch(work, precision, architecture):
     net = Network()

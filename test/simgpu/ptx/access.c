@@ -67,7 +67,8 @@ static void track_tensor(const Access *access, Window *window, Interval span) {
         count_sectors(access, window);
     if (!window->written)
         return;
-    uint64_t bits = (1ull << access->bytes) - 1; // an aligned access lies within one word
+    // An aligned access lies within one word.
+    uint64_t bits = ((1ull << access->bytes) - 1) & ~(uint64_t)access->instruction->memory.unused;
     if (access->use == USE_WRITE) {
         for (int l = 0; l < WARP; l++) {
             uint64_t at = window->begin + access->offsets[l];
@@ -92,15 +93,19 @@ static void refine_grains(Machine *machine, uint32_t bytes) {
 
 static void track_shared(const Access *access) {
     Machine *machine = access->machine;
-    if (access->bytes < machine->grain_bytes)
-        refine_grains(machine, access->bytes);
+    uint32_t unused = access->instruction->memory.unused;
+    uint32_t finest = unused ? access->instruction->memory.element_bytes : access->bytes;
+    if (finest < machine->grain_bytes)
+        refine_grains(machine, finest);
     uint64_t phase = machine->phase;
     int shift = __builtin_ctz(machine->grain_bytes);
     bool is_atomic = access->use == USE_ATOMIC;
     FOR_LANES(l, access->mask) {
         uint16_t thread = access->warp->first_thread + l;
         SharedGrain *grain = machine->grains + (access->offsets[l] >> shift);
-        for (SharedGrain *end = grain + (access->bytes >> shift); grain < end; grain++) {
+        for (uint32_t byte = 0; byte < access->bytes; byte += machine->grain_bytes, grain++) {
+            if (unused >> byte & 1)
+                continue;
             bool other_wrote = grain->write_phase == phase && grain->writer != thread;
             bool other_read = grain->read_phase == phase && grain->reader != thread;
             if ((other_wrote && !(is_atomic && grain->is_atomic)) || (other_read && access->use != USE_READ))

@@ -350,6 +350,8 @@ static void decode_load_or_store(Decoder *decoder) {
     bool loads = is(decoder, "ld");
     Instruction access = begin_access(decoder, loads ? OP_LOAD : OP_STORE);
     expect_words(decoder, 2);
+    access.memory.unused = decoder->parser->unused_bytes;
+    decoder->parser->unused_bytes = 0;
     Operand data[8];
     int count = loads ? read_vector(decoder, data, true) : 0;
     if (loads)

@@ -238,6 +238,13 @@ static void parse_labelled(Parser *parser) {
     }
 }
 
+static void parse_pragma(Parser *parser) {
+    static const char used[] = "\"used_bytes_mask ";
+    if (strncmp(parse_peek(parser), used, strlen(used)) == 0)
+        parser->unused_bytes = ~(uint32_t)strtoul(parse_peek(parser) + strlen(used), NULL, 0);
+    skip_past(parser, ";");
+}
+
 static void parse_block(Parser *parser) {
     uint32_t outer_symbols = parser->symbol_count;
     parse_expect(parser, "{");
@@ -251,7 +258,7 @@ static void parse_block(Parser *parser) {
         else if (parse_accept(parser, ".shared"))
             place_variable(parser, WINDOW_SHARED, &parser->kernel->shared_bytes);
         else if (parse_accept(parser, ".pragma"))
-            skip_past(parser, ";");
+            parse_pragma(parser);
         else if (*parse_peek(parser) && strcmp(parser->tokens[parser->at + 1].text, ":") == 0)
             parse_labelled(parser);
         else

@@ -35,6 +35,7 @@ typedef struct {
     Label *labels;
     uint32_t token_count, at, symbol_count, label_count;
     uint32_t instance, instance_count, call_depth; // each call is inlined as an instance with labels of its own
+    uint32_t unused_bytes;                         // of the next load, as a pragma gives them
     jmp_buf failure;
 } Parser;
 

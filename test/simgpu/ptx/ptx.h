@@ -83,6 +83,7 @@ typedef struct {
         struct {
             int64_t offset;
             uint32_t data[8];
+            uint32_t unused;                      // a bit for each byte that a load takes only to be wider
             uint8_t element_bytes, count, window; // the window is given where the address is relative to it
         } memory;
     };
