@@ -33,20 +33,67 @@ constexpr int greatest_divisor(int number, int most) {
     return number % most == 0 ? most : greatest_divisor(number, most - 1);
 }
 
-// The warps share out the tile's rows, then its columns, and if some are still idle, the depth.
+// The sums of a tile on the tensor cores. The warps share out its rows, then its columns, and if some are still idle,
+// the depth.
+template <class T, int ROWS, int COLUMNS, int SLAB> struct TileSums {
+    static constexpr int DOWN = ROWS / FRAGMENT, ACROSS = greatest_divisor(COLUMNS / FRAGMENT, WARPS / DOWN),
+                         OWN = COLUMNS / FRAGMENT / ACROSS, PARTS = op_min(WARPS / (DOWN * ACROSS), SLAB / FRAGMENT),
+                         OF_INPUTS = pitch_of<T>(SLAB), OF_WEIGHTS = pitch_of<T>(COLUMNS),
+                         OF_SUMS = pitch_of<f32>(COLUMNS);
+    const int warp = own_thread() / WARP, part = warp / (DOWN * ACROSS);
+    const int top = warp % DOWN * FRAGMENT, left = warp / DOWN % ACROSS * OWN * FRAGMENT;
+    Sums sums[OWN] = {};
+
+    bool has_work(int rows, int columns) const { return part < PARTS && top < rows && left < columns; }
+    void add(const T *inputs, const T *weights) {
+#pragma unroll 2
+        for (int k = part * FRAGMENT; k < SLAB; k += PARTS * FRAGMENT)
+            multiply_add<OWN>(sums, inputs + top * OF_INPUTS + k, OF_INPUTS, weights + k * OF_WEIGHTS + left,
+                              OF_WEIGHTS);
+    }
+    void put(f32 *parts) const {
+        LANES(OWN) store_sums<T>(parts + (part * ROWS + top) * OF_SUMS + left + l * FRAGMENT, OF_SUMS, sums[l]);
+    }
+};
+
+// In f32 a thread has some columns of every 16th row. It takes the depth in order, so that no result depends on the
+// tile.
+template <int ROWS, int COLUMNS, int SLAB> struct TileSums<f32, ROWS, COLUMNS, SLAB> {
+    static constexpr int DOWN = ROWS / FRAGMENT, OWN = COLUMNS / FRAGMENT, WIDE = OWN & -OWN, PARTS = 1;
+    static_assert(BLOCK == FRAGMENT * FRAGMENT);
+    const int top = own_thread() / FRAGMENT, left = own_thread() % FRAGMENT * OWN;
+    f32 sums[DOWN][OWN] = {};
+
+    bool has_work(int rows, int columns) const { return top < rows; }
+    void add(const f32 *inputs, const f32 *weights) {
+#pragma unroll 1
+        for (int k = 0; k < SLAB; k += 4) {
+            Pack<f32, WIDE> right[4][OWN / WIDE];
+            LANES(4 * OWN / WIDE)
+            right[l % 4][l / 4] =
+                ((const Pack<f32, WIDE> *)&weights[(k + l % 4) * pitch_of<f32>(COLUMNS) + left])[l / 4];
+#pragma unroll
+            for (int i = 0; i < DOWN; i++) {
+                const Quad four = *(const Quad *)&inputs[(top + i * FRAGMENT) * pitch_of<f32>(SLAB) + k];
+                LANES(4 * OWN) sums[i][l / 4] += four.at[l % 4] * right[l % 4][l / 4 / WIDE].at[l / 4 % WIDE];
+            }
+        }
+    }
+    void put(f32 *parts) const {
+        LANES(DOWN * OWN)
+        parts[(top + l / OWN * FRAGMENT) * pitch_of<f32>(COLUMNS) + left + l % OWN] = sums[l / OWN][l % OWN];
+    }
+};
+
 template <class T, class Sizes, class Source, class Weight, class Store>
 inline void multiply_matrices(Sizes sizes, char *scratch, int rows, int columns, Source source, Weight weight,
                               Store store) {
     constexpr ProductTiling P = sizes();
-    constexpr int DOWN = P.rows / FRAGMENT, ACROSS = greatest_divisor(P.columns / FRAGMENT, WARPS / DOWN),
-                  OWN = P.columns / FRAGMENT / ACROSS, PARTS = op_min(WARPS / (DOWN * ACROSS), P.slab / FRAGMENT);
-    const int warp = own_thread() / WARP, part = warp / (DOWN * ACROSS);
-    const int top = warp % DOWN * FRAGMENT, left = warp / DOWN % ACROSS * OWN * FRAGMENT;
-    const bool has_work = part < PARTS && top < rows && left < columns;
     Slab<T, P.rows, P.slab, P.source.lanes, P.source.is_downwards> inputs;
     Slab<T, P.slab, P.columns, P.weight.lanes, P.weight.is_downwards> weights;
     T *const staged_inputs = (T *)scratch, *const staged_weights = staged_inputs + P.rows * inputs.PITCH;
-    Sums sums[OWN] = {};
+    TileSums<T, P.rows, P.columns, P.slab> sums;
+    const bool has_work = sums.has_work(rows, columns);
 
     __syncthreads(); // the source may be another member's tile
 #pragma unroll 1
@@ -55,12 +102,8 @@ inline void multiply_matrices(Sizes sizes, char *scratch, int rows, int columns,
             inputs.fetch(rows, P.depth - next, [&](int row, int k) { return source(row, next + k); });
             weights.fetch(P.depth - next, columns, [&](int k, int column) { return weight(next + k, column); });
         }
-        if (next > 0 && has_work) {
-#pragma unroll 2
-            for (int k = part * FRAGMENT; k < P.slab; k += PARTS * FRAGMENT)
-                multiply_add<OWN>(sums, staged_inputs + top * inputs.PITCH + k, inputs.PITCH,
-                                  staged_weights + k * weights.PITCH + left, weights.PITCH);
-        }
+        if (next > 0 && has_work)
+            sums.add(staged_inputs, staged_weights);
         __syncthreads();
         if (next < P.depth) {
             inputs.put(staged_inputs);
@@ -68,10 +111,9 @@ inline void multiply_matrices(Sizes sizes, char *scratch, int rows, int columns,
             __syncthreads();
         }
     }
-    constexpr int PITCH = pitch_of<f32>(P.columns);
     if (has_work)
-        LANES(OWN) store_sums<T>((f32 *)scratch + (part * P.rows + top) * PITCH + left + l * FRAGMENT, PITCH, sums[l]);
-    store_totals<PARTS, P.rows, P.columns, P.store_lanes>((f32 *)scratch, rows, columns, store);
+        sums.put((f32 *)scratch);
+    store_totals<sums.PARTS, P.rows, P.columns, P.store_lanes>((f32 *)scratch, rows, columns, store);
 }
 
 // A single row, in f32. Each weight is used once, so the weights are not staged, and the threads share out the depth.

@@ -1,7 +1,7 @@
 // What the kernels that stage their operands share.
 //
 // Products of 16 by 16 matrices in shared memory, each by one whole warp. Factors of f16, bf16 and tf32 go to the
-// tensor cores, through the built-ins behind the wmma functions of <mma.h>. Factors of f32 take multiply-adds.
+// tensor cores, through the built-ins behind the wmma functions of <mma.h>.
 
 // Read anew at each use. Otherwise all that follows from it is hoisted out of the loop over tiles, and fills the
 // registers.
@@ -33,37 +33,18 @@ template <class T, class From> inline T as_factor(From x) {
     }
 }
 
-// A warp's 16 by 16 sums. On the tensor cores nobody may know which lane holds which, only that it is the same in all.
+// A warp's 16 by 16 sums. Nobody may know which lane holds which, only that it is the same in all.
 typedef Pack<f32, 8> Sums;
 
 // The distance between rows in shared memory, which puts them in different banks.
 template <class T> constexpr int pitch_of(int columns) { return columns + 16 / sizeof(T); }
-
-// Without the tensor cores, a lane has four columns of two rows.
-inline int own_row(int half) { return own_thread() % WARP / 4 + 8 * half; }
-inline int own_column() { return own_thread() % 4 * 4; }
-
-template <int COUNT> inline void multiply_add_f32(Sums *sums, const f32 *a, int a_pitch, const f32 *b, int b_pitch) {
-#pragma unroll 1
-    for (int k = 0; k < FRAGMENT; k += 4) {
-        Quad left[2];
-        LANES(2) left[l] = *(const Quad *)&a[own_row(l) * a_pitch + k];
-#pragma unroll
-        for (int i = 0; i < 4 * COUNT; i++) {
-            const Quad right = *(const Quad *)&b[(k + i % 4) * b_pitch + i / 4 * FRAGMENT + own_column()];
-            LANES(8) sums[i / 4].at[l] += left[l / 4].at[i % 4] * right.at[l % 4];
-        }
-    }
-}
 
 // sums[i] += a * (the i-th matrix to the right of b). Both start on a boundary of 32 bytes. If TURNED, which is for
 // 16 bits alone, b holds its columns as rows.
 template <int COUNT, bool TURNED = false, class T>
 inline void multiply_add(Sums *sums, const T *a, int a_pitch, const T *b, int b_pitch) {
     int left[8], right[8];
-    if constexpr (is_same<T, f32>) {
-        multiply_add_f32<COUNT>(sums, a, a_pitch, b, b_pitch);
-    } else if constexpr (is_same<T, f16>) {
+    if constexpr (is_same<T, f16>) {
         __hmma_m16n16k16_ld_a(left, (const int *)a, a_pitch, 0);
         LANES(COUNT) {
             __hmma_m16n16k16_ld_b(right, (const int *)(b + l * FRAGMENT), b_pitch, TURNED);
@@ -89,9 +70,7 @@ inline void multiply_add(Sums *sums, const T *a, int a_pitch, const T *b, int b_
 
 // T is the type of the factors that were summed.
 template <class T> inline void store_sums(f32 *to, int pitch, const Sums &sums) {
-    if constexpr (is_same<T, f32>)
-        LANES(2) * (Quad *)&to[own_row(l) * pitch + own_column()] = __builtin_bit_cast(Pack<Quad, 2>, sums).at[l];
-    else if constexpr (is_same<T, tf32>)
+    if constexpr (is_same<T, tf32>)
         __mma_m16n16k8_st_c_f32(to, sums.at, pitch, 0);
     else
         __hmma_m16n16k16_st_c_f32(to, sums.at, pitch, 0);

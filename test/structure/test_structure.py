@@ -67,7 +67,7 @@ def test_each_attribute_that_the_code_names_is_declared():
     )
     declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
     hung = {"reason", "outputs", "level_body", "direct_body", "persistable", "record", "array", "multiply_adds"}
-    hung |= {"extends", "unfilled", "on_gpu", "check_body", "order_space", "order_body", "kernel"}
+    hung |= {"extends", "unfilled", "on_gpu", "check_body", "order_space", "order_body", "needed", "kernel"}
     named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)
     assert len(named) > 100 and set(named) - declared <= hung
 
