@@ -1,6 +1,7 @@
 // Reads the model that a command line names, with its weights.
 #include "codegen/driver/command.h"
 #include "codegen/own_kernels.h"
+#include "ir/core/own_reads.h"
 #include "ir/paddle/declared.h"
 #include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
@@ -12,7 +13,7 @@ bool can_go_on(Module *module, bool through_pipeline) {
             return program_error(
                 module,
                 "the data of a constant is left out; write the program with iropt -o, or print it with --print-data");
-        if (through_pipeline && ((has_trait(op, IS_CHOSEN) && !own_kernel_of(op)) ||
+        if (through_pipeline && ((has_trait(op, IS_CHOSEN) && !own_kernel_of(op)) || stays_on_gpu(op) ||
                                  (op->results.count && place_of(result(op, 0)) == PLACE_GPU)))
             return op_error(op, "a device has been chosen for this op; irc starts from the stages ir and core, and "
                                 "iropt reads this one");

@@ -125,7 +125,7 @@ static bool conform(Op *op, void *context) {
     // Before Paddle 3.3, the fused form was the only one, and had the plain name.
     if (op->kind == OP_RMS_NORM && attr_find(op, "begin_norm_axis"))
         op->kind = OP_FUSED_RMS_NORM;
-    if (has_trait(op, IS_CONTROL_FLOW) && op->module->is_lowered) // format 1 printed it as Paddle's
+    if (has_trait(op, IS_CONTROL_FLOW) && !is_core(op) && op->module->is_lowered) // format 1 printed it as Paddle's
         lower_control_flow(op);
     return (is_core(op) && !has_trait(op, IS_CONTROL_FLOW)) || op_conform(op); // reading has conformed the others
 }

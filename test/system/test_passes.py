@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 import pytest
 from cases import FAMILIES, batch
-from harness import IRC, ROOT, call, succeeded
+from harness import IRC, ROOT, call, failed, succeeded
 from modes import Mode, needs_cuda, needs_x86, on_stand_in
 
 IROPT = IRC.with_name("iropt")
@@ -86,14 +86,24 @@ def feeds_for(text, random):
     return feeds
 
 
-@pytest.mark.sampled
-@pytest.mark.parametrize("name", PASSES)
-def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
+def text_test_of(name):
     (path,) = (ROOT / "test/lit").glob(f"*/{name}.ir")
     random = np.random.default_rng(0)
     text, weights = with_varied_weights(path.read_text().partition("\n{\n")[2].rpartition("\n}\n")[0], random)
     feeds, mode = feeds_for(text, random), on_stand_in() if name in ON_GPU else Mode(("--target", "cpu"))
     flags = *mode.compile_flags, *(f"--fetch={fetch}" for fetch in FETCHES.get(name, []))
+    return text, weights, feeds, mode, flags
+
+
+def assert_reads_back(work, text):
+    (work / "printed.ir").write_text(text)
+    assert succeeded(call(IROPT, work / "printed.ir")).stdout.splitlines() == text.splitlines()
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("name", PASSES)
+def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
+    text, weights, feeds, mode, flags = text_test_of(name)
     if name in REFERENCES:
         outputs = mode.run(work.compile(text, *flags, weights=weights), feeds)
         for got, expected in zip(outputs.values(), REFERENCES[name](**feeds), strict=True):
@@ -110,7 +120,17 @@ def test_a_pass_keeps_the_numbers_of_its_text_test(work, name):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_kernels_of_every_op_read_back(work, family, target):
     program = batch(FAMILIES[family]())
-    (work / "printed.ir").write_text(
-        text := work.emit(program.text, "kernels", "--target", target, weights=program.weights)
-    )
-    assert succeeded(call(IROPT, work / "printed.ir")).stdout.splitlines() == text.splitlines()
+    assert_reads_back(work, work.emit(program.text, "kernels", "--target", target, weights=program.weights))
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_the_kernels_of_a_text_test_read_back(work, name):
+    text, weights, feeds, _, flags = text_test_of(name)
+    np.savez(work / "feeds.npz", **feeds)
+    assert_reads_back(work, work.emit(text, "kernels", *flags, *NARROWING.get(name, []), weights=weights))
+
+
+def test_a_loop_that_is_marked_for_the_gpu_is_no_start(work):
+    core = work.emit(text_test_of("keep_loops")[0], "core", "--target", "cpu")
+    marked = work.write_program(re.sub(r'("core.yield" \(.*?\)) \{\}', r"\1 {on_gpu:true}", core))
+    assert "core.while: a device has been chosen" in failed(work.irc(marked, "--emit=plan"))
