@@ -14,6 +14,12 @@ bool is_free_map(const Value *value) {
     return free;
 }
 
+const Expr *definition_of(const Value *value) {
+    if (!value->op || dtype(value) != DT_F32)
+        return NULL;
+    return defined_by(value, OP_CORE_MAP) ? body_of(value->op) : epilogue_of(value->op);
+}
+
 bool is_light_map(const Value *value) {
     const Expr *body = defined_by(value, OP_CORE_MAP) ? body_of(value->op) : NULL;
     return body && !body->may_fail && expr_node_count(body) <= MAX_LIGHT_NODES;

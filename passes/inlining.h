@@ -8,6 +8,8 @@ enum { MAX_FUSED_NODES = 128 };
 // So few cost less than the element's way through memory, even if they are computed several times.
 enum { MAX_CHEAP_NODES = 14 };
 
+// The body of the map, or the epilogue of the other op, that gives a value of f32; or null.
+const Expr *definition_of(const Value *value);
 // A map that only moves elements, or makes them from indices, so that repeating it in each user costs nothing.
 bool is_free_map(const Value *value);
 // A map that is cheaper to compute a few times over than to store and load again.

@@ -2,6 +2,7 @@
 #include "passes/peaks.h"
 
 #include "ir/range.h"
+#include "passes/inlining.h"
 
 #include <float.h>
 #include <math.h>
@@ -24,7 +25,7 @@ static void remember(Peaks *p, Map *map, const void *key, double peak) {
     map_put_pointer(&p->arena, map, key, kept);
 }
 
-static double constant_peak(const Value *value, bool is_inverse) {
+static double data_peak(const Value *value, bool is_inverse) {
     const float *data = constant_data(value);
     double peak = 0;
     for (int64_t i = 0, count = dim_value(element_count(value)); i < count; i++)
@@ -32,14 +33,18 @@ static double constant_peak(const Value *value, bool is_inverse) {
     return peak;
 }
 
+double constant_peak(const Value *constant) {
+    return constant && constant_data(constant) ? data_peak(constant, false) : INFINITY;
+}
+
 static double value_peak(Peaks *p, const Value *value) {
     if (!value->op || p->depth == FARTHEST)
         return INFINITY;
     if (!map_find_pointer(&p->values, value)) {
-        const Expr *expr = defined_by(value, OP_CORE_MAP) ? body_of(value->op) : epilogue_of(value->op);
+        const Expr *expr = definition_of(value);
         p->depth++;
         remember(p, &p->values, value,
-                 is_constant(value)                ? constant_peak(value, false)
+                 is_constant(value)                ? constant_peak(value)
                  : defined_by(value, OP_CORE_VIEW) ? value_peak(p, operand(value->op, 0))
                  : expr                            ? peak_in(p, value->op, expr)
                                                    : INFINITY);
@@ -58,7 +63,7 @@ static double result_peak(Peaks *p, const Op *op) {
 
 static double inverse_peak(const Expr *divisor) {
     if (divisor->kind == EXPR_LOAD && is_constant(divisor->tensor))
-        return constant_peak(divisor->tensor, true);
+        return data_peak(divisor->tensor, true);
     return divisor->kind == EXPR_CONSTANT ? 1 / fabs(divisor->constant.real) : INFINITY;
 }
 

@@ -9,12 +9,6 @@
 
 enum { LONGEST_CHAIN = 8 };
 
-static const Expr *definition_of(const Value *value) {
-    if (!value->op || dtype(value) != DT_F32)
-        return NULL;
-    return defined_by(value, OP_CORE_MAP) ? body_of(value->op) : epilogue_of(value->op);
-}
-
 static bool is_code(const Expr *expr) {
     Range range = expr_range(expr);
     return range.is_whole && range.low >= -UINT8_MAX && range.low <= 0 && range.high - range.low <= UINT8_MAX;

@@ -1,6 +1,7 @@
 // Generated convs that follow one another become one launch, such as a depthwise conv with the 1x1 on either side of
 // it, or the two of squeeze-excite. What a window shares with its neighbours is then computed again in each block, so
 // each run of such convs is cut where the estimated time is least.
+#include "ir/core/own_reads.h"
 #include "passes/cuda/tiles.h"
 #include "passes/groups.h"
 
@@ -10,8 +11,7 @@
 enum { SPLIT_VECTORS = 20000 };
 
 static bool can_link(const Op *op) {
-    return op && IS_ANY_OF(op, OP_CUDA_TILED_CONV, OP_CUDA_PRODUCT) && rank(result(op, 0)) == 4 &&
-           !symbols_of(op).count;
+    return op && IS_ANY_OF(op, OP_CUDA_TILED_CONV, OP_CUDA_PRODUCT) && rank(result(op, 0)) == 4 && !own_read_count(op);
 }
 
 // The element of `x` that the op would take if `x` were its input as it stands.

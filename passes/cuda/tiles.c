@@ -95,19 +95,15 @@ ProductTile choose_product_tile(const Op *op) {
     return best;
 }
 
-// Multiples of 16 channels fill whole sectors even in 16 bits.
-static int64_t dividing_slice(int64_t channels) {
-    int64_t chosen = channels % 32 == 0 ? 32 : channels % 16 == 0 ? 16 : MOST_COLUMNS;
-    while (channels % chosen)
-        chosen -= QUAD;
-    return chosen;
+static int64_t widest_slice(int64_t channels, int64_t most) {
+    while (channels % most)
+        most -= QUAD;
+    return most;
 }
 
-static int64_t widest_slice(int64_t channels) {
-    int64_t chosen = 2L * MOST_COLUMNS;
-    while (channels % chosen)
-        chosen -= QUAD;
-    return chosen;
+// Multiples of 16 channels fill whole sectors even in 16 bits.
+static int64_t dividing_slice(int64_t channels) {
+    return widest_slice(channels, channels % 32 == 0 ? 32 : channels % 16 == 0 ? 16 : MOST_COLUMNS);
 }
 
 static int64_t pixels_of(const int64_t box[2]) { return box[0] * box[1]; }
@@ -118,7 +114,7 @@ static void lay_out_conv(Link *link) {
     for (int i = 0; i < 2; i++)
         link->reach[i] =
             (link->box[i] - 1) * stride_along(op, i) + (dim_value(window.dims[i]) - 1) * dilation_along(op, i) + 1;
-    link->slice = link->takes_all ? widest_slice(columns_of(op)) : link->slice;
+    link->slice = link->takes_all ? widest_slice(columns_of(op), 2L * MOST_COLUMNS) : link->slice;
     // An odd pitch puts pixels in different banks.
     link->pitch = !is_depthwise(op)                 ? dim_value(window.dims[2]) | 1
                   : link->is_fed && link->takes_all ? columns_of(op)

@@ -2,17 +2,9 @@
 // the scale goes into the weights and the shifts become one bias.
 #include "passes/affine.h"
 #include "passes/exactness.h"
+#include "passes/peaks.h"
 
 #include <math.h>
-
-// Infinity, unless the constant is there and finite throughout.
-static double largest_of(const Value *constant) {
-    const float *data = constant ? constant_data(constant) : NULL;
-    float largest = data ? 0 : INFINITY;
-    for (int64_t i = data ? dim_value(element_count(constant)) : 0; i > 0; i--)
-        largest = fabsf(data[i - 1]) <= largest ? largest : isnan(data[i - 1]) ? INFINITY : fabsf(data[i - 1]);
-    return largest;
-}
 
 // A shift that swamps the sums rounds their low bits away, and one that undoes the shifts before it shows what is left.
 // Folding would lose that rounding, on which `(y + 12582912) - 12582912` relies, or put it in the wrong place.
@@ -20,10 +12,10 @@ static const char *why_steps_matter(Builder *b, const Value *weights, AffineStep
     const double far = 256, widest_scale = 0x1p40;
     Shape channels = SHAPE(shape_last(shape(weights)));
     double depth = (double)dim_value(dim_div(element_count(weights), channels.dims[0]));
-    double usual_sum = largest_of(weights) * sqrt(depth), earlier = 0;
+    double usual_sum = constant_peak(weights) * sqrt(depth), earlier = 0;
     FOR_EACH (step, chain) {
-        double scale = largest_of(build_evaluated(b, channels, step->scale));
-        double shift = largest_of(build_evaluated(b, channels, step->shift)) / scale;
+        double scale = constant_peak(build_evaluated(b, channels, step->scale));
+        double shift = constant_peak(build_evaluated(b, channels, step->shift)) / scale;
         if (scale > widest_scale || scale < 1 / widest_scale)
             return "a scale is so far from 1 that a step may overflow or vanish";
         if (shift > far * usual_sum || shift < earlier / far)
@@ -53,7 +45,7 @@ static bool fold_into_weights(irc_rewriter *r, Op *op, void *context) {
             r, shape(weights),
             expr_mul(load_element(weights), expr_load(scale, shape_indices(channels, rank(weights) - 1))));
     // An infinity in the weights would turn into NaN in the sum.
-    if (!bias || isinf(largest_of(weights))) {
+    if (!bias || isinf(constant_peak(weights))) {
         abandon_trial(trial);
         return irc_decline(r, "%s", objection ? objection : "a folded weight would not be finite");
     }

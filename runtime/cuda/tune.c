@@ -101,13 +101,13 @@ static bool set_up(Bench *bench, irc_error *error) {
     if (!irc_grow(context, &bench->tensors, (int64_t)(2 * largest) + (is_rnn ? 4 * rnn->rows : 0), error))
         return false;
     CUdeviceptr zeros = address(bench->tensors.data), lengths = zeros + 2 * largest;
-    bench->operands = (LibraryOperands){zeros,
-                                        zeros,
-                                        bench->problem.has_bias ? zeros : 0,
-                                        zeros + largest,
+    bench->operands = (LibraryOperands){.x = zeros,
+                                        .weights = zeros,
+                                        .bias = bench->problem.has_bias ? zeros : 0,
+                                        .out = zeros + largest,
                                         .state = is_rnn ? zeros : 0,
-                                        is_rnn ? lengths : 0,
-                                        bench->problem.has_residual ? zeros : 0};
+                                        .lengths = is_rnn ? lengths : 0,
+                                        .residual = bench->problem.has_residual ? zeros : 0};
     const Driver *cu = &context->gpu->driver;
     CUstream stream = context->gpu->streams[bench->in->d];
     return CU(cu, cuMemsetD8Async, zeros, 0, largest, stream) &&

@@ -8,8 +8,8 @@ import irrun
 import numpy as np
 import pytest
 from gpu_kit.models import Network, encoder, lcnet
-from harness import STAND_IN, call, succeeded
-from system.modes import needs_cuda
+from harness import call, succeeded
+from system.modes import needs_cuda, on_stand_in
 
 pytestmark = needs_cuda
 
@@ -27,11 +27,11 @@ def agree(contexts, feeds, tolerance=1e-4):
 def played(work, play, text, weights, *flags, **settings):
     """Calls a function of this file with the model, in a process that has the stand-in. Gives what that counted."""
     model = work.compile(text, "--target", "cpu,cuda:sm_90", *flags, weights=weights)
-    env = {f"SIMGPU_{name}": str(value) for name, value in {"STATS": work / "counts.json", **settings}.items()}
+    env = on_stand_in(STATS=work / "counts.json", **settings).env
     here = Path(__file__).parent
     script = f"import sys; sys.path += {[str(here), str(here.parent), str(here.parent.parent / 'tools')]}\n"
     script += f"from {Path(__file__).stem} import *\n{play.__name__}({str(model.path)!r})"
-    succeeded(call(sys.executable, "-c", script, env=env | {"LD_LIBRARY_PATH": str(STAND_IN)}))
+    succeeded(call(sys.executable, "-c", script, env=env))
     counts = json.loads((work / "counts.json").read_text())
     assert not any(counts["leaked"].values())
     return counts, counts["calls"]
