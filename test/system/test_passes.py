@@ -14,7 +14,7 @@ ROWS = [line.split() for line in succeeded(call(IRC, "--list-passes")).stdout.sp
 ROWS = [row for row in ROWS if row[1] != "plan"]  # test/plan has those
 ON_GPU = {path.stem for path in (ROOT / "test/lit/gpu").glob("*.ir")}
 PASSES = [
-    pytest.param(name, marks=[needs_cuda] * (name in ON_GPU) + [needs_x86] * (name == "use_bf16"))
+    pytest.param(name, marks=[needs_cuda] * (name in ON_GPU) + [needs_x86] * (name in ("skip_zeros", "use_bf16")))
     for name in dict.fromkeys(row[0] for row in ROWS)
 ]
 DTYPES = {"f32": np.float32, "f64": np.float64, "i64": np.int64, "b": np.bool_}
@@ -54,6 +54,8 @@ REFERENCES = {
 }
 # One program has no outputs, and the other has one that fails on purpose.
 FETCHES = {"remove_mutation": ["%before", "%after"], "fold_constants": ["folded", "big"]}
+# With wider vectors this program's product is too narrow for the pass.
+LEVELS = {"skip_zeros": ["--cpu=x86-64-v3"]}
 NARROWING = {
     "carry_shifts": ["--precision=f16"],
     "decode_weights": ["--weights=bf16"],
@@ -91,7 +93,7 @@ def text_test_of(name):
     random = np.random.default_rng(0)
     text, weights = with_varied_weights(path.read_text().partition("\n{\n")[2].rpartition("\n}\n")[0], random)
     feeds, mode = feeds_for(text, random), on_stand_in() if name in ON_GPU else Mode(("--target", "cpu"))
-    flags = *mode.compile_flags, *(f"--fetch={fetch}" for fetch in FETCHES.get(name, []))
+    flags = *mode.compile_flags, *LEVELS.get(name, []), *(f"--fetch={fetch}" for fetch in FETCHES.get(name, []))
     return text, weights, feeds, mode, flags
 
 
