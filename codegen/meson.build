@@ -28,7 +28,7 @@ codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')
 subdir('driver')
 
 # It is linked whole: ops and kernels register themselves, and only plugins call some functions.
-compiler_needs = [base, io, llvm, dependency('jansson'), cuda_headers]
+compiler_needs = [base, io, llvm, dependency('jansson'), dependency('libprotobuf-c'), cuda_headers]
 compiler = declare_dependency(dependencies: compiler_needs,
   link_whole: static_library('compiler', ir_sources, parser, lexer, passes_sources, kernels_sources, codegen_sources,
     dependencies: compiler_needs, c_args: '-DCUDA_ROOT="@0@"'.format(get_option('toolkit_dir'))))

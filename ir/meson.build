@@ -10,3 +10,7 @@ ir_sources = files(
   'text/read_rules.c', 'text/read_text.c', 'text/syntax_errors.c',
   'core/core.c', 'core/evaluate.c', 'core/group.c', 'core/ops.c', 'core/own_reads.c', 'core/storage.c',
 )
+
+# For custom_target, given a schema as its input.
+from_schema = {'output': ['@BASENAME@.pb-c.c', '@BASENAME@.pb-c.h'],
+  'command': [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@']}
