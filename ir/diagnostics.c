@@ -76,6 +76,19 @@ void note_at(Module *module, Location location, const char *format, ...) {
     WITH_ARGUMENTS(format, report_at(module, module->path, location, SEVERITY_NOTE, format, arguments));
 }
 
+Quiet begin_quiet(Module *module) {
+    Quiet quiet = {module, module->errors, module->is_quiet};
+    module->is_quiet = true;
+    return quiet;
+}
+
+bool end_quiet(Quiet quiet) {
+    bool was_clean = quiet.module->errors == quiet.errors;
+    quiet.module->errors = quiet.errors;
+    quiet.module->is_quiet = quiet.was_quiet;
+    return was_clean;
+}
+
 const char *message_literal(Arena *arena, const char *text) {
     char *literal = NEW(arena, char, 2 * strlen(text) + 1), *end = literal;
     for (; *text; *end++ = *text++)

@@ -32,6 +32,8 @@ static bool check_result(Op *op, int index) {
     if (bytes && dim_is_constant(bytes) && dim_value(bytes) > MAX_TENSOR_BYTES)
         return op_error(op, "the size of %%%s is too large: %ld bytes exceed the limit of %ld TiB for a tensor",
                         value_name(value), dim_value(bytes), MAX_TENSOR_BYTES >> 40);
+    if (!index)
+        op->module->dialect->follow_elements(op);
     return keep_contents_in_range(op, value) && (is_core(op) || op->module->dialect->check_declared(op, value));
 }
 
@@ -43,19 +45,21 @@ static bool run_inference(Op *op) {
     bool inferred = !op->kind->infer || op->kind->infer(op);
     op->module->focus = outer;
     FOR_EACH (value, op->results)
-        inferred &= !op->kind->expand || (*value)->type.kind == TYPE_TENSOR;
+        inferred &= !op->kind->expand || (*value)->type.kind != TYPE_NONE;
     return op->module->errors == errors &&
            (inferred || op_error(op, "its plugin infers no type for a result, and does not say why"));
 }
 
 bool infer_op(Op *op) {
     op->checks.count = 0;
-    FOR_EACH (value, op->results)
+    FOR_EACH (value, op->results) {
+        (*value)->reals = NULL;
         if (!(*value)->is_read)
             (*value)->contents = NULL;
+    }
     if (!op_check_operand_kinds(op) || !run_inference(op))
         return false;
-    for (int i = 0; i < op->results.count; i++)
+    for (int i = 0; op->block && i < op->results.count; i++)
         if (!check_result(op, i))
             return false;
     return true;

@@ -42,9 +42,9 @@ MUST_CHECK bool resolve_axis(Op *op, int64_t given, int rank, int *axis);
 // The tensors of a list.
 Values list_items(const Value *list);
 
-// Contents (see Value) are followed for integer tensors of rank 0 or 1, up to this many elements.
+// Contents (see Value) are followed up to this many elements.
 enum { MAX_CONTENTS = 2 * MAX_RANK };
-// Room for the contents of the op's first result, or null where it cannot have any.
+// Room for the contents of the op's first result, or null unless that is such a vector or scalar of i32 or i64.
 const Dim **new_contents(Op *op);
 static inline int content_count(const Value *value) { return (int)dim_value(element_count(value)); }
 bool copy_contents(Op *op);

@@ -54,6 +54,7 @@ struct irc_value {
 
     // The elements of a small integer tensor, where inference knows them; this is how shape arithmetic is followed.
     const Dim **contents;
+    const double *reals; // likewise of floats, which are then constant
     Values items;        // of a list that a split makes, its tensors, which are no op's results; of an array, its parts
     const Dim **symbols; // see bound_symbol
 };
@@ -131,6 +132,8 @@ typedef struct {
     Value *(*build_literal)(Builder *b, Attr value);
     // Compares a result's declared type with its inferred one.
     bool (*check_declared)(Op *op, Value *value);
+    // Gives the first result of an op that was just inferred its contents, if those follow from its operands'.
+    void (*follow_elements)(Op *op);
     void (*note_replacement)(const Value *value, Value *replacement);
     const char *inert_attributes; // that any op may have, and that have no bearing on its results
     const char *array_type;       // as it is printed
@@ -175,6 +178,7 @@ struct irc_module {
     Block *body;
     VEC(void *) allocations;
     const char *path, *source; // the text is kept for diagnostics
+    Strings further_paths;     // of the files that the program has had read, such as external weights
     const Dialect *dialect;
     const Map *op_kinds; // by name
     int errors;          // reported so far
@@ -208,6 +212,14 @@ bool error_in_file(Module *module, const char *path, const char *format, ...) PR
 bool op_error(const Op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 void op_warning(const Op *op, const char *format, ...) PRINTF_LIKE(2, 3);
 void note_at(Module *module, Location location, const char *format, ...) PRINTF_LIKE(3, 4);
+// Between these two, errors are neither shown nor counted. The second returns whether there was none.
+typedef struct {
+    Module *module;
+    int errors;
+    bool was_quiet;
+} Quiet;
+Quiet begin_quiet(Module *module);
+bool end_quiet(Quiet quiet);
 // `message` prefixed with the op's name and place, for a failure at run time.
 const char *runtime_message(Module *module, Location location, const char *message);
 // `text` with each { doubled, so that a name in a check's message is not taken for a mark.

@@ -1,4 +1,5 @@
 // The driver that offers ops to a pattern, and holds the pattern to its word.
+#include "ir/infer.h"
 #include "passes/needs.h"
 #include "passes/pass.h"
 
@@ -126,17 +127,42 @@ static bool run_round(Driver *d) {
     d->ops = list_ops(&d->round, d->module->body, 0);
     for (int i = 0; i < d->ops.count; i++) {
         Op *op = d->ops.items[d->goes_backwards ? d->ops.count - 1 - i : i];
-        bool is_wanted = d->pass->is_expanding ? op->kind->expand != NULL : !d->op_names || has_name(op, d->op_names);
-        if (op->block && is_wanted && !offer(d, op))
+        if (op->block && (!d->op_names || has_name(op, d->op_names)) && !offer(d, op))
             return false;
     }
     return true;
 }
 
+// An expansion may know more of its results than the op's inference did, so each later op is inferred again before its
+// own turn. `earlier` is the number of rewrites before this round.
+static bool expand_block(Driver *d, Block *block, int earlier) {
+    Ops ops = {0};
+    FOR_OPS (op, block)
+        PUSH(&d->round, ops, op);
+    FOR_EACH (each, ops) {
+        Op *op = *each;
+        int rewrites = d->rewrites;
+        if (op->block && rewrites > earlier && !infer_op(op))
+            return false;
+        for (int i = 0; op->block && i < op->blocks.count; i++)
+            if (!expand_block(d, op->blocks.items[i], earlier))
+                return false;
+        if ((d->rewrites > rewrites && !infer_op(op)) || (op->block && op->kind->expand && !offer(d, op)))
+            return false;
+    }
+    return true;
+}
+
+static bool run_expansions(Driver *d) {
+    arena_free(&d->round);
+    d->ops = list_ops(&d->round, d->module->body, 0);
+    return expand_block(d, d->module->body, d->rewrites);
+}
+
 static bool settle(Driver *d) {
     for (int round = 0, size = 0, before = -1; d->rewrites > before; round++) {
         before = d->rewrites;
-        if (!run_round(d))
+        if (!(d->pass->is_expanding ? run_expansions : run_round)(d))
             return false;
         size = round ? size : d->ops.count;
         if (round > SPARE_ROUNDS + size || d->rewrites > SPARE_REWRITES + REWRITES_PER_OP * size)

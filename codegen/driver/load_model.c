@@ -34,6 +34,8 @@ bool spares_inputs(const Module *module, const Command *command, const char *pat
                  (command->script && is_same_file(path, command->script)) || is_among(path, command->plugins) ||
                  is_among(path, command->check_feeds) || is_among(path, command->script_feeds) ||
                  is_among(path, command->calibration_feeds) || is_among(path, command->expected));
+    FOR_EACH (further, module->further_paths)
+        is_read |= path && is_same_file(path, *further);
     return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
 }
 

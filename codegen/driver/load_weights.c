@@ -25,7 +25,10 @@ const char *array_name(const Op *parameter) {
 
 // The parameters, and the constants whose data is in an array.
 static Ops ops_with_weights(Module *module) {
-    Ops ops = module_parameters(module);
+    Ops ops = {0};
+    FOR_ALL (op, module_parameters(module))
+        if (!(*op)->weights)
+            PUSH(&module->arena, ops, *op);
     FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PURE)) {
         const Attr *array = attr_find(*op, "array");
         if ((*op)->kind == OP_CORE_CONSTANT && !constant_data(result(*op, 0)) && array && array->kind == ATTR_STRING)

@@ -1,5 +1,6 @@
 // Finds the program file and tells its format from its first bytes.
 #include "codegen/driver/command.h"
+#include "ir/onnx/onnx.h"
 #include "ir/paddle/paddle.h"
 #include "ir/text/read_text.h"
 
@@ -132,8 +133,6 @@ static const char *name_foreign_format(const char *path, const char *bytes, size
         return NULL;
     if (wide_encoding(bytes, size))
         return "it starts as UTF-32 or UTF-16 text, but is damaged or cut short; save it again, as UTF-8";
-    if (bytes[0] == 0x08)
-        return "it is an ONNX model; irc reads Paddle 3 programs, as .json or as text";
     if (bytes[0] == 0x0a)
         return convert_legacy;
     if (text_ends_with(path, ".pdparams") || bytes[0] == '\x80')
@@ -171,9 +170,11 @@ bool read_program(Module *module, irc_bytes given) {
     if (!given.data && stat(module->path, &status) == 0 && S_ISDIR(status.st_mode) && !find_in_folder(module))
         return false;
     size_t size;
-    char *bytes = read_file(module, module->path, given, MAX_PROGRAM_BYTES, &size);
-    const char *text = bytes ? as_utf8(module, bytes, &size) : NULL;
-    bool ok = text && read_bytes(module, text, size);
+    bool is_named_onnx = text_ends_with(module->path, ".onnx");
+    char *bytes = read_file(module, module->path, given, is_named_onnx ? MAX_ONNX_BYTES : MAX_PROGRAM_BYTES, &size);
+    bool is_onnx = bytes && size && (is_named_onnx || bytes[0] == 0x08); // the tag of its first field, a version
+    const char *text = bytes && !is_onnx ? as_utf8(module, bytes, &size) : NULL;
+    bool ok = is_onnx ? read_onnx(module, bytes, size, !given.data) : text && read_bytes(module, text, size);
     free(bytes);
     return ok;
 }

@@ -158,6 +158,8 @@ static inline void give_reason(Op *op, const char *text) { set_string(op, "reaso
 
 // The evaluator, which folds constants.
 
+// One operation from EXPR_ABS to EXPR_LE. A unary one ignores `b`.
+Scalar apply_operation(ExprKind kind, DType operands, Scalar a, Scalar b);
 // Whether the op is a core kernel whose operands are constants and which uses no symbol.
 bool can_evaluate(const Op *op);
 // The result's data, owned by the module; null if the op fails on its data or memory runs out.

@@ -127,7 +127,7 @@ static int64_t apply_to_integers(ExprKind kind, int bits, int64_t a, int64_t b) 
     }
 }
 
-static Scalar apply(ExprKind kind, DType operands, Scalar a, Scalar b) {
+Scalar apply_operation(ExprKind kind, DType operands, Scalar a, Scalar b) {
     bool real = dtype_is_float(operands);
     Scalar exact = real ? apply_to_reals(kind, a.real, b.real)
                         : (Scalar){apply_to_integers(kind, 8 * dtype_size(operands), a.integer, b.integer)};
@@ -135,7 +135,7 @@ static Scalar apply(ExprKind kind, DType operands, Scalar a, Scalar b) {
 }
 
 static Scalar combine(ExprKind combiner, DType dtype, Scalar total, Scalar next) {
-    return dtype_is_float(dtype) && isnan(next.real) ? next : apply(combiner, dtype, next, total);
+    return dtype_is_float(dtype) && isnan(next.real) ? next : apply_operation(combiner, dtype, next, total);
 }
 
 static const Column *evaluate_expr(Evaluator *e, const Expr *expr, const Column *active);
@@ -192,7 +192,7 @@ static const Column *evaluate_node(Evaluator *e, const Expr *expr, const Column 
             e->failed |= active->at[i].integer && !args[0]->at[i].integer;
             out->at[i] = args[1]->at[i];
             break;
-        default: out->at[i] = apply(expr->kind, expr->args[0]->dtype, args[0]->at[i], args[1]->at[i]);
+        default: out->at[i] = apply_operation(expr->kind, expr->args[0]->dtype, args[0]->at[i], args[1]->at[i]);
         }
     }
     return out;
@@ -327,7 +327,7 @@ static int compare_keys(const void *left, const void *right, void *context) {
     int64_t i = *(const int64_t *)left, j = *(const int64_t *)right;
     Scalar a = scalar_load(row->keys, row->first + i, row->dtype),
            b = scalar_load(row->keys, row->first + j, row->dtype);
-    int order = (int)(apply(EXPR_LT, row->dtype, b, a).integer - apply(EXPR_LT, row->dtype, a, b).integer);
+    int order = (int)(apply_operation(EXPR_LT, row->dtype, b, a).integer - apply_operation(EXPR_LT, row->dtype, a, b).integer);
     if (!order && dtype_is_float(row->dtype))
         order = !isnan(b.real) - !isnan(a.real);
     return !order ? (i > j) - (i < j) : row->descends ? -order : order;

@@ -93,7 +93,7 @@ static bool infer_array_remove(Op *op) {
 
 static bool infer_array_length(Op *op) { return set_result(op, 0, DT_I64, SHAPE(constant(op, 1))); }
 
-static bool infer_array_to_tensor(Op *op) {
+bool infer_array_to_tensor(Op *op) {
     Value *out = result(op, 0);
     bool stacks = attr_bool(op, "use_stack");
     Type array;
@@ -227,7 +227,7 @@ static void lower_sizes(Builder *b, Op *op, const Type *array, Values parts, int
     set_lowered(b, op, 1, build_map(b, SHAPE(count), size));
 }
 
-static Value *lower_array_to_tensor(Builder *b, Op *op) {
+Value *lower_array_to_tensor(Builder *b, Op *op) {
     Value *out = result(op, 0);
     bool stacks = attr_bool(op, "use_stack");
     Type array;
@@ -236,7 +236,8 @@ static Value *lower_array_to_tensor(Builder *b, Op *op) {
     int axis = axis_in(op, attr_int(op, "axis"), rank(out));
     Values parts = array_parts(b, operand(op, 0), &array);
     Shape element = element_extents(&array, out, stacks ? axis : MAX_RANK), at = result_indices(op);
-    check(b, CHECK_AT_MOST, constant(op, 1), array_length(parts), "the array is empty");
+    if (!has_flag(op, "may_be_empty") || parts.count > ARRAY_EXTENTS)
+        check(b, CHECK_AT_MOST, constant(op, 1), array_length(parts), "the array is empty");
     for (int i = 0; i < element.rank; i++)
         if (is_ragged_along(&array, i) && (stacks || i != axis))
             check(b, CHECK_EQUAL, bind_total(b, dim_late_symbol(&b->module->dims, 0), EXPR_MIN, parts, i),

@@ -21,6 +21,8 @@ Value *build_array_length(Builder *b, const Dim *length);
 // Gives every array its parts, and has branches and loops carry those instead.
 void expand_arrays(Block *block);
 
+Inference infer_array_to_tensor;
+Lowering lower_array_to_tensor;
 MUST_CHECK bool join_arrays(Op *op, Type a, Type b, Type *both);
 // The index that an operand holds.
 const Dim *array_index(Op *op, int index);

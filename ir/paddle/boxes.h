@@ -28,6 +28,11 @@ const Expr *box_overlap(Box a, Box b, double pixel);
 // Moves the centre by the first two `deltas` times the size, and scales the size by the exponentials of the others.
 Centred apply_deltas(Centred anchor, const Expr *const deltas[4]);
 
+// For a sieve over rows of boxes: the overlap of the box being decided with the earlier one.
+const Expr *overlap_with_rival(Value *boxes, double pixel);
+// The places of the best `limit` candidates of each row, or of all if that is negative. Shorter rows end in -1.
+Value *rank_by_score(Builder *b, Value *scores, const Expr *is_candidate, int64_t limit);
+
 // The operand must hold floats, and have the extents `leading` and then 4.
 MUST_CHECK bool require_boxes(Op *op, int index, Shape leading);
 // The operand, which may be absent, says how many boxes each image has. This gives the number of images.

@@ -1,4 +1,5 @@
 // Convolutions.
+#include "ir/paddle/axes.h"
 #include "ir/paddle/window.h"
 
 static bool filter_window(Op *op, Window *window) {
@@ -135,12 +136,12 @@ static Value *convolve_transposed(Builder *b, Planar conv) {
 
 // Makes a conv over three axes planar. Each depth of the result becomes an image of the batch, and the input's depths
 // that it sees become channels, ordered [channel, tap].
-static void flatten_depth(Builder *b, const Op *op, Planar *conv) {
+static void flatten_depth(Builder *b, Planar *conv, bool transposed) {
     const struct WindowAxis *depth = conv->axes++;
     Shape x = shape(conv->x), extents = shape_join(shape_with(x, 1, depth->output), SHAPE(depth->size));
     Shape at = shape_indices(extents, 0), source = shape_range(at, 0, x.rank);
     const Expr *exists = expr_true(b->module);
-    if (is_transposed(op)) {
+    if (transposed) {
         source.dims[1] = window_reaching(depth, at.dims[1], shape_last(at), depth->input, &exists);
     } else {
         source.dims[1] = window_source(depth, at.dims[1], shape_last(at));
@@ -150,34 +151,36 @@ static void flatten_depth(Builder *b, const Op *op, Planar *conv) {
     conv->x =
         build_view(b, build_map(b, extents, expr_guard(exists, pixel, expr_like(pixel, 0))),
                    SHAPE(dim_mul(x.dims[0], depth->output), x.dims[2], x.dims[3], dim_mul(x.dims[4], depth->size)));
-    int inputs = is_transposed(op) ? 0 : 1;
+    int inputs = transposed ? 0 : 1;
     Shape filter = shape_drop(shape(conv->filter), 1U << 2);
-    if (is_transposed(op))
+    if (transposed)
         conv->filter = build_transpose(b, conv->filter, (int[]){0, 2, 1, 3, 4});
     conv->filter = build_view(b, conv->filter, shape_with(filter, inputs, dim_mul(filter.dims[inputs], depth->size)));
 }
 
-// Moves the axis `from` to `to`, unless the op is channels-last as it stands.
-static Value *move_channels(Builder *b, const Op *op, Value *x, int from, int to) {
-    int order[MAX_RANK] = {0};
-    for (int i = 0, next = 0; i < rank(x); i++) {
-        next += next == from;
-        order[i] = i == to ? from : next++;
+Value *build_convolution(Builder *b, Value *x, Value *filter, Window window, int64_t groups, bool transposed) {
+    Shape extents = shape_insert(window_outputs(&window), 0, extent(x, 0));
+    Planar conv = {x, filter, window.axes, groups};
+    if (window.count == 3)
+        flatten_depth(b, &conv, transposed);
+    if (window.count == 1) {
+        const Dim *zero = dim_like(extent(x, 0), 0), *one = dim_like(zero, 1);
+        window.axes[1] = window.axes[0];
+        window.axes[0] = (struct WindowAxis){one, one, one, zero, zero, 1, 1};
+        conv.x = build_reshape(b, x, shape_insert(shape(x), 1, one));
+        conv.filter = build_reshape(b, filter, shape_insert(shape(filter), 2, one));
     }
-    return is_channels_last(op) ? x : build_transpose(b, x, order);
+    Value *out = (transposed ? convolve_transposed : convolve)(b, conv);
+    return build_reshape(b, out, shape_join(extents, SHAPE(extent(out, 3))));
 }
 
 static Value *lower_conv(Builder *b, Op *op) {
     Window window;
     filter_window(op, &window);
     Value *x = build_cast(b, operand(op, 0), dtype_computed(dtype(operand(op, 0))));
-    int last = rank(x) - 1;
-    Planar conv = {move_channels(b, op, x, 1, last), operand(op, 1), window.axes, attr_int(op, "groups")};
-    if (window.count == 3)
-        flatten_depth(b, op, &conv);
-    Value *out = (is_transposed(op) ? convolve_transposed : convolve)(b, conv);
-    Shape extents = shape_join(shape_insert(window_outputs(&window), 0, extent(x, 0)), SHAPE(extent(out, 3)));
-    return move_channels(b, op, build_reshape(b, out, extents), last, 1);
+    int channels = is_channels_last(op) ? -1 : 1;
+    x = build_convolution(b, move_axis(b, x, channels, -1), operand(op, 1), window, attr_int(op, "groups"), is_transposed(op));
+    return move_axis(b, x, -1, channels);
 }
 
 #define CONV "padding_algorithm:EXPLICIT|SAME|VALID=EXPLICIT groups:int=1 "

@@ -18,36 +18,24 @@ static bool infer_binary(Op *op, DType element) {
 
 static bool infer_comparison(Op *op) { return infer_binary(op, DT_BOOL); }
 
-// Shape arithmetic stays small. Anything else must wrap as a tensor does, so it is left to run as one.
 static bool has_modest_contents(const Value *value) {
     bool modest = value->contents != NULL;
-    for (int i = 0; modest && i < content_count(value); i++) {
-        const Dim *dim = value->contents[i];
-        modest = dim->count <= 8;
-        for (int j = 0; j < dim->count; j++)
-            modest &= dim->terms[j].degree <= 4 && dim->terms[j].factor > -(1 << 28) && dim->terms[j].factor < 1 << 28;
-    }
+    for (int i = 0; modest && i < content_count(value); i++)
+        modest = is_modest(value->contents[i]);
     return modest;
 }
 
 typedef const Dim *DimOperation(const Dim *, const Dim *);
 
-// The same operation on contents, or null where it has none or could fail.
+// A division that rounds down is one step for Dims, though its lowering takes many. Null where it could fail.
 static DimOperation *dim_operation(const Op *op) {
     const Value *y = operand(op, 1);
-    if (!has_modest_contents(operand(op, 0)) || !has_modest_contents(y))
+    if (!IS_ANY_OF(op, OP_FLOOR_DIVIDE, OP_REMAINDER) || !has_modest_contents(operand(op, 0)) || !has_modest_contents(y))
         return NULL;
     bool can_divide = true;
     for (int i = 0; i < content_count(y); i++)
         can_divide &= y->contents[i]->facts.low > 0;
-    if (IS_ANY_OF(op, OP_FLOOR_DIVIDE, OP_REMAINDER))
-        return !can_divide ? NULL : op->kind == OP_REMAINDER ? dim_mod : dim_div;
-    return op->kind == OP_ADD        ? dim_add
-           : op->kind == OP_SUBTRACT ? dim_sub
-           : op->kind == OP_MULTIPLY ? dim_mul
-           : op->kind == OP_MAXIMUM  ? dim_max
-           : op->kind == OP_MINIMUM  ? dim_min
-                                     : NULL;
+    return !can_divide ? NULL : op->kind == OP_REMAINDER ? dim_mod : dim_div;
 }
 
 static bool infer_arithmetic(Op *op) {
@@ -425,24 +413,7 @@ static const Expr *scalar_like(const Expr *x, const Op *op, int index) {
     return expr_cast(load_scalar(operand(op, index)), dtype_computed(x->dtype));
 }
 
-static bool is_modest(double number) { return number > -(1 << 28) && number < 1 << 28; }
-
-static bool infer_scale(Op *op) {
-    const Value *x = operand(op, 0), *scale = operand(op, 1);
-    if (!require_one_element(op, 1) || !like_operand(op))
-        return false;
-    if (!has_modest_contents(x) || !defined_by(scale, OP_FULL) || !is_modest(attr_real(scale->op, "value")) ||
-        !is_modest(attr_real(op, "bias")))
-        return true;
-    // Both scalars are first converted to the dtype of x.
-    Scalar stored = attr_scalar(attr_find(scale->op, "value"), dtype(scale));
-    int64_t factor = scalar_convert(stored, dtype(scale), dtype(x)).integer;
-    int64_t bias = (int64_t)(float)attr_real(op, "bias") * (attr_bool(op, "bias_after_scale") ? 1 : factor);
-    const Dim **contents = new_contents(op);
-    for (int i = 0; contents && i < content_count(x); i++)
-        contents[i] = dim_plus(dim_times(x->contents[i], factor), bias);
-    return true;
-}
+static bool infer_scale(Op *op) { return require_one_element(op, 1) && like_operand(op); }
 
 // Both scalars are first converted to the dtype of x, so integers scaled by 0.5 give 0.
 static Value *lower_scale(Builder *b, Op *op) {

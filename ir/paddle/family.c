@@ -40,7 +40,7 @@ const Expr *pick_among(Module *module, int count, const Dim *const *dims, const 
 // Shape arithmetic: the elements are integer expressions, and the operands are not needed at all.
 Value *lower_contents(Builder *b, Op *op) {
     const Value *value = result(op, 0);
-    const Dim *index = rank(value) ? dim_index(0, extent(value, 0)) : constant(op, 0);
+    const Dim *index = offset_in(b->module, shape(value), indices_of(value));
     return build_map(b, shape(value), pick_among(b->module, content_count(value), value->contents, index));
 }
 

@@ -41,18 +41,26 @@ extern const OpKind OP_ADD[1], OP_AFFINE_CHANNEL[1], OP_ARANGE[1], OP_ARRAY_REMO
     OP_SUBTRACT[1], OP_TEMPORAL_SHIFT[1], OP_TOPK[1], OP_TRIL[1], OP_TRIL_INDICES[1], OP_TRUNC_DIVIDE[1], OP_UNBIND[1],
     OP_UNFOLD[1], OP_UNIQUE[1], OP_UNPACK[1], OP_UNSTACK[1], OP_WHERE[1], OP_WHILE[1], OP_YIELD[1];
 // The functions that serve ops of several files.
-Inference infer_empty, infer_number_function, infer_real_function, infer_softmax;
-Lowering lower_contents;
+Inference infer_empty, infer_input, infer_number_function, infer_real_function, infer_reshape, infer_softmax;
+Lowering lower_contents, lower_input, lower_reshape;
 
 // Parts of attribute lists.
 #define DROPOUT_MODE "downgrade_in_infer|downscale_in_infer|upscale_in_train=downgrade_in_infer"
 #define QUANTISED_OUTPUT "quant_round_type:int=1 quant_max_bound:real=127 quant_min_bound:real=-127"
+
+// contents.c
+void follow_elements(Op *op);
+bool has_known_elements(const Value *value);
+// Shape arithmetic stays small. Anything else must wrap as a tensor does, so it is left to run as one.
+bool is_modest(const Dim *dim);
 
 // The integers that an operand holds, as a tensor or a list. Those that inference does not know are read at run time.
 MUST_CHECK bool operand_integers(Op *op, int index, Shape *integers);
 // The same, where there may be more than a tensor has axes.
 enum { MAX_LISTED = 256 };
 MUST_CHECK bool operand_integer_list(Op *op, int index, Dims *integers);
+// Has the run read a value that has no contents, which must be a fixed number of i32 or i64.
+void read_contents(Value *value);
 // As operand_integers, where they decide a rank or an axis and so must be known now.
 MUST_CHECK bool operand_constants(Op *op, int index, Shape *integers);
 MUST_CHECK bool operand_axis(Op *op, int index, int rank, int *axis);

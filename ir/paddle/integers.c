@@ -1,18 +1,27 @@
 // Operands that hold integers, as a tensor or a list of tensors.
 #include "ir/paddle/family.h"
 
+// A list that is too long to have been followed may still be a weight.
+void read_contents(Value *value) {
+    if (value->contents)
+        return;
+    Module *module = module_of(value);
+    const void *weights = has_known_elements(value) ? value->op->weights : NULL;
+    value->is_read = !weights;
+    value->contents = NEW(&module->arena, const Dim *, content_count(value));
+    for (int i = 0; i < content_count(value); i++)
+        value->contents[i] = weights ? dim_constant(&module->dims, scalar_load(weights, i, dtype(value)).integer)
+                                     : dim_late_symbol(&module->dims, INT64_MIN);
+}
+
 static bool append_integers(Op *op, int index, Value *value, bool may_read, int most, Dims *integers) {
     const Dim *count = element_count(value);
     if (!dtype_is_index(dtype(value)) || rank(value) > 1 || !dim_is_constant(count) ||
         dim_value(count) > most - integers->count)
         return refuse_operand(op, index,
                               module_text(op->module, "hold a fixed number of i32 or i64, %d at most", most));
-    if (!value->contents && may_read) {
-        value->is_read = true;
-        value->contents = NEW(&op->module->arena, const Dim *, dim_value(count));
-        for (int i = 0; i < dim_value(count); i++)
-            value->contents[i] = dim_late_symbol(&op->module->dims, INT64_MIN);
-    }
+    if (may_read)
+        read_contents(value);
     for (int i = 0; i < dim_value(count); i++) {
         if (!value->contents || !(may_read || dim_is_constant(value->contents[i])))
             return op_error(op, "operand '%s' must be a constant", operand_name(op, index));

@@ -1,5 +1,5 @@
 ir_sources += files(
-  'activation.c', 'array.c', 'attention.c', 'axes.c', 'boxes.c', 'carried.c', 'chain.c', 'code_layout.c', 'control.c',
+  'activation.c', 'array.c', 'attention.c', 'axes.c', 'boxes.c', 'carried.c', 'chain.c', 'code_layout.c', 'contents.c', 'control.c',
   'conv.c', 'creation.c', 'declared.c', 'decoding.c', 'detection.c', 'diagonal.c', 'einsum.c', 'elementwise.c',
   'expand_arrays.c', 'family.c', 'gather.c', 'indexing.c', 'integers.c', 'loss.c', 'matrix.c', 'movement.c', 'norm.c',
   'order.c', 'padding.c', 'patches.c', 'pool.c', 'product.c', 'program.c', 'quantise.c', 'random.c', 'read_json.c',
@@ -7,3 +7,4 @@ ir_sources += files(
   'sampling.c', 'scatter.c', 'shuffle.c', 'slicing.c', 'special.c', 'spelling.c', 'split.c', 'suppression.c',
   'transformer.c', 'unique.c', 'viterbi.c', 'weight_only.c', 'window.c',
 )
+built_in_rules = files('compositions.rules')

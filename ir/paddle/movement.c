@@ -6,9 +6,17 @@ static bool set_reshaped(Op *op, Shape extents) {
            copy_contents(op);
 }
 
-// In the target, 0 keeps the operand's extent (unless that is empty) and -1 takes what is left.
-// An entry that was read from data may turn out to be either.
-static bool infer_reshape(Op *op) {
+// What a 0 at an axis of the target stands for. To Paddle it is the operand's extent, unless the operand is empty.
+static const Dim *meaning_of_zero(const Op *op, int axis, bool is_from_data) {
+    const Value *x = operand(op, 0);
+    const Dim *count = element_count(x);
+    if (attr_find(op, "allowzero"))
+        return attr_int(op, "allowzero") ? constant(op, 0) : extent(x, axis);
+    return is_from_data || dim_is(count, 0) ? if_zero(count, count, extent(x, axis)) : extent(x, axis);
+}
+
+// In the target, -1 takes what is left. An entry that was read from data may turn out to be that, or 0.
+bool infer_reshape(Op *op) {
     const Value *x = operand(op, 0);
     const Dim *count = element_count(x), *one = constant(op, 1);
     Shape given, extents;
@@ -24,10 +32,8 @@ static bool infer_reshape(Op *op) {
             return op_error(op, "the 0 at axis %d of the shape keeps an extent that the operand lacks", i);
         if (!require_at_most(op, constant(op, may_open ? -1 : 0), entry, "the shape has the negative extent {1}"))
             return false;
-        if (from_data && i < rank(x))
-            extents.dims[i] = if_zero(entry, if_zero(count, count, extent(x, i)), entry);
-        else if (dim_is(entry, 0) && i < rank(x) && !dim_is(count, 0))
-            extents.dims[i] = extent(x, i);
+        if ((from_data || dim_is(entry, 0)) && i < rank(x))
+            extents.dims[i] = if_zero(entry, meaning_of_zero(op, i, from_data), entry);
         if (may_open && entry->facts.low < 0) {
             open |= 1U << i;
             open_count = dim_add(open_count, dim_if_negative(entry, one, constant(op, 0)));
@@ -105,7 +111,7 @@ static bool infer_unsqueeze(Op *op) {
     return set_reshaped(op, extents);
 }
 
-static Value *lower_reshape(Builder *b, Op *op) { return build_reshape(b, operand(op, 0), shape(result(op, 0))); }
+Value *lower_reshape(Builder *b, Op *op) { return build_reshape(b, operand(op, 0), shape(result(op, 0))); }
 
 static bool infer_transpose(Op *op) {
     const Value *x = operand(op, 0);
@@ -166,17 +172,7 @@ static bool common_shape(Op *op, Values items, int except, Shape *common) {
 }
 
 static bool set_joined(Op *op, Values items, Shape extents) {
-    if (!require_result_rank(op, extents.rank))
-        return false;
-    set_result(op, 0, dtype(items.items[0]), extents);
-    FOR_EACH (item, items)
-        if (!(*item)->contents)
-            return true;
-    const Dim **contents = new_contents(op);
-    FOR_EACH (item, items)
-        for (int i = 0; contents && i < content_count(*item); i++)
-            *contents++ = (*item)->contents[i];
-    return true;
+    return require_result_rank(op, extents.rank) && set_result(op, 0, dtype(items.items[0]), extents);
 }
 
 static bool infer_concat(Op *op) {

@@ -1,13 +1,8 @@
 // Ops that add a border to a tensor.
-#include "ir/paddle/family.h"
+#include "ir/paddle/padding.h"
 
-// For each axis, the elements added before and after it.
-typedef struct {
-    Shape before, after;
-} Border;
-
-static bool is_mode(const Op *op, const char *mode) {
-    return op->kind == OP_PAD ? text_equal(mode, "constant") : attr_is(op, "mode", mode);
+static bool is_mode(const Op *op, const char *modes) {
+    return text_is_one_of(attr_find(op, "mode") ? attr_text(op, "mode") : "constant", modes);
 }
 
 static bool border_of_every_axis(Op *op, Border *border) {
@@ -39,14 +34,11 @@ static bool border_of(Op *op, Border *border) {
     return op->kind == OP_PAD ? border_of_every_axis(op, border) : border_of_volume(op, border);
 }
 
-static bool infer_pad(Op *op) {
+bool infer_bordered(Op *op, const Border *border) {
     Shape extents = shape(operand(op, 0));
-    Border border;
-    if (!border_of(op, &border))
-        return false;
     for (int i = 0; i < extents.rank; i++) {
-        const Dim *size = extents.dims[i], *widest = dim_max(border.before.dims[i], border.after.dims[i]);
-        extents.dims[i] = dim_add(size, dim_add(border.before.dims[i], border.after.dims[i]));
+        const Dim *size = extents.dims[i], *widest = dim_max(border->before.dims[i], border->after.dims[i]);
+        extents.dims[i] = dim_add(size, dim_add(border->before.dims[i], border->after.dims[i]));
         if (is_mode(op, "constant") || dim_is(widest, 0))
             continue;
         const Dim *needed = is_mode(op, "reflect") ? dim_plus(widest, 1) : constant(op, 1);
@@ -59,30 +51,39 @@ static bool infer_pad(Op *op) {
 // The element that stands for `index`, which may lie off the axis.
 static const Dim *folded_index(const Op *op, const Dim *index, const Dim *size) {
     const Dim *last = dim_plus(size, -1);
-    if (is_mode(op, "circular"))
+    if (is_mode(op, "circular wrap"))
         return dim_mod(index, size);
-    if (is_mode(op, "replicate"))
+    if (is_mode(op, "replicate edge"))
         return dim_min(dim_max(index, constant(op, 0)), last);
     return dim_min(dim_max(index, dim_times(index, -1)), dim_sub(dim_times(last, 2), index));
 }
 
-static Value *lower_pad(Builder *b, Op *op) {
+Value *build_bordered(Builder *b, const Op *op, const Border *border, const Expr *fill) {
     Value *x = operand(op, 0);
-    Border border;
-    border_of(op, &border);
     Shape at = result_indices(op);
     const Expr *inside = expr_true(b->module);
     for (int i = 0; i < at.rank; i++) {
-        at.dims[i] = dim_sub(at.dims[i], border.before.dims[i]);
+        at.dims[i] = dim_sub(at.dims[i], border->before.dims[i]);
         if (is_mode(op, "constant"))
             inside = expr_and(inside, expr_in_range(expr_dim(at.dims[i]), extent(x, i)));
-        else if (!dim_is(dim_max(border.before.dims[i], border.after.dims[i]), 0))
+        else if (!dim_is(dim_max(border->before.dims[i], border->after.dims[i]), 0))
             at.dims[i] = folded_index(op, at.dims[i], extent(x, i));
     }
-    const Expr *fill = op->kind == OP_PAD
-                           ? expr_cast(load_scalar(operand(op, 1)), dtype(x))
-                           : expr_constant(b->module, dtype(x), attr_scalar(attr_find(op, "pad_value"), dtype(x)));
-    return map_result(b, op, expr_guard(inside, expr_load(x, at), fill));
+    return map_result(b, op, expr_guard(inside, expr_load(x, at), expr_cast(fill, dtype(x))));
+}
+
+static bool infer_pad(Op *op) {
+    Border border;
+    return border_of(op, &border) && infer_bordered(op, &border);
+}
+
+static Value *lower_pad(Builder *b, Op *op) {
+    Border border;
+    border_of(op, &border);
+    DType element = dtype(operand(op, 0));
+    return build_bordered(b, op, &border,
+                          op->kind == OP_PAD ? load_scalar(operand(op, 1))
+                                             : expr_constant(b->module, element, attr_scalar(attr_find(op, "pad_value"), element)));
 }
 
 OP(PAD, "pd_op.pad", "x pad_value", "paddings:ints", "out", infer_pad, lower_pad, COPIES_ALL)

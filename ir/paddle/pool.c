@@ -27,11 +27,6 @@ static bool infer_pool(Op *op) {
            set_image(op, channel_of(op, shape(operand(op, 0))), window_outputs(&window)) && infer_offsets(op);
 }
 
-// Along one axis, the window of the output at `index`: it covers [start, start + steps), of which [start, end) counts.
-typedef struct {
-    const Dim *start, *end, *steps, *divisor;
-} PoolSpan;
-
 static PoolSpan pool_span(const Op *op, const struct WindowAxis *axis, const Dim *index) {
     if (attr_bool(op, "global_pooling") || attr_bool(op, "adaptive")) {
         const Dim *start = dim_div(dim_mul(index, axis->input), axis->output);
@@ -48,43 +43,55 @@ static PoolSpan pool_span(const Op *op, const struct WindowAxis *axis, const Dim
     return (PoolSpan){start, axis->input, axis->size, divisor};
 }
 
-// The loops over the window of one output.
-typedef struct {
-    Shape space;
-    const Expr *pixel, *inside, *offset; // the last is the pixel's, in its channel
-    Shape divisors;                      // along each axis
-} Pooling;
+static Pool pool_of(Op *op, Value *x) {
+    Pool pool = {x, .first_axis = first_spatial_axis(op)};
+    pool_window(op, &pool.window);
+    for (int i = 0; i < pool.window.count; i++)
+        pool.spans[i] = pool_span(op, &pool.window.axes[i], dim_index(pool.first_axis + i, pool.window.axes[i].output));
+    return pool;
+}
 
-static Pooling pooling_of(Op *op) {
-    Window window = {0};
-    pool_window(op, &window);
-    Shape source = result_indices(op);
-    Pooling p = {.inside = expr_true(op->module)};
-    for (int i = 0; i < window.count; i++) {
-        const Dim **index = &source.dims[first_spatial_axis(op) + i];
-        PoolSpan span = pool_span(op, &window.axes[i], *index);
-        shape_append(&p.space, span.steps);
-        *index = dim_add(span.start, dim_index(source.rank + i, span.steps));
-        p.inside = expr_and(p.inside, expr_in_range(expr_dim(*index), span.end));
-        shape_append(&p.divisors, span.divisor);
+// Moves `at` to the tap that loop `loop` is at along spatial axis `i`, and gives whether that counts.
+static const Expr *step_along(const Pool *pool, int i, int loop, Shape *at) {
+    const PoolSpan *span = &pool->spans[i];
+    const Dim **index = &at->dims[pool->first_axis + i];
+    *index = dim_add(span->start, dim_times(dim_index(loop, span->steps), pool->window.axes[i].dilation));
+    return expr_in_range(expr_dim(*index), span->end);
+}
+
+static Shape pooled_extents(const Pool *pool) {
+    Shape extents = shape(pool->x);
+    for (int i = 0; i < pool->window.count; i++)
+        extents.dims[pool->first_axis + i] = pool->window.axes[i].output;
+    return extents;
+}
+
+Pooling pooling_over(const Pool *pool) {
+    Module *module = module_of(pool->x);
+    Shape source = shape_indices(pooled_extents(pool), 0);
+    int first = pool->first_axis, end = first + pool->window.count;
+    Pooling p = {.inside = expr_true(module)};
+    for (int i = 0; i < pool->window.count; i++) {
+        shape_append(&p.space, pool->spans[i].steps);
+        p.inside = expr_and(p.inside, step_along(pool, i, source.rank + i, &source));
     }
-    p.pixel = expr_widen(expr_load(operand(op, 0), source));
-    p.offset = expr_dim(offset_in(op->module, spatial_of(op, shape(operand(op, 0))), spatial_of(op, source)));
+    p.pixel = expr_widen(expr_load(pool->x, source));
+    p.offset = expr_dim(offset_in(module, shape_range(shape(pool->x), first, end), shape_range(source, first, end)));
     return p;
 }
 
 // Combines `body` over each window, with `outside` for the padding.
-static Value *pool(Builder *b, const Op *op, const Pooling *p, ExprKind combiner, const Expr *body, double outside) {
-    return build_reduce(b, combiner, shape(result(op, 0)), p->space,
-                        expr_guard(p->inside, body, expr_like(body, outside)));
+static Value *combine(Builder *b, Shape extents, const Pooling *p, ExprKind combiner, const Expr *body, double outside) {
+    return build_reduce(b, combiner, extents, p->space, expr_guard(p->inside, body, expr_like(body, outside)));
 }
 
 // Whether the windows overlap so much that a pass along each axis in turn takes fewer steps than one pass over them.
-static bool is_better_by_axes(Op *op, const Window *window) {
+static bool is_better_by_axes(const Pool *pool) {
     enum { STEPS_OF_A_PASS = 4 }; // what writing an element and reading it again are worth
     double at_once = 1, by_axes = 0;
-    for (const struct WindowAxis *axis = window->axes; axis < window->axes + window->count; axis++) {
-        const Dim *steps = pool_span(op, axis, constant(op, 0)).steps;
+    for (int i = 0; i < pool->window.count; i++) {
+        const struct WindowAxis *axis = &pool->window.axes[i];
+        const Dim *steps = pool->spans[i].steps;
         if (!dim_is_constant(steps))
             return false;
         double outputs = fmax(typical_value(axis->output), 1);
@@ -94,24 +101,16 @@ static bool is_better_by_axes(Op *op, const Window *window) {
     return by_axes < at_once;
 }
 
-// Combines over the windows what `function` makes of each pixel, or if it is null the pixels themselves.
-typedef const Expr *PixelFunction(const Op *op, const Expr *pixel);
-static Value *pool_pixels(Builder *b, Op *op, ExprKind combiner, PixelFunction *function) {
-    double outside = combiner == EXPR_MAX ? -FLT_MAX : 0;
-    Window window = {0};
-    pool_window(op, &window);
-    if (!is_better_by_axes(op, &window)) {
-        Pooling p = pooling_of(op);
-        return pool(b, op, &p, combiner, function ? function(op, p.pixel) : p.pixel, outside);
+Value *build_pool(Builder *b, const Pool *pool, ExprKind combiner, double outside) {
+    if (!is_better_by_axes(pool)) {
+        Pooling p = pooling_over(pool);
+        return combine(b, pooled_extents(pool), &p, combiner, p.pixel, outside);
     }
-    Value *x = operand(op, 0);
-    for (int i = 0, axis = first_spatial_axis(op); i < window.count; i++, axis++) {
-        Shape extents = shape_with(shape(x), axis, window.axes[i].output), at = shape_indices(extents, 0);
-        PoolSpan span = pool_span(op, &window.axes[i], at.dims[axis]);
-        at.dims[axis] = dim_add(span.start, dim_index(at.rank, span.steps));
-        const Expr *pixel = expr_widen(expr_load(x, at)), *inside = expr_in_range(expr_dim(at.dims[axis]), span.end);
-        pixel = function && !i ? function(op, pixel) : pixel;
-        x = build_reduce(b, combiner, extents, SHAPE(span.steps), expr_guard(inside, pixel, expr_like(pixel, outside)));
+    Value *x = pool->x;
+    for (int i = 0; i < pool->window.count; i++) {
+        Shape extents = shape_with(shape(x), pool->first_axis + i, pool->window.axes[i].output), at = shape_indices(extents, 0);
+        Pooling p = {SHAPE(pool->spans[i].steps), .inside = step_along(pool, i, at.rank, &at)};
+        x = combine(b, extents, &p, combiner, expr_widen(expr_load(x, at)), outside);
     }
     return x;
 }
@@ -128,40 +127,46 @@ static const Expr *product_as(DType dtype, Shape factors) {
     return expr_mul(product, expr_dim_as(dtype, fixed));
 }
 
-static Value *lower_pool(Builder *b, Op *op) {
-    if (attr_is(op, "pooling_type", "max"))
-        return pool_pixels(b, op, EXPR_MAX, NULL);
-    const Expr *sum = load_element(pool_pixels(b, op, EXPR_ADD, NULL));
-    return map_result(b, op, expr_div(sum, product_as(sum->dtype, pooling_of(op).divisors)));
+Value *build_average_pool(Builder *b, const Pool *pool) {
+    Value *sums = build_pool(b, pool, EXPR_ADD, 0);
+    Shape divisors = {0};
+    for (int i = 0; i < pool->window.count; i++)
+        shape_append(&divisors, pool->spans[i].divisor);
+    return build_map(b, shape(sums), expr_div(load_element(sums), product_as(dtype(sums), divisors)));
 }
 
-static const Expr *raised_to_norm(const Op *op, const Expr *pixel) {
-    return real_power(pixel, expr_like(pixel, f32_attr(op, "norm_type")));
+static Value *lower_pool(Builder *b, Op *op) {
+    Pool pool = pool_of(op, operand(op, 0));
+    return attr_is(op, "pooling_type", "avg") ? build_average_pool(b, &pool) : build_pool(b, &pool, EXPR_MAX, -FLT_MAX);
 }
 
 static Value *lower_lp_pool(Builder *b, Op *op) {
     double norm = f32_attr(op, "norm_type");
     if (norm == INFINITY)
-        return pool_pixels(b, op, EXPR_MAX, NULL);
-    const Expr *sum = load_element(pool_pixels(b, op, EXPR_ADD, raised_to_norm));
-    return map_result(b, op, real_power(sum, expr_like(sum, 1 / norm)));
+        return lower_pool(b, op);
+    const Expr *pixel = expr_widen(load_element(operand(op, 0)));
+    Pool pool = pool_of(op, build_map(b, shape(operand(op, 0)), real_power(pixel, expr_like(pixel, norm))));
+    return map_result(b, op, real_power(load_element(build_pool(b, &pool, EXPR_ADD, 0)), expr_like(pixel, 1 / norm)));
 }
 
 // The index is the first greatest pixel's offset in its channel. NaN is passed over, and -1 says that nothing was
 // found.
 static Value *max_with_index(Builder *b, Op *op, Pooling p) {
     const Expr *counts = above(p.pixel, -FLT_MAX);
-    Value *greatest = pool(b, op, &p, EXPR_MAX, expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
+    Value *greatest = combine(b, shape(result(op, 0)), &p, EXPR_MAX, expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
     const Expr *offset = expr_cast(p.offset, DT_I32);
     const Expr *is_greatest = expr_and(counts, expr_eq(p.pixel, load_element(greatest)));
-    Value *first = pool(b, op, &p, EXPR_MIN, expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
+    Value *first = combine(b, shape(result(op, 0)), &p, EXPR_MIN, expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
     offset = load_element(first);
     set_lowered(b, op, 1,
                 build_map(b, shape(first), expr_select(below(offset, INT32_MAX), offset, expr_like(offset, -1))));
     return greatest;
 }
 
-static Value *lower_max_pool_with_index(Builder *b, Op *op) { return max_with_index(b, op, pooling_of(op)); }
+static Value *lower_max_pool_with_index(Builder *b, Op *op) {
+    Pool pool = pool_of(op, operand(op, 0));
+    return max_with_index(b, op, pooling_over(&pool));
+}
 
 // A `random_u` of 0 asks for new windows on each run, as in training.
 static bool infer_fractional_pool(Op *op) {

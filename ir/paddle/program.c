@@ -22,13 +22,13 @@ static bool require_plain_tensor(Op *op, const Type *type, int64_t lowest) {
 // In lowered dumps the attributes of `data` can be stale, so the result type overrules them.
 bool declared_input_type(Op *op, Type *type) {
     const Type *declared = result(op, 0)->declared;
-    if (!declared && op->kind == OP_FEED)
+    if (!declared && op->kind != OP_DATA)
         return op_error(op, "its result type must be given");
     *type = declared ? *declared : tensor_type(attr_dtype(op, "dtype"), (Shape){0});
     return (declared || shape_attribute(op, -1, &type->shape)) && require_plain_tensor(op, type, -1);
 }
 
-static bool infer_input(Op *op) {
+bool infer_input(Op *op) {
     Value *value = result(op, 0);
     if (!declared_input_type(op, &value->type))
         return false;
@@ -41,7 +41,7 @@ static bool infer_input(Op *op) {
     return true;
 }
 
-static Value *lower_input(Builder *b, Op *op) {
+Value *lower_input(Builder *b, Op *op) {
     Op *input = build_op(b, OP_CORE_INPUT);
     attr_set(input, *attr_find(op, "name"));
     return op_add_result(input, result(op, 0)->type);
@@ -49,16 +49,12 @@ static Value *lower_input(Builder *b, Op *op) {
 
 static bool infer_parameter(Op *op) {
     Value *value = result(op, 0);
-    if (!op->weights) {
-        if (!value->declared)
-            return op_error(op, "it needs a result type, or weights to take one from");
-        value->type = *value->declared;
-        return require_plain_tensor(op, &value->type, 0);
-    }
-    const Dim **contents = is_state(value) ? NULL : new_contents(op);
-    for (int i = 0; contents && i < content_count(value); i++)
-        contents[i] = constant(op, scalar_load(op->weights, i, dtype(value)).integer);
-    return true;
+    if (op->weights)
+        return true;
+    if (!value->declared)
+        return op_error(op, "it needs a result type, or weights to take one from");
+    value->type = *value->declared;
+    return require_plain_tensor(op, &value->type, 0);
 }
 
 static Value *lower_parameter(Builder *b, Op *op) {

@@ -1,5 +1,7 @@
 // Resizing images. Paddle finds the source of a pixel in f32, and its rounding decides which pixels are taken, so this
 // does the same.
+#include "ir/paddle/resize.h"
+
 #include "ir/paddle/elementwise.h"
 #include "ir/paddle/indexing.h"
 #include "ir/paddle/window.h"
@@ -182,10 +184,9 @@ static Value *interpolate(Builder *b, const Op *op, Stretch s, Value *x, bool jo
     return build_map(b, extents, expr_select(s.is_copy, own, sum));
 }
 
-static const Expr *smoothing_weight(const Op *op, const Expr *distance) {
-    const double a = -0.5;
+const Expr *kernel_weight(const Expr *distance, bool is_cubic, double a) {
     const Expr *zero = expr_like(distance, 0);
-    if (is_method(op, "bilinear"))
+    if (!is_cubic)
         return expr_max(expr_sub(expr_like(zero, 1), distance), zero);
     return expr_select(below(distance, 1), cubic_near(distance, a),
                        expr_select(below(distance, 2), cubic_far(distance, a), zero));
@@ -206,7 +207,7 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *distance = expr_abs(expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
     Value *sources = build_map(b, table, source);
     Value *raw = build_map(
-        b, table, expr_select(expr_in_range(source, s.input), smoothing_weight(op, distance), expr_like(ratio, 0)));
+        b, table, expr_select(expr_in_range(source, s.input), kernel_weight(distance, reach > 1, -0.5), expr_like(ratio, 0)));
     const Expr *total = load_broadcast(build_reduce_axes(b, EXPR_ADD, table, 2, load_element(raw)), table);
     Value *weights = build_map(b, table, expr_div(load_element(raw), total));
 

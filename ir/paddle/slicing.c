@@ -98,15 +98,6 @@ static Shape sliced_position(const Slicing *slicing, Shape at, uint32_t missing)
     return position;
 }
 
-static void slice_contents(Op *op, const Slicing *slicing) {
-    const Value *x = operand(op, 0);
-    if (!x->contents || !rank(x) || !shape_is_constant(SHAPE(slicing->starts.dims[0], slicing->steps.dims[0])))
-        return;
-    const Dim **contents = new_contents(op);
-    for (int i = 0; contents && i < content_count(result(op, 0)); i++)
-        contents[i] = x->contents[dim_value(slicing->starts.dims[0]) + i * dim_value(slicing->steps.dims[0])];
-}
-
 // One computed bound spoils what Paddle declares for all the axes that are cut, as in x[i, 1:3].
 static void doubt_cut_axes(Op *op, uint32_t dropped) {
     if (op->kind != OP_SLICE || !(is_computed_in_file(operand(op, 1)) || is_computed_in_file(operand(op, 2))))
@@ -133,7 +124,6 @@ static bool infer_slice(Op *op) {
     const Type *declared = result(op, 0)->declared;
     if (!rank(result(op, 0)) && declared && shape_equal(declared->shape, SHAPE(constant(op, 1))))
         misdeclared(op)->axes = ~0U;
-    slice_contents(op, &slicing);
     return true;
 }
 

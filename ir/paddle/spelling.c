@@ -54,8 +54,7 @@ static const char inert_attributes[] =
     "op_callstack op_dist_attr chunk_id sym_shape_str use_cudnn use_mkldnn use_onednn with_quant_attr "
     "__force_backend__ no_skip_inplace fake_false_branch";
 
-const Dialect paddle_dialect = {identify,         build_literal,    check_declared_result,
-                                note_replacement, inert_attributes, "pd_op.tensor_array"};
+const Dialect paddle_dialect = {identify, build_literal, check_declared_result, follow_elements, note_replacement, inert_attributes, "pd_op.tensor_array"};
 
 static const char *why_not(const Op *op) {
     const char *dot = strchr(op->name, '.'), *start = dot ? dot + 1 : op->name;

@@ -9,7 +9,7 @@ static Box box_in_row(Value *boxes, bool rival) {
     return load_box(boxes, position_of(shape_with(at, last, dim_index(last + rival, extent(boxes, last)))));
 }
 
-static const Expr *overlap_with_rival(Value *boxes, double pixel) {
+const Expr *overlap_with_rival(Value *boxes, double pixel) {
     return box_overlap(box_in_row(boxes, false), box_in_row(boxes, true), pixel);
 }
 
@@ -72,9 +72,8 @@ static Value *reorder(Builder *b, Value *ranking, const Expr *key, int64_t limit
     return build_map(b, extents, load_picked(ranking, at, at.rank - 1, expr_load(order, at)));
 }
 
-// The best `limit` of each row's candidates. They are packed first, since nearly all scores are too low to need
-// sorting.
-static Value *rank_by_score(Builder *b, Value *scores, const Expr *is_candidate, int64_t limit) {
+// The candidates are packed first, since nearly all scores are too low to need sorting.
+Value *rank_by_score(Builder *b, Value *scores, const Expr *is_candidate, int64_t limit) {
     int last = rank(scores) - 1;
     Value *flags = build_map(b, shape(scores), is_candidate);
     const Expr *one_if_set = expr_cast(load_element(flags), DT_I64), *none = expr_like(one_if_set, -1);

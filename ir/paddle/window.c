@@ -15,17 +15,20 @@ bool spatial_operand(Op *op, int index, int count, Shape *integers) {
 }
 
 bool require_filter(Op *op, int index) {
+    return require_rank(op, 0, spatial_count(op) + 2, spatial_count(op) + 2) &&
+           require_grouped_filter(op, index, attr_int(op, "groups"), is_transposed(op));
+}
+
+bool require_grouped_filter(Op *op, int index, int64_t groups, bool transposed) {
     const Value *x = operand(op, 0), *filter = operand(op, index);
-    int64_t groups = attr_int(op, "groups");
-    int axes = spatial_count(op) + 2;
     if (groups < 1 || groups > INT32_MAX)
-        return op_error(op, "attribute 'groups' is %ld, but must be from 1 to 2^31", groups);
-    return require_rank(op, 0, axes, axes) && require_rank(op, index, axes, axes) && require_real(op, 0) &&
+        return op_error(op, "attribute '%s' is %ld, but must be from 1 to 2^31", attr_find(op, "groups") ? "groups" : "group", groups);
+    return require_rank(op, index, rank(x), rank(x)) && require_real(op, 0) &&
            require_same_dtype(op, x, filter) &&
            require_equal(op, dim_mod(extent(filter, 0), constant(op, groups)), constant(op, 0),
                          "the filter's first extent does not divide into the groups: {0} are left") &&
            require_equal(op, channel_of(op, shape(x)),
-                         is_transposed(op) ? extent(filter, 0) : dim_times(extent(filter, 1), groups),
+                         transposed ? extent(filter, 0) : dim_times(extent(filter, 1), groups),
                          "the input has {0} channels, but the filter expects {1}");
 }
 
@@ -33,7 +36,7 @@ static bool pads_as(const Op *op, const char *algorithm) {
     return attr_find(op, "padding_algorithm") && attr_is(op, "padding_algorithm", algorithm);
 }
 
-static const Dim *span_of(const struct WindowAxis *axis) {
+const Dim *window_span(const struct WindowAxis *axis) {
     return dim_plus(dim_times(dim_plus(axis->size, -1), axis->dilation), 1);
 }
 
@@ -59,7 +62,7 @@ static void set_padding(const Op *op, struct WindowAxis *axis, int index) {
 static bool slide(Op *op, struct WindowAxis *axis) {
     bool rounds_up = has_flag(op, "ceil_mode");
     const Dim *padded = dim_add(axis->input, dim_add(axis->pad_before, axis->pad_after));
-    const Dim *room = dim_plus(dim_sub(padded, span_of(axis)), rounds_up ? axis->stride - 1 : 0);
+    const Dim *room = dim_plus(dim_sub(padded, window_span(axis)), rounds_up ? axis->stride - 1 : 0);
     if (!require_at_most(op, constant(op, 1), axis->input, "the image is empty"))
         return false;
     if (pads_as(op, "SAME") && !rounds_up) {
@@ -81,7 +84,7 @@ static bool spread(Op *op, struct WindowAxis *axis, int index) {
     if ((operand(op, 2) && !operand_integers(op, 2, &sizes)) ||
         (padded && !require_ints(op, "output_padding", spatial_count(op), 0)))
         return false;
-    const Dim *full = dim_add(dim_times(dim_plus(axis->input, -1), axis->stride), span_of(axis));
+    const Dim *full = dim_add(dim_times(dim_plus(axis->input, -1), axis->stride), window_span(axis));
     const Dim *least = dim_sub(full, dim_add(axis->pad_before, axis->pad_after));
     axis->output = dim_plus(least, padded ? attr_item(op, "output_padding", index)->integer : 0);
     if (sizes.rank) {

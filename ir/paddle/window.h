@@ -30,6 +30,8 @@ typedef struct {
 // From the op's attributes, for a window of `sizes` over spatial extents of `inputs`.
 bool window_of(Op *op, Shape inputs, Shape sizes, Window *window);
 Shape window_outputs(const Window *window);
+// From the first tap to the last.
+const Dim *window_span(const struct WindowAxis *axis);
 // The integers of an operand that has one for each spatial axis.
 MUST_CHECK bool spatial_operand(Op *op, int index, int count, Shape *integers);
 // Where tap `tap` of the window of output `output` lies. It may be in the padding.
@@ -43,3 +45,32 @@ static inline bool is_transposed(const Op *op) {
 }
 // Checks a convolution's filter against its input and its groups.
 MUST_CHECK bool require_filter(Op *op, int index);
+MUST_CHECK bool require_grouped_filter(Op *op, int index, int64_t groups, bool transposed);
+
+// conv.c: the input and the result have their channels last, and the filter has Paddle's layout.
+Value *build_convolution(Builder *b, Value *x, Value *filter, Window window, int64_t groups, bool transposed);
+
+// pool.c
+
+// Along one axis, the window of the output being computed: it takes `steps` from `start`, which count until `end`.
+typedef struct {
+    const Dim *start, *end, *steps, *divisor;
+} PoolSpan;
+
+typedef struct {
+    Value *x;
+    int first_axis;
+    Window window;
+    PoolSpan spans[MAX_SPATIAL];
+} Pool;
+
+// The loops over the window of one output.
+typedef struct {
+    Shape space;
+    const Expr *pixel, *inside, *offset; // the last is the pixel's, in its channel
+} Pooling;
+
+Pooling pooling_over(const Pool *pool);
+// Combines the pixels of each window, with `outside` for the padding.
+Value *build_pool(Builder *b, const Pool *pool, ExprKind combiner, double outside);
+Value *build_average_pool(Builder *b, const Pool *pool);

@@ -38,12 +38,15 @@ TAG     Float|Double|Int32|Int64|Index|Pointer|Complex64|Complex128|Array|String
 "op"                                return OP;
 "after"                             return AFTER;
 "where"                             return WHERE;
+"if"                                return IF;
+"let"                               return LET;
+"require"                           return REQUIRE;
 "and"                               return AND;
 "or"                                return OR;
 "not"                               return NOT;
 "=>"                                return BECOMES;
 [=!<>]=|[<>]|"in"                   { yylval->text = COPY(0); return RELATION; }
-[-+*/|?#]                           return yytext[0];
+[-+*/|?#@]                          return yytext[0];
 "$"[A-Za-z0-9_]+                    { yylval->text = COPY(1); return VARIABLE; }
 }
 <INITIAL>{

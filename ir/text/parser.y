@@ -52,6 +52,7 @@ static void pir_error(const Location *location, void *scanner, TextReader *r, co
 %token <type> TYPE "type"
 %token <attr> LITERAL "literal"
 %token RULES RULE "'rule'" OP "'op'" AFTER "'after'" WHERE "'where'" BECOMES "'=>'" AND "'and'" OR "'or'" NOT "'not'"
+%token IF "'if'" LET "'let'" REQUIRE "'require'"
 %token <text> VARIABLE "$name" RELATION "comparison"
 
 %left OR
@@ -77,7 +78,7 @@ static void pir_error(const Location *location, void *scanner, TextReader *r, co
 %type <entry> declaration
 %type <entries> declarations some_declarations phrase_attrs phrase_entries
 %type <statement> statement untyped_statement
-%type <statements> statements braced_statements
+%type <statements> statements braced_statements choice
 
 %%
 
@@ -173,12 +174,17 @@ any_word: key
         | RULE { $$ = (Name){"rule", .location = @1}; }
         | OP { $$ = (Name){"op", .location = @1}; }
         | AFTER { $$ = (Name){"after", .location = @1}; }
+        | IF { $$ = (Name){"if", .location = @1}; }
+        | LET { $$ = (Name){"let", .location = @1}; }
+        | REQUIRE { $$ = (Name){"require", .location = @1}; }
         ;
 
 parameters: %empty { $$ = (Names){0}; } | some_parameters ;
 some_parameters: parameter { APPEND($$, (Names){0}, $1); } | some_parameters ',' parameter { APPEND($$, $1, $3); } ;
 parameter: VALUE mark { $$ = (Name){module_text(r->module, "%s%s", $1, $2), .location = @1}; } ;
-mark: %empty { $$ = ""; } | '?' { $$ = "?"; } | '#' { $$ = "#"; } | '#' '?' { $$ = "#?"; } | '[' ']' { $$ = "[]"; } ;
+mark: %empty { $$ = ""; } | '?' { $$ = "?"; } | '#' { $$ = "#"; } | '#' '?' { $$ = "#?"; } | '[' ']' { $$ = "[]"; }
+    | '@' { $$ = "@"; }
+    ;
 
 declarations: %empty { $$ = (Entries){0}; } | '{' '}' { $$ = (Entries){0}; } | '{' some_declarations '}' { $$ = $2; } ;
 some_declarations: declaration { APPEND($$, (Entries){0}, $1); }
@@ -191,8 +197,22 @@ declaration: any_word ':' kind { $$ = (Entry){$1, .kind = $3}; }
 kind: WORD | kind '|' WORD { $$ = module_text(r->module, "%s|%s", $1, $3); } ;
 
 braced_statements: '{' statements '}' { $$ = $2; } ;
-statements: %empty { $$ = (Statements){0}; } | statements statement { APPEND($$, $1, *$2); } ;
+statements: %empty { $$ = (Statements){0}; }
+          | statements statement { APPEND($$, $1, *$2); }
+          | statements choice { $$ = $1; FOR_EACH (each, $2) PUSH(&r->scratch, $$, *each); }
+          ;
+choice: IF phrase braced_statements { $$ = text_choice(r, @1, $2, $3, (Statements){0}); }
+      | IF phrase braced_statements ELSE braced_statements { $$ = text_choice(r, @1, $2, $3, $5); }
+      | IF phrase braced_statements ELSE choice { $$ = text_choice(r, @1, $2, $3, $5); }
+      ;
 statement: untyped_statement
+         | LET '{' phrase_entries '}' {
+               *($$ = NEW(&r->scratch, Statement, 1)) = (Statement){.op.location = @1, .entries = $3, .is = STATEMENT_LET};
+           }
+         | REQUIRE phrase ELSE STRING {
+               $$ = NEW(&r->scratch, Statement, 1);
+               *$$ = (Statement){.op.location = @1, .is = STATEMENT_REQUIRE, $2, .message = $4};
+           }
          | untyped_statement listed_types ARROW types { $$ = $1; $$->operand_types = $2; $$->result_types = $4; }
          | untyped_statement listed_types ARROW call { $$ = $1; $$->operand_types = $2; $$->extents = $4; }
          | results VALUE {

@@ -47,6 +47,18 @@ Phrases text_values(TextReader *r, Names names) {
     return values;
 }
 
+Statements text_choice(TextReader *r, Location location, Phrase *condition, Statements then, Statements otherwise) {
+    Statement skip = {.op.location = location, .is = STATEMENT_SKIP, condition, .skipped = then.count + 1};
+    Statements all = {0};
+    PUSH(&r->scratch, all, skip);
+    FOR_EACH (each, then)
+        PUSH(&r->scratch, all, *each);
+    PUSH(&r->scratch, all, (Statement){.op.location = location, .is = STATEMENT_SKIP, .skipped = otherwise.count});
+    FOR_EACH (each, otherwise)
+        PUSH(&r->scratch, all, *each);
+    return all;
+}
+
 bool read_rules(Module *file, const char *text, Definitions *definitions) {
     char *visible = NEW(&file->arena, char, strlen(text) + 1), *end = visible;
     while (*text)

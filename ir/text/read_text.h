@@ -55,6 +55,7 @@ Phrase *text_literal(TextReader *r, Attr literal, Location location);
 Phrase *text_call(TextReader *r, const char *name, Location location, Phrases args);
 Phrase *text_list(TextReader *r, Location location, Phrases items);
 Phrase *text_negation(TextReader *r, Location location, Phrase *x);
+Statements text_choice(TextReader *r, Location location, Phrase *condition, Statements then, Statements otherwise);
 Phrases text_values(TextReader *r, Names names);
 
 bool text_parse(TextReader *r);

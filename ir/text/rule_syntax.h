@@ -35,11 +35,11 @@ typedef struct {
     Phrase *phrase;
     const char *kind;
 
-    const Phrase *operand; // that the entry stands for, in a pattern
+    const Phrase *operand; // that the entry stands for, in a pattern; or the variable that a `let` defines
 } Entry;
 typedef VEC(Entry) Entries;
 
-// An op, or else `(%y) = %x`, whose `op` has no name.
+// An op, or else `(%y) = %x`, whose `op` has no name. The body of an op has further kinds.
 typedef struct {
     Phrases results;
     Name op;
@@ -47,6 +47,10 @@ typedef struct {
     Entries entries;
     Types operand_types, result_types;
     Phrase *extents; // of the first result, in place of its type
+    enum { STATEMENT_OP, STATEMENT_LET, STATEMENT_REQUIRE, STATEMENT_SKIP } is;
+    Phrase *condition;
+    int skipped; // so many statements follow that are passed over, unless there is a condition and it holds
+    const char *message;
 
     const OpKind *kind;
 } Statement;

@@ -29,7 +29,7 @@ static bool lower_op(Op *op) {
         op_erase(op);
     if (!op->kind->lower)
         return has_trait(op, IS_CORE | IS_LIST) || op_error(op, "it has no lowering");
-    bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read;
+    bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read && !op->weights;
     op->module->focus = op;
     Value *lowered = (is_known ? lower_contents : op->kind->lower)(&before, op);
     op->module->focus = NULL;

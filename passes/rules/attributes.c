@@ -84,6 +84,8 @@ static bool known_element(const Value *value, int index, Scalar *element) {
     const Op *op = value->op;
     if (value->contents && dim_is_constant(value->contents[index]))
         element->integer = dim_value(value->contents[index]);
+    else if (value->reals)
+        element->real = value->reals[index];
     else if (irc_constant_data(value))
         *element = scalar_load(irc_constant_data(value), index, dtype(value));
     else if (has_trait(op, IS_FILL))

@@ -16,7 +16,7 @@ bool instantiate(Op *op, Value **results) {
     for (int i = 0; ok && i < text->results.count; i++) {
         const Phrase *name = text->results.items[i];
         results[i] = m.bound[name->slot].value;
-        if (!results[i] || results[i]->type.kind != TYPE_TENSOR)
+        if (!results[i] || results[i]->type.kind == TYPE_LIST)
             ok = rule_error(&m, name->location, "%%%s is %s, but the result of an op must be a tensor", name->name,
                             results[i] ? type_of(results[i]) : "absent");
     }
@@ -36,11 +36,12 @@ bool infer_by_body(Op *op) {
     for (int i = 0; ok && i < op->results.count; i++) {
         Value *value = result(op, i);
         value->type = results[i]->type;
-        for (int axis = 0; has_read && axis < rank(value); axis++)
+        for (int axis = 0; has_read && value->type.kind == TYPE_TENSOR && axis < rank(value); axis++)
             if (extent(value, axis)->facts.late)
                 value->type.shape.dims[axis] = late_extent(value, axis);
         if (!has_read && !value->is_read)
-            value->contents = results[i]->contents;
+            value->contents = results[i]->is_read ? NULL : results[i]->contents;
+        value->reals = results[i]->reals;
     }
     abandon_trial(trial);
     return ok;
@@ -50,9 +51,8 @@ bool expand_body(Builder *b, Op *op, void *context) {
     Value *results[signature_count(op->kind->results)];
     if (!instantiate(op, results))
         return false;
-    bool is_stale = false;
     for (int i = 0; i < op->results.count; i++)
-        is_stale |= replace_value(result(op, i), results[i]);
+        replace_value(result(op, i), results[i]);
     op_erase(op);
-    return !is_stale || infer_block(b->module->body);
+    return true;
 }

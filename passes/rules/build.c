@@ -56,6 +56,16 @@ static Value *build_integer(Match *m, Builder *b, Attr item, int slots) {
     return NULL;
 }
 
+static Value *build_dims(Match *m, Builder *b, Attr *attr) {
+    Dims dims = {0};
+    FOR_ALL (item, attr_items(attr)) {
+        PUSH(&m->module->scratch, dims, attr_dim(m->module, *item));
+        *item = (Attr){item->name, ATTR_INT, .integer = 0};
+    }
+    const Dim *count = constant(m->root, dims.count);
+    return inferred(build_map(b, SHAPE(count), pick_among(m->module, dims.count, dims.items, dim_index(0, count)))->op);
+}
+
 // The attribute keeps the operand's place until the op has been conformed. The list stays null where it will do.
 static bool build_open_list(Match *m, const Statement *s, Op *op, Attr *attr, Value **list) {
     bool is_open = false, is_whole = true;
@@ -66,6 +76,8 @@ static bool build_open_list(Match *m, const Statement *s, Op *op, Attr *attr, Va
     if (!is_open || !is_whole)
         return true;
     Builder b = builder_before(op);
+    if (m->rule->text.is_op) // its extents are final, so they can stand in a core op
+        return (*list = build_dims(m, &b, attr));
     Op *combine = build_op(&b, OP_COMBINE);
     b = builder_before(combine);
     FOR_ALL (item, attr_items(attr)) {
@@ -208,7 +220,29 @@ static bool write_out(Op *op, Value ***results) {
     return true;
 }
 
+// What only the run can decide becomes a check.
+static bool build_requirement(Match *m, const Statement *s, Builder *b) {
+    int earlier = m->root->checks.count;
+    bool holds = requirement_holds(m, s->condition, s->message);
+    for (int i = earlier; i < m->root->checks.count; i++)
+        build_check(b, m->root->checks.items[i]);
+    m->root->checks.count = earlier;
+    return holds;
+}
+
+static bool define_variables(Match *m, const Statement *s) {
+    FOR_EACH (entry, s->entries) {
+        Attr value;
+        if (!evaluate_phrase(m, entry->phrase, &value))
+            return false;
+        m->bound[entry->operand->slot].attr = value;
+    }
+    return true;
+}
+
 static bool build_statement(Match *m, const Statement *s, Builder *b) {
+    if (s->is != STATEMENT_OP)
+        return s->is == STATEMENT_LET ? define_variables(m, s) : build_requirement(m, s, b);
     FOR_EACH (value, s->operands)
         if ((*value)->name && m->bound[(*value)->slot].is_left_out)
             return give_up(m, (*value)->location, "the program leaves out the result %%%s", (*value)->name);
@@ -250,8 +284,11 @@ bool build_body(Match *m) {
     report_in(m->module, rule->path ? (Origin){rule->path, rule->source} : outer);
     bool ok = true;
     for (int i = 0; ok && i < rule->text.body.count; i++) {
-        b.location = rule->path ? rule->text.body.items[i].op.location : b.location;
-        ok = build_statement(m, &rule->text.body.items[i], &b);
+        const Statement *s = &rule->text.body.items[i];
+        bool holds = false;
+        b.location = rule->path ? s->op.location : b.location;
+        ok = s->is == STATEMENT_SKIP ? !s->condition || is_proved(m, s->condition, &holds) : build_statement(m, s, &b);
+        i += holds ? 0 : s->skipped;
     }
     report_in(m->module, outer);
     for (Op *made = m->root->previous; made != previous; made = made->previous)

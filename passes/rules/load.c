@@ -149,10 +149,10 @@ bool load_rules(irc_registry *registry, const char *path) {
     return ok;
 }
 
-extern const Embedded paddle_compositions[];
+extern const Embedded built_in_rules[];
 
 EXTENSION(registry) {
     const char *text =
-        arena_copy_text(registry->arena, (const char *)paddle_compositions->bytes, paddle_compositions->size);
+        arena_copy_text(registry->arena, (const char *)built_in_rules->bytes, built_in_rules->size);
     registry->failed |= !add_rules(registry, NULL, text);
 }

@@ -14,6 +14,7 @@ typedef struct {
     Value *x;
     Attr args[MAX_RANK + 1], out;
     bool is_required; // it is a whole condition of an op, so what it cannot decide is checked at run time
+    const char *message; // for such a check, in place of the usual one
 } Call;
 
 struct Function {
@@ -44,7 +45,7 @@ static bool has_one_user(Call *c) { return give_bool(c, c->x && sole_user(c->x))
 
 // As the condition of an op, it says what an inference would. The first slots are the operands.
 static bool is_float(Call *c) {
-    return (!c->is_required || require_real(c->m->root, c->phrase->args.items[0]->slot)) &&
+    return (!c->is_required || c->message || require_real(c->m->root, c->phrase->args.items[0]->slot)) &&
            give_bool(c, dtype_is_float(dtype(c->x)));
 }
 
@@ -57,6 +58,22 @@ static bool value_of(Call *c) {
     return (c->x && constant_attr(c->x, &c->out)) ||
            GIVE_UP("%%%s is not a constant number or a short list of them", c->phrase->args.items[0]->name);
 }
+
+static bool integers_of(Call *c) {
+    if (!dtype_is_index(dtype(c->x)) || rank(c->x) > 1 || element_count(c->x)->facts.high > MAX_LISTED ||
+        !shape_is_constant(shape(c->x)))
+        return GIVE_UP("%%%s is %s, but must hold a fixed number of i32 or i64", c->phrase->args.items[0]->name,
+                       type_of(c->x));
+    if (!c->m->rule->text.is_op)
+        return value_of(c);
+    read_contents(c->x);
+    c->out = (Attr){.kind = ATTR_LIST};
+    for (int i = 0; i < content_count(c->x); i++)
+        PUSH(&c->m->module->scratch, c->out.list, dim_attr(c->x->contents[i]));
+    return true;
+}
+
+static bool count_of(Call *c) { return give_int(c, !c->x ? 0 : c->x->type.kind == TYPE_LIST ? list_items(c->x).count : 1); }
 
 static bool place_among(Call *c, Attr given, int count, int *place) {
     if (given.kind != ATTR_INT || given.integer < -count || given.integer >= count)
@@ -110,6 +127,83 @@ static bool pick(Call *c) {
     return c->args[1].kind == ATTR_LIST || give(c, c->out.list.items[0]);
 }
 
+static bool give_items(Call *c, Attrs items, uint64_t kept) {
+    c->out = (Attr){.kind = ATTR_LIST};
+    for (int i = 0; i < items.count; i++)
+        if (i >= 64 ? kept >> 63 : kept >> i & 1)
+            PUSH(&c->m->module->scratch, c->out.list, items.items[i]);
+    return true;
+}
+
+// One bit for each of the places that the argument lists.
+static bool places_in(Call *c, int index, int count, uint64_t *places) {
+    *places = 0;
+    FOR_ALL (item, items_of(c, index)) {
+        int place = 0;
+        if (!place_among(c, *item, count, &place))
+            return false;
+        if (place >= MAX_AXES || *places >> place & 1)
+            return GIVE_UP("%s names a place twice, or one that is too far on", ARG_TEXT(index));
+        *places |= UINT64_C(1) << place;
+    }
+    return true;
+}
+
+static bool without(Call *c) {
+    uint64_t places;
+    return places_in(c, 1, items_of(c, 0).count, &places) && give_items(c, items_of(c, 0), ~places);
+}
+
+// The inverse, with a 1 at each of the places.
+static bool with_ones(Call *c) {
+    Attrs items = items_of(c, 0);
+    uint64_t places;
+    int count = items.count + items_of(c, 1).count;
+    if (!places_in(c, 1, count, &places))
+        return false;
+    c->out = (Attr){.kind = ATTR_LIST};
+    for (int i = 0; i < count; i++)
+        PUSH(&c->m->module->scratch, c->out.list,
+             i < MAX_AXES && places >> i & 1 ? (Attr){.kind = ATTR_INT, .integer = 1} : *items.items++);
+    return true;
+}
+
+// As in Python, a place counts from the end if it is negative, and stops at either end.
+static bool cut(Call *c) {
+    Attrs items = items_of(c, 0);
+    int64_t at = c->args[1].integer + (c->args[1].integer < 0 ? items.count : 0);
+    if (c->args[1].kind != ATTR_INT)
+        return GIVE_UP("%s is known only at run time", ARG_TEXT(1));
+    uint64_t head = at <= 0 ? 0 : at >= 63 ? ~UINT64_C(0) : (UINT64_C(1) << at) - 1;
+    return give_items(c, items, is_call(c->phrase, "head") ? head : ~head);
+}
+
+static bool repeat(Call *c) {
+    if (c->args[1].kind != ATTR_INT || c->args[1].integer > MAX_AXES)
+        return GIVE_UP("%s repeats are open or too many", ARG_TEXT(1));
+    c->out = (Attr){.kind = ATTR_LIST};
+    for (int i = 0; i < c->args[1].integer; i++)
+        PUSH(&c->m->module->scratch, c->out.list, c->args[0]);
+    return true;
+}
+
+static bool reverse(Call *c) {
+    c->out = (Attr){.kind = ATTR_LIST};
+    for (int i = items_of(c, 0).count - 1; i >= 0; i--)
+        PUSH(&c->m->module->scratch, c->out.list, items_of(c, 0).items[i]);
+    return true;
+}
+
+static bool product(Call *c) {
+    const Dim *all = constant(c->m->root, 1);
+    FOR_ALL (item, items_of(c, 0)) {
+        if (!attr_dim(c->m->module, *item))
+            return GIVE_UP("%s is no list of integers", ARG_TEXT(0));
+        all = dim_mul(all, attr_dim(c->m->module, *item));
+    }
+    return give(c, dim_attr(all));
+}
+
 // ---- Numbers
 
 static double real_add(double a, double b) { return a + b; }
@@ -135,14 +229,14 @@ static bool calculate(Call *c) {
 }
 
 static bool undecided(Call *c) {
-    return GIVE_UP("only the run can tell whether %s %s %s", ARG_TEXT(0), c->phrase->name, ARG_TEXT(1));
+    return c->m->needs_proof ? give_bool(c, false) : GIVE_UP("only the run can tell whether %s %s %s", ARG_TEXT(0), c->phrase->name, ARG_TEXT(1));
 }
 
 static bool assume(Call *c, Relation relation, const Dim *a, const Dim *b) {
     if (!c->is_required || !a || !b)
         return undecided(c);
     const char *message = relation == CHECK_EQUAL ? "it needs {0} to equal {1}" : "it needs {0} to be at most {1}";
-    return require(c->m->root, (Check){relation, a, b, .message = message}) && give_bool(c, true);
+    return require(c->m->root, (Check){relation, a, b, .message = c->message ? c->message : message}) && give_bool(c, true);
 }
 
 static bool is_text(Attr attr) { return attr.kind == ATTR_STRING || attr.kind == ATTR_WORD; }
@@ -154,7 +248,7 @@ static bool equate(Call *c) {
     if (truth != IS_OPEN)
         return give_bool(c, truth == is_call(c->phrase, "=="));
     Attrs a = items_of(c, 0), b = items_of(c, 1);
-    if (is_call(c->phrase, "!=") || a.count != b.count)
+    if (is_call(c->phrase, "!=") || a.count != b.count || !c->is_required)
         return undecided(c);
     for (int i = 0; i < a.count; i++)
         if (!assume(c, CHECK_EQUAL, attr_dim(c->m->module, a.items[i]), attr_dim(c->m->module, b.items[i])))
@@ -211,6 +305,15 @@ static const struct Function functions[] = {
     {"has_one_user", "v", .compute = has_one_user},
     {"is_constant", "v", .compute = is_known},
     {"value", "v", .compute = value_of},
+    {"integers", "t", .compute = integers_of},
+    {"count", "v", .compute = count_of},
+    {"without", "aa", .compute = without},
+    {"with_ones", "aa", .compute = with_ones},
+    {"head", "ai", .compute = cut},
+    {"tail", "ai", .compute = cut},
+    {"repeat", "ni", .compute = repeat},
+    {"reverse", "a", .compute = reverse},
+    {"product", "a", .compute = product},
     {"length", "a", .compute = length_of},
     {"concat", "aa", .compute = concatenate},
     {"range", "ii", .compute = range},
@@ -437,9 +540,10 @@ bool evaluate_phrase(Match *m, const Phrase *phrase, Attr *value) {
             Attr item;
             if (!evaluate_phrase(m, *part, &item))
                 return false;
-            if ((item = as_scalar(item)).kind == ATTR_LIST || item.kind == ATTR_EXPR)
-                return give_up(m, (*part)->location, "an item of a list must be one number or word");
-            PUSH(&m->module->scratch, value->list, item);
+            if ((item = as_scalar(item)).kind == ATTR_EXPR)
+                return give_up(m, (*part)->location, "an item of a list must be a number, a word or a list");
+            FOR_ALL (each, attr_items(&item))
+                PUSH(&m->module->scratch, value->list, *each);
         }
         return true;
     default: break;
@@ -453,14 +557,30 @@ bool evaluate_expr(Match *m, const Phrase *phrase, const Expr **expr) {
     return evaluate_phrase(m, phrase, &value) && as_element(m, phrase, value, m->point->numbers, expr);
 }
 
-static bool condition_holds(Match *m, const Phrase *condition) {
-    Call call = {m, condition, .is_required = m->rule->text.is_op}, *c = &call;
-    if (!(condition->is == PHRASE_CALL ? run_call(c) : evaluate_phrase(m, condition, &c->out)))
+static bool decide(Call *c) {
+    if (!(c->phrase->is == PHRASE_CALL ? run_call(c) : evaluate_phrase(c->m, c->phrase, &c->out)))
         return false;
-    if (c->out.kind != ATTR_BOOL)
-        return rule_error(m, condition->location, "this condition is neither true nor false");
+    return c->out.kind == ATTR_BOOL || rule_error(c->m, c->phrase->location, "this condition is neither true nor false");
+}
+
+bool is_proved(Match *m, const Phrase *condition, bool *holds) {
+    Call call = {m, .phrase = condition};
+    m->needs_proof = true;
+    bool ok = decide(&call);
+    m->needs_proof = false;
+    *holds = call.out.integer;
+    return ok;
+}
+
+bool requirement_holds(Match *m, const Phrase *condition, const char *message) {
+    Call call = {m, condition, .is_required = m->rule->text.is_op}, *c = &call;
+    call.message = message ? message_literal(&m->module->arena, message) : NULL;
+    if (!decide(c))
+        return false;
     if (c->out.integer)
         return true;
+    if (message)
+        return GIVE_UP("%s", message);
     if (condition->is == PHRASE_CALL && is_call(condition, "== != < <= > >= in"))
         return GIVE_UP("the condition fails: it is not so that %s %s %s", ARG_TEXT(0), condition->name, ARG_TEXT(1));
     return GIVE_UP("the condition fails");
@@ -469,7 +589,7 @@ static bool condition_holds(Match *m, const Phrase *condition) {
 bool conditions_hold(Match *m) {
     FOR_EACH (condition, m->rule->text.conditions) {
         m->progress++;
-        if (!condition_holds(m, *condition))
+        if (!requirement_holds(m, *condition, NULL))
             return false;
     }
     return true;

@@ -15,6 +15,7 @@ typedef struct {
     Rule *rule;
     Phrases names; // the phrase that brings in each slot
     Map used;      // those of them that something reads or replaces
+    bool is_in_choice; // within an `if`, where a name may be defined again
 } Scope;
 
 #define FAIL(place, ...) error_at(scope->file, place, __VA_ARGS__)
@@ -41,6 +42,11 @@ static char sigil_of(const Phrase *phrase) { return phrase->is == PHRASE_VALUE ?
 
 static bool define_anew(Scope *scope, Phrase *phrase) {
     const Phrase *earlier = look_up(scope, phrase);
+    if (earlier && scope->is_in_choice) {
+        map_put_pointer(&scope->file->scratch, &scope->used, phrase, phrase);
+        phrase->slot = earlier->slot;
+        return true;
+    }
     return earlier ? FAIL(phrase->location, "%c%s is defined here, but line %d has it already", sigil_of(phrase),
                           phrase->name, earlier->location.line)
                    : define(scope, phrase);
@@ -215,6 +221,9 @@ static bool complete_entries(Scope *scope, Statement *s) {
 }
 
 static bool resolve_op(Scope *scope, Statement *s, bool is_matched) {
+    if (s->is != STATEMENT_OP)
+        return scope->rule->text.is_op ||
+               FAIL(s->op.location, "if, let and require belong in the body of an op; a rule has 'where'");
     if (!s->op.name)
         return (!is_matched && s->results.count == 1 && s->results.items[0]->name) ||
                FAIL(s->op.location, "a value stands in place of an op only for one result, and not in a pattern");
@@ -310,10 +319,26 @@ static bool define_made(Scope *scope, Phrase *value) {
     return define(scope, value);
 }
 
+// Each entry of a `let` sees those before it.
+static bool resolve_logic(Scope *scope, Statement *s) {
+    FOR_EACH (entry, s->entries) {
+        Phrase *variable = new_phrase(scope, (Phrase){PHRASE_VARIABLE, entry->key.name, .location = entry->key.location});
+        if (!resolve_phrase(scope, entry->phrase, 0) || !define_anew(scope, variable))
+            return false;
+        entry->operand = variable;
+    }
+    return !s->condition || resolve_phrase(scope, s->condition, IN_CALL);
+}
+
 static bool resolve_body(Scope *scope) {
     Rule *rule = scope->rule;
+    const Statement *after_choices = rule->text.body.items;
     FOR_EACH (s, rule->text.body) {
-        if (!resolve_op(scope, s, false) || !resolve_details(scope, s, 0))
+        scope->is_in_choice = s < after_choices;
+        if (s + s->skipped >= after_choices)
+            after_choices = s + s->skipped + 1;
+        if (!resolve_op(scope, s, false) ||
+            !(s->is == STATEMENT_OP ? resolve_details(scope, s, 0) : resolve_logic(scope, s)))
             return false;
         FOR_EACH (value, s->operands)
             if ((*value)->name && !use(scope, *value))
@@ -335,7 +360,7 @@ static bool resolve_body(Scope *scope) {
 static bool check_statements(Scope *scope, Statements statements) {
     const Rule *rule = scope->rule;
     FOR_EACH (s, statements) {
-        bool is_used = s->kind && s->kind->traits & HAS_EFFECT;
+        bool is_used = s->is != STATEMENT_OP || (s->kind && s->kind->traits & HAS_EFFECT);
         FOR_EACH (value, s->results)
             is_used |= map_find_pointer(&scope->used, *value) != NULL;
         if (!is_used)

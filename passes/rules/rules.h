@@ -56,6 +56,7 @@ typedef struct {
     Op **ops;           // by the place in the search
     const Point *point; // within an expression
     int tries, progress, furthest;
+    bool needs_proof;     // a comparison that only the run can decide is false
     bool has_failed;      // an error has been reported in the rule's file
     const char *obstacle; // the one that was met furthest on, if reasons are kept
     Location place;       // of that
@@ -84,6 +85,9 @@ ExprKind operation_of(const Phrase *call);
 MUST_CHECK bool evaluate_phrase(Match *m, const Phrase *phrase, Attr *value);
 MUST_CHECK bool evaluate_expr(Match *m, const Phrase *phrase, const Expr **expr);
 MUST_CHECK bool conditions_hold(Match *m);
+// For `require`, which reports `message` where the condition fails; and for `if`, whose `holds` needs a proof.
+MUST_CHECK bool requirement_holds(Match *m, const Phrase *condition, const char *message);
+MUST_CHECK bool is_proved(Match *m, const Phrase *condition, bool *holds);
 
 // attributes.c
 
@@ -119,7 +123,7 @@ Origin report_in(Module *module, Origin origin);
 MUST_CHECK bool build_body(Match *m);
 MUST_CHECK bool point_of(Match *m, const Op *op, const Entry *entry, Point *point);
 // Returns whether the program must be inferred again, which irc_replace_uses would do far more often.
-MUST_CHECK bool replace_value(Value *value, Value *replacement);
+bool replace_value(Value *value, Value *replacement);
 
 // bodies.c
 

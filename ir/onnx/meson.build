@@ -1,0 +1,9 @@
+ir_sources += files(
+  'cells.c', 'external_data.c', 'indexing.c', 'read_control.c', 'read_graph.c', 'read_node.c', 'read_tensor.c',
+  'resize.c', 'softmax.c', 'structure.c', 'suppression.c', 'windows.c',
+)
+ir_sources += custom_target(input: 'onnx.proto', kwargs: from_schema)
+built_in_rules += files(
+  'attention.rules', 'control.rules', 'elementwise.rules', 'images.rules', 'layers.rules', 'movement.rules',
+  'quantised.rules', 'recurrent.rules', 'reductions.rules', 'signals.rules',
+)
