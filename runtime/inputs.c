@@ -90,6 +90,36 @@ static bool take_input(irc_context *context, int index, const irc_tensor *given,
     return check_input(context->model, index, &input->tensor, error);
 }
 
+static void bind_extents(irc_context *context, size_t index) {
+    const Program *program = context->program;
+    const FileTensor *record = &program->inputs.items[index];
+    const irc_tensor *tensor = &context->inputs[index].tensor;
+    for (uint32_t axis = 0; axis < record->rank; axis++)
+        context->registers[record->extents[axis]] =
+            tensor->dtype ? tensor->shape[axis] : program->registers.items[record->extents[axis]];
+}
+
+// Extents that the model gives one name share a register, which holds that of the last input.
+static bool check_shared_extents(const irc_context *context, int index, irc_error *error) {
+    const FileTensor *records = context->program->inputs.items;
+    const irc_tensor *tensor = &context->inputs[index].tensor;
+    for (uint32_t axis = 0; tensor->dtype && axis < records[index].rank; axis++) {
+        uint32_t shared = records[index].extents[axis];
+        if (context->registers[shared] == tensor->shape[axis])
+            continue;
+        int other = index;
+        for (int i = index; i < irc_input_count(context->model); i++)
+            for (uint32_t k = 0; context->inputs[i].tensor.dtype && k < records[i].rank; k++)
+                other = records[i].extents[k] == shared ? i : other;
+        return irc_fail(error, IRC_BAD_INPUT,
+                        "axis %u of input '%s' is %ld, but input '%s' has %ld for the extent of the same name; if they "
+                        "may differ, compile the model with --retype",
+                        axis, irc_input_name(context->model, index), tensor->shape[axis],
+                        irc_input_name(context->model, other), context->registers[shared]);
+    }
+    return true;
+}
+
 bool irc_take_inputs(irc_context *context, const irc_tensor *inputs, irc_error *error) {
     const Program *program = context->program;
     for (int i = 0; i < irc_input_count(context->model); i++) {
@@ -105,10 +135,15 @@ bool irc_take_inputs(irc_context *context, const irc_tensor *inputs, irc_error *
         context->slots[record->slot].data = (char *)tensor->data;
         if (record->grown_axis)
             context->registers[record->extents[record->rank]] = context->inputs[i].is_extended;
-        for (uint32_t axis = 0; axis < record->rank; axis++)
-            context->registers[record->extents[axis]] =
-                tensor->dtype ? tensor->shape[axis] : program->registers.items[record->extents[axis]];
+        if (!tensor->dtype)
+            bind_extents(context, i);
     }
+    for (size_t i = 0; i < program->inputs.count; i++)
+        if (context->inputs[i].tensor.dtype)
+            bind_extents(context, i);
+    for (int i = 0; i < irc_input_count(context->model); i++)
+        if (!check_shared_extents(context, i, error))
+            return false;
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "codegen/driver/command.h"
 #include "codegen/own_kernels.h"
 #include "ir/core/own_reads.h"
+#include "ir/onnx/onnx.h"
 #include "ir/paddle/declared.h"
 #include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
@@ -56,7 +57,8 @@ bool load_model(Module *module, Command *command) {
         !spares_inputs(module, command, command->view, "--view"))
         return false;
     FOR_EACH (pin, command->pins)
-        if (!pin_input_shape(module, pin->input, pin->rank, pin->extents))
+        if (!pin_onnx_extents(module, pin->input, pin->rank, pin->extents) &&
+            !pin_input_shape(module, pin->input, pin->rank, pin->extents))
             return false;
     return true;
 }

@@ -327,7 +327,8 @@ static int compare_keys(const void *left, const void *right, void *context) {
     int64_t i = *(const int64_t *)left, j = *(const int64_t *)right;
     Scalar a = scalar_load(row->keys, row->first + i, row->dtype),
            b = scalar_load(row->keys, row->first + j, row->dtype);
-    int order = (int)(apply_operation(EXPR_LT, row->dtype, b, a).integer - apply_operation(EXPR_LT, row->dtype, a, b).integer);
+    int order =
+        (int)(apply_operation(EXPR_LT, row->dtype, b, a).integer - apply_operation(EXPR_LT, row->dtype, a, b).integer);
     if (!order && dtype_is_float(row->dtype))
         order = !isnan(b.real) - !isnan(a.real);
     return !order ? (i > j) - (i < j) : row->descends ? -order : order;

@@ -1,5 +1,5 @@
-// The recurrent cells that core.rnn lacks, as a loop over the steps: those with peepholes, clipping or other activations,
-// and a GRU that resets its state before the product.
+// The recurrent cells that core.rnn lacks, as a loop over the steps: those with peepholes, clipping or other
+// activations, and a GRU that resets its state before the product.
 #include "ir/paddle/elementwise.h"
 
 #include <stdlib.h>
@@ -10,7 +10,19 @@ enum { INPUTS, WEIGHTS, BIAS, H, C, PEEPHOLES, LENGTHS };
 enum { MOST_ACTIVATIONS = 3 };
 
 typedef struct {
-    enum { SIGMOID, TANH, RELU, SOFTSIGN, SOFTPLUS, LEAKY_RELU, ELU, THRESHOLDED_RELU, HARD_SIGMOID, AFFINE, SCALED_TANH } kind;
+    enum {
+        SIGMOID,
+        TANH,
+        RELU,
+        SOFTSIGN,
+        SOFTPLUS,
+        LEAKY_RELU,
+        ELU,
+        THRESHOLDED_RELU,
+        HARD_SIGMOID,
+        AFFINE,
+        SCALED_TANH
+    } kind;
     double alpha, beta;
 } Activation;
 
@@ -25,19 +37,23 @@ static bool activations_of(Op *op, Activation own[MOST_ACTIVATIONS]) {
     static const struct {
         const char *name;
         double alpha, beta;
-    } known[] = {{"Sigmoid", 0, 0}, {"Tanh", 0, 0}, {"Relu", 0, 0}, {"Softsign", 0, 0}, {"Softplus", 0, 0}, {"LeakyRelu", 0.01, 0}, {"Elu", 1, 0}, {"ThresholdedRelu", 1, 0},
-                 {"HardSigmoid", 0.2, 0.5}, {"Affine", 1, 0}, {"ScaledTanh", 1, 1}};
+    } known[] = {{"Sigmoid", 0, 0},         {"Tanh", 0, 0},         {"Relu", 0, 0},      {"Softsign", 0, 0},
+                 {"Softplus", 0, 0},        {"LeakyRelu", 0.01, 0}, {"Elu", 1, 0},       {"ThresholdedRelu", 1, 0},
+                 {"HardSigmoid", 0.2, 0.5}, {"Affine", 1, 0},       {"ScaledTanh", 1, 1}};
     int count = activation_count(cell_of(op)), alphas = 0, betas = 0;
     char *names = module_text(op->module, "%s", attr_text(op, "activations"));
     for (int i = 0; i < count * (1 + attr_bool(op, "is_second")); i++) {
-        const char *name = *attr_text(op, "activations") ? strsep(&names, ",") : count > 1 && i % count == 0 ? "Sigmoid" : "Tanh";
+        const char *name = *attr_text(op, "activations") ? strsep(&names, ",")
+                           : count > 1 && i % count == 0 ? "Sigmoid"
+                                                         : "Tanh";
         int kind = 0;
         while (name && kind < COUNT(known) && strcasecmp(name, known[kind].name) != 0)
             kind++;
         if (!name || kind == COUNT(known))
             return op_error(op, "attribute 'activations' is too short, or names one that is unknown");
-        own[i % count] = (Activation){kind, kind >= LEAKY_RELU ? next_parameter(op, "activation_alpha", &alphas, known[kind].alpha) : 0,
-                                      kind >= HARD_SIGMOID ? next_parameter(op, "activation_beta", &betas, known[kind].beta) : 0};
+        own[i % count] = (Activation){
+            kind, kind >= LEAKY_RELU ? next_parameter(op, "activation_alpha", &alphas, known[kind].alpha) : 0,
+            kind >= HARD_SIGMOID ? next_parameter(op, "activation_beta", &betas, known[kind].beta) : 0};
     }
     return true;
 }
@@ -62,13 +78,17 @@ static bool infer_cells(Op *op) {
     const Value *inputs = operand(op, INPUTS);
     if (!require_rank(op, INPUTS, 3, 3) || !require_rank(op, H, 2, 2) || !require_real(op, INPUTS))
         return false;
-    const Dim *rows = extent(inputs, 1), *hidden = extent(operand(op, H), 1), *gates = dim_times(hidden, gate_count(cell_of(op)));
-    Shape state = SHAPE(rows, hidden), wanted[] = {shape_with(shape(inputs), 2, gates), SHAPE(gates, hidden), SHAPE(gates), state, state,
-                                                   SHAPE(dim_times(hidden, 3)), SHAPE(rows)};
+    const Dim *rows = extent(inputs, 1), *hidden = extent(operand(op, H), 1),
+              *gates = dim_times(hidden, gate_count(cell_of(op)));
+    Shape state = SHAPE(rows, hidden),
+          wanted[] = {shape_with(shape(inputs), 2, gates), SHAPE(gates, hidden), SHAPE(gates), state, state,
+                      SHAPE(dim_times(hidden, 3)),         SHAPE(rows)};
     for (int i = INPUTS; i <= LENGTHS; i++)
-        if (operand(op, i) && !(require_shape(op, i, wanted[i]) && (i == LENGTHS || require_same_dtype(op, inputs, operand(op, i)))))
+        if (operand(op, i) &&
+            !(require_shape(op, i, wanted[i]) && (i == LENGTHS || require_same_dtype(op, inputs, operand(op, i)))))
             return false;
-    return activations_of(op, (Activation[MOST_ACTIVATIONS]){0}) && set_result(op, 0, dtype(inputs), shape_insert(state, 0, extent(inputs, 0))) &&
+    return activations_of(op, (Activation[MOST_ACTIVATIONS]){0}) &&
+           set_result(op, 0, dtype(inputs), shape_insert(state, 0, extent(inputs, 0))) &&
            set_result(op, 1, dtype(inputs), state) && set_result(op, 2, dtype(inputs), state);
 }
 
@@ -83,12 +103,16 @@ typedef struct {
 
 static const Dim *in_gate(const Step *s, int gate) { return dim_add(dim_times(s->state.dims[1], gate), s->at.dims[1]); }
 
-static const Expr *from_input(const Step *s, int gate) { return expr_load(operand(s->op, INPUTS), SHAPE(s->turn, s->at.dims[0], in_gate(s, gate))); }
+static const Expr *from_input(const Step *s, int gate) {
+    return expr_load(operand(s->op, INPUTS), SHAPE(s->turn, s->at.dims[0], in_gate(s, gate)));
+}
 
 static const Expr *from_state(const Step *s, Value *state, int gate) {
     Shape square = SHAPE(s->state.dims[1], s->state.dims[1]), at = shape_indices(square, 0);
-    Value *weights = build_map(s->b, square, expr_widen(expr_load(operand(s->op, WEIGHTS), SHAPE(in_gate(s, gate), at.dims[0]))));
-    return expr_add(load_element(build_matmul(s->b, state, weights)), expr_load(operand(s->op, BIAS), SHAPE(in_gate(s, gate))));
+    Value *weights =
+        build_map(s->b, square, expr_widen(expr_load(operand(s->op, WEIGHTS), SHAPE(in_gate(s, gate), at.dims[0]))));
+    return expr_add(load_element(build_matmul(s->b, state, weights)),
+                    expr_load(operand(s->op, BIAS), SHAPE(in_gate(s, gate))));
 }
 
 static const Expr *open_gate(const Step *s, int activation, const Expr *sum) {
@@ -123,7 +147,8 @@ static const Expr *next_of_lstm(const Step *s, Value *h, const Expr **c) {
 static Value *lower_cells(Builder *b, Op *op) {
     Shape all = shape(result(op, 0)), state = shape_drop(all, 1);
     DType real = dtype_computed(dtype(result(op, 0)));
-    Value *initial[] = {build_map(b, all, expr_zero(b->module, real)), build_map(b, state, expr_widen(load_element(operand(op, H)))),
+    Value *initial[] = {build_map(b, all, expr_zero(b->module, real)),
+                        build_map(b, state, expr_widen(load_element(operand(op, H)))),
                         build_map(b, state, expr_widen(load_element(operand(op, C))))};
     Turns loop = begin_turns(b, all.dims[0], COUNT(initial), initial);
     Step s = {op, &loop.body, loop.turn, state, .at = shape_indices(state, 0)};
@@ -133,13 +158,16 @@ static Value *lower_cells(Builder *b, Op *op) {
     const Expr *h = cell_of(op) == CELL_LSTM  ? next_of_lstm(&s, old, &c)
                     : cell_of(op) == CELL_GRU ? next_of_gru(&s, old)
                                               : open_gate(&s, 0, gate_sum(&s, old, 0, NULL));
-    const Expr *has_step = lengths ? expr_lt(expr_dim(loop.turn), expr_cast(load_element(lengths), DT_I64)) : expr_true(b->module);
+    const Expr *has_step =
+        lengths ? expr_lt(expr_dim(loop.turn), expr_cast(load_element(lengths), DT_I64)) : expr_true(b->module);
     Value *next = build_map(s.b, state, expr_select(has_step, h, load_element(old)));
     Value *shown = build_map(s.b, state, expr_select(has_step, load_element(next), expr_like(h, 0)));
     Shape at = shape_indices(state, all.rank);
-    Value *outputs = build_scatter(s.b, all, load_element(loop.carried[0]), state, 0,
-                                   expr_dim(offset_in(b->module, all, shape_insert(at, 0, loop.turn))), expr_load(shown, at));
-    end_turns(&loop, (Value *[]){outputs, next, build_map(s.b, state, expr_select(has_step, c, load_element(loop.carried[2])))});
+    Value *outputs =
+        build_scatter(s.b, all, load_element(loop.carried[0]), state, 0,
+                      expr_dim(offset_in(b->module, all, shape_insert(at, 0, loop.turn))), expr_load(shown, at));
+    end_turns(&loop, (Value *[]){outputs, next,
+                                 build_map(s.b, state, expr_select(has_step, c, load_element(loop.carried[2])))});
     set_lowered(b, op, 1, loop.carried[1]);
     set_lowered(b, op, 2, loop.carried[2]);
     return loop.carried[0];

@@ -49,7 +49,8 @@ static bool pieces_of(Op *op, int *axis, Dims *sizes) {
     bool is_even = !sizes->count && !attr_int(op, "num_outputs"), is_given = sizes->count;
     for (int i = 0; !is_given && i < count; i++) {
         const Dim *each = (is_even ? dim_div : dim_ceil_div)(whole, constant(op, count));
-        PUSH(&op->module->arena, *sizes, is_even ? each : dim_max(dim_min(each, dim_sub(whole, dim_times(each, i))), constant(op, 0)));
+        PUSH(&op->module->arena, *sizes,
+             is_even ? each : dim_max(dim_min(each, dim_sub(whole, dim_times(each, i))), constant(op, 0)));
     }
     if (!count || sizes->count != count || (attr_int(op, "num_outputs") && attr_int(op, "num_outputs") != count))
         return op_error(op, "it has %d results, which is not the number of its pieces", count);
@@ -65,8 +66,16 @@ static bool infer_split(Op *op) {
     int axis;
     Dims sizes;
     bool ok = pieces_of(op, &axis, &sizes);
-    for (int i = 0; ok && i < sizes.count; i++)
-        set_result(op, i, dtype(operand(op, 0)), shape_with(shape(operand(op, 0)), axis, sizes.items[i]));
+    const Value *x = operand(op, 0);
+    const Dim **contents = rank(x) == 1 ? x->contents : NULL;
+    FOR_EACH (size, sizes)
+        contents = dim_is_constant(*size) ? contents : NULL;
+    for (int i = 0; ok && i < sizes.count; i++) {
+        set_result(op, i, dtype(x), shape_with(shape(x), axis, sizes.items[i]));
+        if (contents && !result(op, i)->is_read)
+            result(op, i)->contents = contents;
+        contents = contents ? contents + dim_value(sizes.items[i]) : NULL;
+    }
     return ok;
 }
 
@@ -76,7 +85,8 @@ static Value *lower_split(Builder *b, Op *op) {
     Value *first = NULL;
     for (int i = 0; i < op->results.count; start = dim_add(start, extent(result(op, i++), axis))) {
         Shape at = indices_of(result(op, i));
-        Value *piece = build_map(b, shape(result(op, i)), expr_load(operand(op, 0), shape_with(at, axis, dim_add(at.dims[axis], start))));
+        Value *piece = build_map(b, shape(result(op, i)),
+                                 expr_load(operand(op, 0), shape_with(at, axis, dim_add(at.dims[axis], start))));
         if (i)
             set_lowered(b, op, i, piece);
         first = first ? first : piece;

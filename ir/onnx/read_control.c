@@ -4,16 +4,18 @@
 static const Onnx__Graph *graph_of(const Scope *scope, const Node *node, const char *name) {
     Module *module = scope->reader->module;
     const Onnx__Attribute *attribute = node_attribute(node, name);
-    const Onnx__Graph *graph = attribute && attribute->has_graph
-                                   ? unpack_message(module, &onnx__graph__descriptor, attribute->graph.data, attribute->graph.len)
-                                   : NULL;
+    const Onnx__Graph *graph =
+        attribute && attribute->has_graph
+            ? unpack_message(module, &onnx__graph__descriptor, attribute->graph.data, attribute->graph.len)
+            : NULL;
     if (!graph)
         error_at(module, node->location, "its graph '%s' is missing or damaged", name);
     return graph;
 }
 
 // What the graph first uses of the scopes around it is built before its owner.
-static bool read_block(Scope *scope, Op *owner, Builder *inner, const Onnx__Graph *graph, Values inputs, Values *outputs) {
+static bool read_block(Scope *scope, Op *owner, Builder *inner, const Onnx__Graph *graph, Values inputs,
+                       Values *outputs) {
     Builder outer = *scope->builder;
     scope->builder->before = owner;
     bool ok = read_subgraph(scope, inner, graph, inputs, outputs);
@@ -131,7 +133,8 @@ static Value *along_listed_axis(Value *value, const Node *node, const char *side
     const Onnx__Attribute *axes = node_attribute(node, module_text(module, "scan_%s_axes", side));
     const Onnx__Attribute *directions = node_attribute(node, module_text(module, "scan_%s_directions", side));
     set_int(value->op, "axis", axes && (size_t)index < axes->n_integers ? axes->integers[index] : 0);
-    set_bool(value->op, "backwards", directions && (size_t)index < directions->n_integers && directions->integers[index]);
+    set_bool(value->op, "backwards",
+             directions && (size_t)index < directions->n_integers && directions->integers[index]);
     return value;
 }
 
@@ -142,7 +145,8 @@ bool read_scan(Scope *scope, Node *node) {
     if (scope->opset < 9)
         return error_at(module, node->location, "its form of opset 8, with a batch axis, is not supported");
     if (!count || count->integer < 1 || count->integer > node->inputs.count)
-        return error_at(module, node->location, "attribute 'num_scan_inputs' must be from 1 to the number of its inputs");
+        return error_at(module, node->location,
+                        "attribute 'num_scan_inputs' must be from 1 to the number of its inputs");
     const Onnx__Graph *graph = graph_of(scope, node, "body");
     if (!graph)
         return false;
@@ -157,7 +161,8 @@ bool read_scan(Scope *scope, Node *node) {
     for (int i = 0; i < loop.states; i++)
         PUSH(&module->scratch, inputs, loop.body.block->args.items[i + 1]);
     for (int i = 0; i < count->integer; i++)
-        PUSH(&module->scratch, inputs, along_listed_axis(BUILD(&loop.body, "onnx.scan_input", scanned[i], loop.turn), node, "input", i));
+        PUSH(&module->scratch, inputs,
+             along_listed_axis(BUILD(&loop.body, "onnx.scan_input", scanned[i], loop.turn), node, "input", i));
     if (!read_block(scope, loop.op, &loop.body, graph, inputs, &outputs))
         return false;
     end_loop(b, &loop, NULL, outputs.items, &node->outputs);
@@ -181,7 +186,8 @@ bool read_sequence(Scope *scope, Node *node) {
 
 Value *build_on_split(Builder *b, const char *kind, const Node *split, Value *position) {
     Values inputs = split->inputs;
-    Value *value = BUILD(b, kind, inputs.count ? inputs.items[0] : NULL, inputs.count > 1 ? inputs.items[1] : NULL, position);
+    Value *value =
+        BUILD(b, kind, inputs.count ? inputs.items[0] : NULL, inputs.count > 1 ? inputs.items[1] : NULL, position);
     const Onnx__Attribute *axis = node_attribute(split, "axis"), *keeps = node_attribute(split, "keepdims");
     set_int(value->op, "axis", axis ? axis->integer : 0);
     set_bool(value->op, "keeps_axis", !keeps || keeps->integer);

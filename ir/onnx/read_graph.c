@@ -56,7 +56,8 @@ typedef struct {
 static void give_name(Value *value, const char *name) {
     if (!value || value->name || !*name)
         return;
-    char *spelt = module_text(module_of(value), "%s%s", isdigit((unsigned char)*name) ? "_" : "", name + (*name == '/' && isalpha((unsigned char)name[1])));
+    char *spelt = module_text(module_of(value), "%s%s", isdigit((unsigned char)*name) ? "_" : "",
+                              name + (*name == '/' && isalpha((unsigned char)name[1])));
     for (char *c = spelt; *c; c++)
         *c = (char)(isalnum((unsigned char)*c) || *c == '.' ? *c : '_');
     value->name = spelt;
@@ -67,8 +68,10 @@ static bool declare(Scope *scope, const char *name, Binding binding) {
     if (!*name)
         return true;
     if (map_find_text(&scope->names, name))
-        return error_at(module, (Location){.position = binding.source ? binding.source->position : 0}, "'%s' is defined twice", name);
-    map_put_text(&module->scratch, &scope->names, name, memcpy(NEW(&module->scratch, Binding, 1), &binding, sizeof binding));
+        return error_at(module, (Location){.position = binding.source ? binding.source->position : 0},
+                        "'%s' is defined twice", name);
+    map_put_text(&module->scratch, &scope->names, name,
+                 memcpy(NEW(&module->scratch, Binding, 1), &binding, sizeof binding));
     give_name(binding.value, name);
     return true;
 }
@@ -97,7 +100,8 @@ static bool look_up(Scope *scope, Location location, const char *name, Value **v
         Builder b = *scope->builder;
         b.location = location;
         source->state = DONE;
-        binding->value = source->tensor ? read_tensor(r, &b, source->tensor, name) : read_sparse_tensor(r, &b, source->sparse, name);
+        binding->value =
+            source->tensor ? read_tensor(r, &b, source->tensor, name) : read_sparse_tensor(r, &b, source->sparse, name);
         give_name(binding->value, name);
     }
     *value = binding->value;
@@ -117,7 +121,9 @@ static bool look_up_all(Scope *scope, Location location, size_t count, char *con
 // ---- Nodes
 
 static bool is_standard(const char *domain) { return !*domain || text_equal(domain, "ai.onnx"); }
-static bool is_op(const Onnx__Node *node, const char *names) { return is_standard(node->domain) && text_is_one_of(node->op, names); }
+static bool is_op(const Onnx__Node *node, const char *names) {
+    return is_standard(node->domain) && text_is_one_of(node->op, names);
+}
 
 static int64_t standard_opset(size_t count, Onnx__Opset *const *opsets, int64_t otherwise) {
     for (size_t i = 0; i < count; i++)
@@ -158,7 +164,8 @@ static bool read_nodes(Scope *scope, size_t count, Onnx__Node *const *nodes) {
                 return false;
     }
     for (size_t i = 0; i < count; i++)
-        if (sources[i].state == WAITING && !is_op(nodes[i], "Constant SplitToSequence") && !read_node(scope, &sources[i]))
+        if (sources[i].state == WAITING && !is_op(nodes[i], "Constant SplitToSequence") &&
+            !read_node(scope, &sources[i]))
             return false;
     return true;
 }
@@ -173,13 +180,15 @@ static bool read_call(Scope *caller, Node *node, const Onnx__Function *function)
     Scope scope = {caller->reader, NULL, caller->builder, .arguments = &arguments,
                    standard_opset(function->n_opsets, function->opsets, caller->opset)};
     if ((size_t)node->inputs.count > function->n_inputs)
-        return error_at(module, node->location, "its function takes %zu inputs, not %d", function->n_inputs, node->inputs.count);
+        return error_at(module, node->location, "its function takes %zu inputs, not %d", function->n_inputs,
+                        node->inputs.count);
     for (size_t i = 0; i < function->n_defaults; i++)
         map_put_text(&module->scratch, &arguments, function->defaults[i]->name, function->defaults[i]);
     FOR_EACH (attribute, node->attributes)
         map_put_text(&module->scratch, &arguments, attribute->name, attribute);
     for (size_t i = 0; i < function->n_inputs; i++)
-        if (!declare(&scope, function->inputs[i], (Binding){.value = i < (size_t)node->inputs.count ? node->inputs.items[i] : NULL}))
+        if (!declare(&scope, function->inputs[i],
+                     (Binding){.value = i < (size_t)node->inputs.count ? node->inputs.items[i] : NULL}))
             return false;
     return read_nodes(&scope, function->n_nodes, function->nodes) &&
            look_up_all(&scope, node->location, function->n_outputs, function->outputs, &node->outputs);
@@ -187,7 +196,8 @@ static bool read_call(Scope *caller, Node *node, const Onnx__Function *function)
 
 // One piece of a tensor that is split is cut from that tensor, and the sequence is never made.
 static const Onnx__Node *split_behind(const Scope *scope, const Onnx__Node *node) {
-    const Binding *binding = is_op(node, "SequenceAt") && node->n_inputs == 2 ? map_find_text(&scope->names, node->inputs[0]) : NULL;
+    const Binding *binding =
+        is_op(node, "SequenceAt") && node->n_inputs == 2 ? map_find_text(&scope->names, node->inputs[0]) : NULL;
     const Onnx__Node *split = binding && binding->source ? binding->source->node : NULL;
     return split && is_op(split, "SplitToSequence") ? split : NULL;
 }
@@ -199,7 +209,8 @@ static bool read_piece(Scope *scope, Node *node, const Onnx__Node *text) {
         !look_up_all(scope, node->location, text->n_inputs, text->inputs, &split.inputs))
         return false;
     scope->builder->location = node->location;
-    PUSH(&scope->reader->module->scratch, node->outputs, build_on_split(scope->builder, "onnx.piece", &split, node->inputs.items[0]));
+    PUSH(&scope->reader->module->scratch, node->outputs,
+         build_on_split(scope->builder, "onnx.piece", &split, node->inputs.items[0]));
     return true;
 }
 
@@ -207,7 +218,11 @@ static bool read_piece(Scope *scope, Node *node, const Onnx__Node *text) {
 static const struct {
     const char *op;
     bool (*read)(Scope *scope, Node *node);
-} special_nodes[] = {{"If", read_if}, {"Loop", read_loop}, {"Scan", read_scan}, {"SequenceConstruct", read_sequence}, {"SplitToSequence", read_split_sequence}};
+} special_nodes[] = {{"If", read_if},
+                     {"Loop", read_loop},
+                     {"Scan", read_scan},
+                     {"SequenceConstruct", read_sequence},
+                     {"SplitToSequence", read_split_sequence}};
 
 static bool build_node(Scope *scope, Node *node) {
     Reader *r = scope->reader;
@@ -218,7 +233,8 @@ static bool build_node(Scope *scope, Node *node) {
     if (!look_up_all(scope, node->location, text->n_inputs, text->inputs, &node->inputs))
         return false;
     scope->builder->location = node->location;
-    const Onnx__Function *function = map_find_text(&r->functions, function_key(r->module, text->domain, text->op, text->overload));
+    const Onnx__Function *function =
+        map_find_text(&r->functions, function_key(r->module, text->domain, text->op, text->overload));
     if (function)
         return read_call(scope, node, function);
     if (is_op(text, "Identity") && node->inputs.count == 1)
@@ -233,11 +249,14 @@ static bool read_node(Scope *scope, Source *source) {
     Reader *r = scope->reader;
     Module *module = r->module;
     const Onnx__Node *text = source->node;
-    Node node = {text, .location = {.position = source->position,
-                                    module_text(module, "%s.%s", is_standard(text->domain) ? "onnx" : text->domain, text->op),
-                                    *text->name ? module_text(module, "%s", text->name) : NULL}};
+    Node node = {text,
+                 .location = {.position = source->position,
+                              module_text(module, "%s.%s", is_standard(text->domain) ? "onnx" : text->domain, text->op),
+                              *text->name ? module_text(module, "%s", text->name) : NULL}};
     if (++r->depth > LONGEST_DETOUR)
-        return error_at(module, node.location, "over %d nodes in a row are out of order, or functions call each other without end", LONGEST_DETOUR);
+        return error_at(module, node.location,
+                        "over %d nodes in a row are out of order, or functions call each other without end",
+                        LONGEST_DETOUR);
     source->state = UNDER_WAY;
     if (!build_node(scope, &node))
         return false;
@@ -247,7 +266,8 @@ static bool read_node(Scope *scope, Source *source) {
         if (!*text->outputs[i])
             continue;
         if (i >= (size_t)node.outputs.count)
-            return error_at(module, node.location, "it names %zu outputs, but has %d", text->n_outputs, node.outputs.count);
+            return error_at(module, node.location, "it names %zu outputs, but has %d", text->n_outputs,
+                            node.outputs.count);
         ((Binding *)map_find_text(&scope->names, text->outputs[i]))->value = node.outputs.items[i];
         give_name(node.outputs.items[i], text->outputs[i]);
     }
@@ -259,11 +279,13 @@ static bool read_node(Scope *scope, Source *source) {
 // An input of the same name comes first.
 static bool declare_initializers(Scope *scope, const Onnx__Graph *graph) {
     for (size_t i = 0; i < graph->n_initializers + graph->n_sparse_initializers; i++) {
-        const Onnx__Sparse *sparse = i < graph->n_initializers ? NULL : graph->sparse_initializers[i - graph->n_initializers];
+        const Onnx__Sparse *sparse =
+            i < graph->n_initializers ? NULL : graph->sparse_initializers[i - graph->n_initializers];
         const Onnx__Tensor *named = sparse ? sparse->values : graph->initializers[i];
         const Binding *input = named ? map_find_text(&scope->names, named->name) : NULL;
         if (named && !(input && !input->source) &&
-            !declare(scope, named->name, (Binding){.source = new_source(scope, (Source){sparse ? NULL : named, .sparse = sparse})}))
+            !declare(scope, named->name,
+                     (Binding){.source = new_source(scope, (Source){sparse ? NULL : named, .sparse = sparse})}))
             return false;
     }
     return true;
@@ -291,7 +313,8 @@ bool read_subgraph(Scope *outer, Builder *builder, const Onnx__Graph *graph, Val
     if (depth > MAX_NESTING)
         return error_at(builder->module, builder->location, "graphs are nested more than %d deep", MAX_NESTING);
     if (graph->n_inputs != (size_t)inputs.count)
-        return error_at(builder->module, builder->location, "its graph must have %d inputs, not %zu", inputs.count, graph->n_inputs);
+        return error_at(builder->module, builder->location, "its graph must have %d inputs, not %zu", inputs.count,
+                        graph->n_inputs);
     for (int i = 0; i < inputs.count; i++)
         if (!declare(&scope, graph->inputs[i]->name, (Binding){.value = inputs.items[i]}))
             return false;
@@ -320,7 +343,8 @@ static Value *read_input(Builder *b, const Onnx__Port *port) {
     for (size_t i = 0; given && i < given->n_extents; i++) {
         bool is_fixed = given->extents[i]->has_value && given->extents[i]->value >= 0;
         shape_append(&type->shape, dim_constant(&module->dims, is_fixed ? given->extents[i]->value : -1));
-        names = module_text(module, "%s%s%s", names, i ? "," : "", strpbrk(given->extents[i]->name, ",\\\n") ? "" : given->extents[i]->name);
+        names = module_text(module, "%s%s%s", names, i ? "," : "",
+                            strpbrk(given->extents[i]->name, ",\\\n") ? "" : given->extents[i]->name);
     }
     Op *op = build_op(b, OP_ONNX_INPUT);
     set_string(op, "name", module_text(module, "%s", port->name));
@@ -338,7 +362,8 @@ static bool read_main_graph(Scope *scope, const Onnx__Graph *graph) {
         return false;
     for (size_t i = 0; i < graph->n_inputs; i++) {
         const Binding *weights = map_find_text(&scope->names, graph->inputs[i]->name);
-        if (!(weights && weights->source) && !declare(scope, graph->inputs[i]->name, (Binding){.value = read_input(b, graph->inputs[i])}))
+        if (!(weights && weights->source) &&
+            !declare(scope, graph->inputs[i]->name, (Binding){.value = read_input(b, graph->inputs[i])}))
             return false;
     }
     if (!read_body(scope, graph, &outputs))
@@ -346,9 +371,10 @@ static bool read_main_graph(Scope *scope, const Onnx__Graph *graph) {
     for (int i = 0; i < outputs.count; i++) {
         const Onnx__Port *port = graph->outputs[i];
         const char *foreign = foreign_type(port);
-        Value *value = foreign && !text_equal(foreign, "undefined")
-                           ? build_refusal(b, "the type of output '%s' is %s, which is not supported", port->name, foreign)
-                           : outputs.items[i];
+        Value *value =
+            foreign && !text_equal(foreign, "undefined")
+                ? build_refusal(b, "the type of output '%s' is %s, which is not supported", port->name, foreign)
+                : outputs.items[i];
         Op *fetch = build_op_on(b, OP_FETCH, value);
         set_string(fetch, "name", module_text(b->module, "%s", port->name));
         set_int(fetch, "col", i);
@@ -368,7 +394,8 @@ bool read_onnx(Module *module, const void *bytes, size_t size, bool has_folder) 
     Scope scope = {&r, NULL, &(Builder){module, .block = module->body}, .arguments = &(Map){0},
                    standard_opset(model->n_opsets, model->opsets, NEWEST_OPSET)};
     if (scope.opset > NEWEST_OPSET && !module->is_quiet)
-        warn_that(module->path, "its opset is %ld; irc takes each op to mean what it does in opset %d", scope.opset, NEWEST_OPSET);
+        warn_that(module->path, "its opset is %ld; irc takes each op to mean what it does in opset %d", scope.opset,
+                  NEWEST_OPSET);
     if (!read_main_graph(&scope, model->graph))
         return false;
     relax_integer_products(module);

@@ -38,7 +38,10 @@ static Attr attr_of(Module *module, const Onnx__Attribute *a) {
         VEC(char) joined = {0};
         for (size_t i = 0; i < a->n_texts; i++)
             for (size_t k = 0; k <= a->texts[i].len; k++)
-                PUSH(&module->arena, joined, (char)(k < a->texts[i].len ? a->texts[i].data[k] : i + 1 < a->n_texts ? ',' : 0));
+                PUSH(&module->arena, joined,
+                     (char)(k < a->texts[i].len  ? a->texts[i].data[k]
+                            : i + 1 < a->n_texts ? ','
+                                                 : 0));
         return (Attr){attr.name, ATTR_STRING, .text = joined.count ? joined.items : ""};
     }
     default: return (Attr){attr.name, ATTR_WORD, .text = "<#AttrNotImplemented>"};
@@ -50,8 +53,10 @@ static bool set_attribute(Op *op, Attr attr) {
         return op_error(op, "attribute '%s' is given twice", attr.name);
     if (attr.kind == ATTR_INT && text_equal(attribute_kind(op, attr.name), "dtype")) {
         if (attr.integer && !element_dtype(attr.integer))
-            return op_error(op, "attribute '%s' names the type %s, which is not supported", attr.name, element_name(attr.integer));
-        attr = (Attr){attr.name, ATTR_WORD, .text = attr.integer ? dtype_name(element_dtype(attr.integer)) : "Undefined"};
+            return op_error(op, "attribute '%s' names the type %s, which is not supported", attr.name,
+                            element_name(attr.integer));
+        attr =
+            (Attr){attr.name, ATTR_WORD, .text = attr.integer ? dtype_name(element_dtype(attr.integer)) : "Undefined"};
     }
     attr_set(op, attr);
     return true;
@@ -59,7 +64,8 @@ static bool set_attribute(Op *op, Attr attr) {
 
 // Older opsets have as attributes much that is now an operand.
 static bool read_attribute(Reader *r, Op *op, const Onnx__Attribute *attribute) {
-    const char *name = text_equal(op->name, "onnx.Pad") && text_equal(attribute->name, "value") ? "constant_value" : attribute->name;
+    const char *name =
+        text_equal(op->name, "onnx.Pad") && text_equal(attribute->name, "value") ? "constant_value" : attribute->name;
     int index = signature_index(op->kind->operands, name);
     if (index < 0 || operand(op, index))
         return set_attribute(op, attr_of(r->module, attribute));
@@ -73,8 +79,8 @@ static bool read_attribute(Reader *r, Op *op, const Onnx__Attribute *attribute) 
 static void apply_old_defaults(Op *op, const char *name, int64_t opset) {
     for (int i = 0; i < COUNT(old_defaults); i++) {
         Attr attr = old_defaults[i].attr;
-        if (opset < old_defaults[i].changed_in && text_is_one_of(name, old_defaults[i].ops) && !attr_find(op, attr.name) &&
-            !operand(op, signature_index(op->kind->operands, attr.name) & INT32_MAX))
+        if (opset < old_defaults[i].changed_in && text_is_one_of(name, old_defaults[i].ops) &&
+            !attr_find(op, attr.name) && !operand(op, signature_index(op->kind->operands, attr.name) & INT32_MAX))
             attr_set(op, attr);
     }
 }
@@ -83,7 +89,8 @@ static bool read_constant(Scope *scope, Node *node) {
     Module *module = scope->reader->module;
     if (node->attributes.count != 1 || node->text->n_outputs != 1)
         return error_at(module, node->location, "it must have one attribute and one output");
-    PUSH(&module->scratch, node->outputs, read_attribute_tensor(scope->reader, scope->builder, node->attributes.items, node->text->outputs[0]));
+    PUSH(&module->scratch, node->outputs,
+         read_attribute_tensor(scope->reader, scope->builder, node->attributes.items, node->text->outputs[0]));
     return node->outputs.items[0];
 }
 
@@ -97,13 +104,16 @@ bool read_plain_node(Scope *scope, Node *node) {
     if (text_equal(name, "onnx.Constant"))
         return read_constant(scope, node);
     if (is_standard)
-        name = module_text(module, "onnx.%s", text_equal(node->text->op, "Resize") && scope->opset < 11 ? "Upsample" : node->text->op);
+        name = module_text(module, "onnx.%s",
+                           text_equal(node->text->op, "Resize") && scope->opset < 11 ? "Upsample" : node->text->op);
     const OpKind *kind = op_kind_named(module, name);
     kind = kind->traits & (IS_CORE | (IS_STRUCTURE & ~HAS_EFFECT)) ? OP_UNKNOWN : kind;
     Values inputs = node->inputs;
     while (inputs.count && !inputs.items[inputs.count - 1])
         inputs.count--;
-    Value *list = signature_has_mark(kind->operands, 0, '[') ? build_named(b, OP_COMBINE->name, inputs.count, inputs.items) : NULL;
+    Value *list = signature_has_mark(kind->operands, 0, '[')
+                      ? build_named(b, OP_COMBINE->name, inputs.count, inputs.items)
+                      : NULL;
     Op *op = build_op(b, kind);
     op->name = name;
     FOR_ALL (input, list ? ((Values){&list, 1, 0}) : inputs)

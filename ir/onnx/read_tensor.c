@@ -10,13 +10,13 @@ typedef struct {
 } Element;
 
 static const Element elements[] = {
-    {.name = "undefined"},           {"float", DT_F32, 32},  {"uint8", DT_U8, 8},    {"int8", DT_I8, 8},
-    {"uint16", DT_I32, 16},  {"int16", DT_I16, 16},  {"int32", DT_I32, 32},  {"int64", DT_I64, 64},
-    {.name = "string"},              {"bool", DT_BOOL, 8},   {"float16", DT_F16, 16}, {"double", DT_F64, 64},
-    {"uint32", DT_I64, 32},  {.name = "uint64"},             {.name = "complex64"},          {.name = "complex128"},
-    {"bfloat16", DT_BF16, 16}, {.name = "float8e4m3fn"},     {.name = "float8e4m3fnuz"},     {.name = "float8e5m2"},
-    {.name = "float8e5m2fnuz"},      {"uint4", DT_U8, 4},    {"int4", DT_I8, 4},     {.name = "float4e2m1"},
-    {.name = "float8e8m0"},          {"uint2", DT_U8, 2},    {"int2", DT_I8, 2},
+    {.name = "undefined"},      {"float", DT_F32, 32},    {"uint8", DT_U8, 8},        {"int8", DT_I8, 8},
+    {"uint16", DT_I32, 16},     {"int16", DT_I16, 16},    {"int32", DT_I32, 32},      {"int64", DT_I64, 64},
+    {.name = "string"},         {"bool", DT_BOOL, 8},     {"float16", DT_F16, 16},    {"double", DT_F64, 64},
+    {"uint32", DT_I64, 32},     {.name = "uint64"},       {.name = "complex64"},      {.name = "complex128"},
+    {"bfloat16", DT_BF16, 16},  {.name = "float8e4m3fn"}, {.name = "float8e4m3fnuz"}, {.name = "float8e5m2"},
+    {.name = "float8e5m2fnuz"}, {"uint4", DT_U8, 4},      {"int4", DT_I8, 4},         {.name = "float4e2m1"},
+    {.name = "float8e8m0"},     {"uint2", DT_U8, 2},      {"int2", DT_I8, 2},
 };
 enum { FLOAT_CODE = 1, INT64_CODE = 7, STRING_CODE = 8 };
 
@@ -51,9 +51,11 @@ static const uint8_t *stored_bytes(Reader *r, Location location, const Onnx__Ten
     if (t->is_external)
         return read_external_data(r, location, t, size);
     Listed listed = listed_data(t);
-    size_t width = (size_t)(element_of(t->element).bits + 7) / 8, given = t->raw.len ? t->raw.len : listed.count * width;
+    size_t width = (size_t)(element_of(t->element).bits + 7) / 8,
+           given = t->raw.len ? t->raw.len : listed.count * width;
     if (given != size || width > listed.width) {
-        error_at(r->module, location, "tensor '%s' has %zu bytes of data, but its type takes %zu", t->name, given, size);
+        error_at(r->module, location, "tensor '%s' has %zu bytes of data, but its type takes %zu", t->name, given,
+                 size);
         return NULL;
     }
     uint8_t *bytes = t->raw.len ? t->raw.data : allocate(r->module, location, size);
@@ -67,7 +69,8 @@ static void widen(Element element, const uint8_t *bytes, int64_t count, void *da
         uint64_t word = 0;
         memcpy(&word, bytes + i * element.bits / 8, (size_t)(element.bits + 7) / 8);
         word <<= 64 - element.bits - i * element.bits % 8;
-        int64_t number = element.dtype == DT_I8 ? (int64_t)word >> (64 - element.bits) : (int64_t)(word >> (64 - element.bits));
+        int64_t number =
+            element.dtype == DT_I8 ? (int64_t)word >> (64 - element.bits) : (int64_t)(word >> (64 - element.bits));
         scalar_store(data, i, element.dtype, (Scalar){element.dtype == DT_BOOL ? number != 0 : number});
     }
 }
@@ -79,12 +82,14 @@ static int64_t read_extents(Module *module, Location location, const char *name,
     bool fits = rank <= MAX_FILE_RANK;
     *extents = (Shape){0};
     for (size_t i = 0; fits && i < rank; i++) {
-        fits = given[i] >= 0 && !__builtin_mul_overflow(bound, given[i] ? given[i] : 1, &bound) && bound <= MAX_WEIGHTS_BYTES;
+        fits = given[i] >= 0 && !__builtin_mul_overflow(bound, given[i] ? given[i] : 1, &bound) &&
+               bound <= MAX_WEIGHTS_BYTES;
         count = fits ? count * given[i] : count;
         shape_append(extents, dim_constant(&module->dims, given[i]));
     }
     if (!fits)
-        error_at(module, location, "tensor '%s' has a negative extent, over %d axes, or over 2^40 elements", name, MAX_FILE_RANK);
+        error_at(module, location, "tensor '%s' has a negative extent, over %d axes, or over 2^40 elements", name,
+                 MAX_FILE_RANK);
     return fits ? count : -1;
 }
 
@@ -129,7 +134,8 @@ static Value *build_data(Reader *r, Builder *b, Type type, const void *data, con
     if (count <= (dtype_is_float(type.dtype) && name ? 1 : MAX_CONTENTS))
         return build_literal(b, type, (int)count, data);
     name = name ? name : "constant";
-    const char *own = module_text(r->module, map_find_text(&r->parameter_names, name) ? "%s.%zu" : "%s", name, r->parameter_names.count);
+    const char *own = module_text(r->module, map_find_text(&r->parameter_names, name) ? "%s.%zu" : "%s", name,
+                                  r->parameter_names.count);
     while (map_find_text(&r->parameter_names, own))
         own = module_text(r->module, "%s_", own);
     map_put_text(&r->module->scratch, &r->parameter_names, own, own);
@@ -142,7 +148,8 @@ static Value *build_data(Reader *r, Builder *b, Type type, const void *data, con
 Value *read_tensor(Reader *r, Builder *b, const Onnx__Tensor *tensor, const char *name) {
     Element element = element_of(tensor->element);
     if (!element.dtype)
-        return build_refusal(b, "tensor '%s' holds %s, which is not supported", name ? name : tensor->name, element.name);
+        return build_refusal(b, "tensor '%s' holds %s, which is not supported", name ? name : tensor->name,
+                             element.name);
     Type type;
     const void *data = read_data(r, b->location, tensor, &type);
     Value *value = data ? build_data(r, b, type, data, name) : NULL;
@@ -153,7 +160,8 @@ Value *read_tensor(Reader *r, Builder *b, const Onnx__Tensor *tensor, const char
 
 // An index is an offset, or a row with a position.
 Value *read_sparse_tensor(Reader *r, Builder *b, const Onnx__Sparse *sparse, const char *name) {
-    if (!sparse->values || !sparse->indices || !element_dtype(sparse->values->element) || sparse->indices->element != INT64_CODE)
+    if (!sparse->values || !sparse->indices || !element_dtype(sparse->values->element) ||
+        sparse->indices->element != INT64_CODE)
         return build_refusal(b, "sparse tensor '%s' is incomplete, or of a type that is not supported", name);
     Type values, indices, dense = {TYPE_TENSOR, .dtype = element_dtype(sparse->values->element)};
     int64_t count = read_extents(r->module, b->location, name, sparse->n_extents, sparse->extents, &dense.shape);
@@ -175,13 +183,15 @@ Value *read_sparse_tensor(Reader *r, Builder *b, const Onnx__Sparse *sparse, con
             memcpy(data + (size_t)offset * width, from + (size_t)i * width, width);
     }
     if (!fits)
-        error_at(r->module, b->location, "sparse tensor '%s' is over %ld MiB, or its indices do not fit it", name, FOLDING_BYTES >> 20);
+        error_at(r->module, b->location, "sparse tensor '%s' is over %ld MiB, or its indices do not fit it", name,
+                 FOLDING_BYTES >> 20);
     return fits && data ? build_data(r, b, dense, data, name) : NULL;
 }
 
 Value *read_attribute_tensor(Reader *r, Builder *b, const Onnx__Attribute *a, const char *name) {
     if (a->tensor || a->sparse)
-        return a->tensor ? read_tensor(r, b, a->tensor, name) : read_sparse_tensor(r, b, a->sparse, name ? name : a->name);
+        return a->tensor ? read_tensor(r, b, a->tensor, name)
+                         : read_sparse_tensor(r, b, a->sparse, name ? name : a->name);
     bool is_list = a->kind == HOLDS_REALS || a->kind == HOLDS_INTEGERS;
     int64_t count = !is_list ? 1 : (int64_t)(a->kind == HOLDS_REALS ? a->n_reals : a->n_integers);
     float real = a->real;

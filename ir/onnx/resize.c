@@ -1,7 +1,7 @@
 // Resize, one axis at a time. Places and extents are found in f32, as PyTorch and ONNX Runtime find them.
+#include "ir/paddle/resize.h"
 #include "ir/paddle/elementwise.h"
 #include "ir/paddle/indexing.h"
-#include "ir/paddle/resize.h"
 
 enum { X, ROI, SCALES, SIZES };
 
@@ -18,14 +18,19 @@ typedef struct {
 } Stretches;
 
 // Opset 11 has empty tensors for those that are left out.
-static bool is_given(const Op *op, int index) { return operand(op, index) && !dim_is(element_count(operand(op, index)), 0); }
-static bool maps_as(const Op *op, const char *modes) { return text_is_one_of(attr_text(op, "coordinate_transformation_mode"), modes); }
+static bool is_given(const Op *op, int index) {
+    return operand(op, index) && !dim_is(element_count(operand(op, index)), 0);
+}
+static bool maps_as(const Op *op, const char *modes) {
+    return text_is_one_of(attr_text(op, "coordinate_transformation_mode"), modes);
+}
 static const Expr *single(const Op *op, double number) { return expr_like(expr_zero(op->module, DT_F32), number); }
 static const Expr *length_of(const Dim *extent) { return expr_dim_as(DT_F32, extent); }
 
 static const Expr *listed_real(const Op *op, int index, int place) {
     Value *list = operand(op, index);
-    return list->reals ? single(op, list->reals[place]) : expr_cast(expr_load(list, SHAPE(constant(op, place))), DT_F32);
+    return list->reals ? single(op, list->reals[place])
+                       : expr_cast(expr_load(list, SHAPE(constant(op, place))), DT_F32);
 }
 
 // The extent before it is cut to a whole number.
@@ -46,14 +51,17 @@ static const Dim *scaled_extent(const Op *op, const Stretch *s) {
 
 static bool scale_to_sizes(Op *op, Stretches *all) {
     Shape sizes;
-    if (!operand_integers(op, SIZES, &sizes) || !require_shape(op, SIZES, SHAPE(constant(op, all->count))) || !require_extents(op, sizes))
+    if (!operand_integers(op, SIZES, &sizes) || !require_shape(op, SIZES, SHAPE(constant(op, all->count))) ||
+        !require_extents(op, sizes))
         return false;
     const Expr *common = NULL;
     for (int i = 0; i < all->count; i++) {
         Stretch *s = &all->items[i];
         s->output = sizes.dims[i];
         s->scale = expr_div(length_of(s->output), length_of(s->input));
-        common = !common ? s->scale : (attr_is(op, "keep_aspect_ratio_policy", "not_larger") ? expr_min : expr_max)(common, s->scale);
+        common = !common
+                     ? s->scale
+                     : (attr_is(op, "keep_aspect_ratio_policy", "not_larger") ? expr_min : expr_max)(common, s->scale);
     }
     for (int i = 0; i < all->count && !attr_is(op, "keep_aspect_ratio_policy", "stretch"); i++)
         all->items[i].scale = common, all->items[i].output = late_extent(result(op, 0), all->items[i].axis);
@@ -110,7 +118,8 @@ static int64_t whole_growth(const Op *op, const Stretch *s) {
 
 // Where output `index` lies along the input's axis.
 static const Expr *source_place(const Op *op, const Stretch *s, const Dim *index) {
-    const Expr *at = length_of(index), *last = length_of(dim_plus(s->input, -1)), *is_alone = expr_less(s->output, constant(op, 2));
+    const Expr *at = length_of(index), *last = length_of(dim_plus(s->input, -1)),
+               *is_alone = expr_less(s->output, constant(op, 2));
     const Expr *steps = length_of(dim_max(dim_plus(s->output, -1), constant(op, 1)));
     const Expr *centred = plus(expr_div(plus(at, 0.5), s->scale), maps_as(op, "tf_half_pixel_for_nn") ? 0 : -0.5);
     if (maps_as(op, "asymmetric"))
@@ -119,7 +128,8 @@ static const Expr *source_place(const Op *op, const Stretch *s, const Dim *index
         return expr_div(expr_mul(at, last), steps);
     if (maps_as(op, "tf_crop_and_resize")) {
         const Expr *width = expr_mul(expr_sub(s->roi[1], s->roi[0]), last);
-        return expr_add(expr_mul(s->roi[0], last), expr_select(is_alone, times(width, 0.5), expr_div(expr_mul(at, width), steps)));
+        return expr_add(expr_mul(s->roi[0], last),
+                        expr_select(is_alone, times(width, 0.5), expr_div(expr_mul(at, width), steps)));
     }
     if (maps_as(op, "half_pixel_symmetric"))
         return expr_add(centred, times(expr_sub(length_of(s->input), expr_div(length_of(s->output), s->scale)), 0.5));
@@ -138,10 +148,11 @@ static const Expr *nearest_source(Builder *b, const Op *op, const Stretch *s, co
     const char *mode = attr_text(op, "nearest_mode");
     int64_t growth = whole_growth(op, s);
     bool rounds_down = text_is_one_of(mode, "floor simple"), rounds = text_starts_with(mode, "round");
-    if (growth == 1 || (growth && (rounds_down ? maps_as(op, "asymmetric") : rounds && maps_as(op, "half_pixel pytorch_half_pixel"))))
+    if (growth == 1 ||
+        (growth && (rounds_down ? maps_as(op, "asymmetric") : rounds && maps_as(op, "half_pixel pytorch_half_pixel"))))
         return expr_dim(dim_over(index, growth));
     const Expr *place = source_place(op, s, dim_index(0, s->output));
-    place = text_equal(mode, "simple")               ? expr_select(below(s->scale, 1), ceiling(place), expr_floor(place))
+    place = text_equal(mode, "simple") ? expr_select(below(s->scale, 1), ceiling(place), expr_floor(place))
             : text_equal(mode, "round_prefer_floor") ? ceiling(plus(place, -0.5))
             : text_equal(mode, "ceil")               ? ceiling(place)
                                                      : expr_floor(plus(place, rounds ? 0.5 : 0));
@@ -157,7 +168,8 @@ static Value *interpolate(Builder *b, const Op *op, const Stretch *s, Value *x) 
     Shape table = SHAPE(dim_times(reach, 2), s->output), entry = shape_indices(table, 0);
     const Expr *place = source_place(op, s, entry.dims[1]);
     const Expr *source = expr_add(expr_floor(place), length_of(dim_sub(dim_plus(entry.dims[0], 1), reach)));
-    const Expr *distance = expr_abs(expr_mul(expr_sub(source, place), smooths ? expr_min(s->scale, single(op, 1)) : single(op, 1)));
+    const Expr *distance =
+        expr_abs(expr_mul(expr_sub(source, place), smooths ? expr_min(s->scale, single(op, 1)) : single(op, 1)));
     const Expr *weight = kernel_weight(distance, is_cubic, attr_real(op, "cubic_coeff_a"));
     if (has_flag(op, "exclude_outside"))
         weight = expr_select(expr_in_range(expr_cast(source, DT_I64), s->input), weight, single(op, 0));
@@ -201,13 +213,16 @@ static Value *lower_resize(Builder *b, Op *op) {
         if (s->output == bound_symbol(result(op, 0), s->axis)) {
             const Expr *is_sound = expr_and(above(s->scale, 0), below(scaled_length(op, s), 0x1p48));
             const Expr *size = expr_cast(scaled_length(op, s), DT_I64);
-            build_binding(b, s->output, expr_require(is_sound, size, size, failure(op, "a scale is not positive, or is far too large")));
+            build_binding(
+                b, s->output,
+                expr_require(is_sound, size, size, failure(op, "a scale is not positive, or is far too large")));
         }
         if (is_nearest)
             nearest.at[s->axis] = nearest_source(b, op, s, at.dims[s->axis]);
         const Expr *place = source_place(op, s, at.dims[s->axis]);
         if (maps_as(op, "tf_crop_and_resize") && whole_growth(op, s) != 1)
-            inside = expr_and(inside, expr_and(expr_le(single(op, 0), place), expr_le(place, length_of(dim_plus(s->input, -1)))));
+            inside = expr_and(
+                inside, expr_and(expr_le(single(op, 0), place), expr_le(place, length_of(dim_plus(s->input, -1)))));
     }
     const Expr *pixel = is_nearest ? load_from(operand(op, X), nearest) : blend(b, op, &all);
     return map_result(b, op, expr_select(inside, pixel, expr_like(pixel, attr_real(op, "extrapolation_value"))));

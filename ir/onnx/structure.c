@@ -1,13 +1,89 @@
 // Inputs, branches, and what a loop gathers.
+#include "ir/limits.h"
+#include "ir/onnx/onnx.h"
+#include "ir/onnx/reader.h"
 #include "ir/paddle/array.h"
 #include "ir/paddle/carried.h"
-#include "ir/paddle/family.h"
-#include "ir/print.h"
+
+#include <ctype.h>
+
+static const char *listed_name(const Op *input, int axis) {
+    const char *names =
+        input->kind == OP_ONNX_INPUT && attr_find(input, "extent_names") ? attr_text(input, "extent_names") : "";
+    for (; axis && *names; names++)
+        axis -= *names == ',';
+    return arena_copy_text(&input->module->scratch, names, strcspn(names, ","));
+}
+
+// Exporters also write such things as "?", or "dynamic" for every axis, which say nothing of equal extents.
+static bool has_extent_named(const Op *input, int axis, const char *name) {
+    bool has = text_equal(listed_name(input, axis), name) && (isalpha((unsigned char)*name) || *name == '_') &&
+               !text_is_one_of(name, "None none unk unknown dynamic");
+    for (int other = 0; has && other < MAX_FILE_RANK; other++)
+        has = other == axis || !text_equal(listed_name(input, other), name);
+    return has;
+}
+
+// Extents of one name are one extent: that which --shape has given any of them, or else the symbol of the first.
+static const Dim *extent_named(Module *module, const char *name) {
+    const Dim *first = NULL;
+    FOR_OPS (op, module->body) {
+        const Type *type =
+            op->kind == OP_ONNX_INPUT && strstr(attr_text(op, "extent_names"), name) ? result(op, 0)->declared : NULL;
+        for (int axis = 0; type && axis < type->shape.rank; axis++) {
+            if (!has_extent_named(op, axis, name))
+                continue;
+            if (!dim_is(type->shape.dims[axis], -1))
+                return type->shape.dims[axis];
+            first = first ? first : dim_input_symbol(&module->dims, attr_text(op, "name"), axis);
+        }
+    }
+    return first;
+}
 
 static bool infer_onnx_input(Op *op) {
-    return attr_bool(op, "lacks_rank")
-               ? op_error(op, "the file gives input '%s' no rank; give it with --shape, where -1 is an open extent", attr_text(op, "name"))
-               : infer_input(op);
+    Value *value = result(op, 0);
+    if (attr_bool(op, "lacks_rank"))
+        return op_error(op, "the file gives input '%s' no rank; give it with --shape, where -1 is an open extent",
+                        attr_text(op, "name"));
+    if (!infer_input(op))
+        return false;
+    for (int axis = 0; axis < rank(value) && !MODULE_TABLE(op->module, Declarations)->retype; axis++)
+        if (!dim_is_constant(extent(value, axis)) && has_extent_named(op, axis, listed_name(op, axis)))
+            value->type.shape.dims[axis] = extent_named(op->module, listed_name(op, axis));
+    return true;
+}
+
+static void declare_extents(Value *input, Shape extents) {
+    Type *type = NEW(&input->op->module->arena, Type, 1);
+    *type = tensor_type(input->declared->dtype, extents);
+    input->declared = type;
+}
+
+bool pin_onnx_extents(Module *module, const char *name, int rank, const int64_t *extents) {
+    bool is_input_name = false, is_extent_name = false;
+    FOR_OPS (op, module->body) {
+        if (!is_input(op) || !attr_is(op, "name", name))
+            continue;
+        is_input_name = true;
+        if (!has_flag(op, "lacks_rank") || !result(op, 0)->declared)
+            continue;
+        Shape open = {0};
+        while (open.rank < rank)
+            shape_append(&open, constant(op, -1));
+        declare_extents(result(op, 0), open);
+        set_bool(op, "lacks_rank", false);
+    }
+    FOR_OPS (op, module->body) {
+        Value *input = op->kind == OP_ONNX_INPUT && rank == 1 && !is_input_name && *name ? result(op, 0) : NULL;
+        for (int axis = 0; input && input->declared && axis < input->declared->shape.rank; axis++) {
+            if (!text_equal(listed_name(op, axis), name))
+                continue;
+            declare_extents(input, shape_with(input->declared->shape, axis, constant(op, extents[0])));
+            is_extent_name = true;
+        }
+    }
+    return is_extent_name;
 }
 
 static bool infer_refused(Op *op) { return error_at(op->module, op->location, "%s", attr_text(op, "cause")); }
@@ -25,7 +101,8 @@ static bool assert_side(Op *op, int side, const char *reason) {
     if (!infer_new_op(test))
         return false;
     Op *assertion = build_op_on(&b, OP_ASSERT, result(test, 0));
-    set_string(assertion, "message", module_text(op->module, "only its %s branch was compiled, since %s, but this run takes the other",
+    set_string(assertion, "message",
+               module_text(op->module, "only its %s branch was compiled, since %s, but this run takes the other",
                            side ? "else" : "then", reason));
     return infer_new_op(assertion);
 }
@@ -47,9 +124,9 @@ static bool take_side(Op *op, int side) {
     return true;
 }
 
-// Exporters write an If where the rank of a result depends on an extent, as that of a squeeze does. Only the branch that
-// is taken need make sense, so one whose condition is known is replaced by that branch. Within a loop the condition
-// is known only of the first turn.
+// Exporters write an If where the rank of a result depends on an extent, as that of a squeeze does. Only the branch
+// that is taken need make sense, so one whose condition is known is replaced by that branch. Within a loop the
+// condition is known only of the first turn.
 static bool infer_onnx_if(Op *op) {
     const Value *condition = operand(op, 0);
     bool is_known = dtype(condition) == DT_BOOL && condition->contents && content_count(condition) == 1;

@@ -32,7 +32,9 @@ static Box box_at(const Op *op, Position position) {
 static Value *lower_suppression(Builder *b, Op *op) {
     Value *scores = operand(op, SCORES);
     DType real = dtype_computed(dtype(scores));
-    const Expr *is_candidate = operand(op, SCORE_LIMIT) ? expr_lt(number_or_zero(op, SCORE_LIMIT, real), load_element(scores)) : expr_true(b->module);
+    const Expr *is_candidate = operand(op, SCORE_LIMIT)
+                                   ? expr_lt(number_or_zero(op, SCORE_LIMIT, real), load_element(scores))
+                                   : expr_true(b->module);
     Value *ranking = rank_by_score(b, scores, is_candidate, -1);
     Shape sides = shape_join(shape(ranking), SHAPE(constant(op, 4))), at = shape_indices(sides, 0);
     const Expr *place = load_element(ranking), *most = number_or_zero(op, MOST_KEPT, DT_I64);

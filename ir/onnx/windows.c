@@ -32,19 +32,18 @@ static bool slide(Op *op, struct WindowAxis *axis) {
         share_padding(op, axis, dim_sub(dim_add(dim_mul(dim_plus(axis->output, -1), stride), span), axis->input));
         return true;
     }
-    bool rounds_up = has_flag(op, "ceil_mode");
-    const Dim *padded = dim_add(axis->input, dim_add(axis->pad_before, axis->pad_after));
-    const Dim *needed = dim_plus(span, rounds_up ? 1 - axis->stride : 0);
-    axis->output = dim_plus(dim_div(dim_sub(padded, needed), stride), 1);
-    if (rounds_up) // no window starts past the image
+    if (!slide_window(op, axis))
+        return false;
+    if (has_flag(op, "ceil_mode")) // no window starts past the image
         axis->output = dim_min(axis->output, dim_ceil_div(dim_add(axis->input, axis->pad_before), stride));
-    return require_at_most(op, needed, padded, "the image is too small for the window: {1} with padding, where {0} is needed");
+    return true;
 }
 
 // `output_shape` may start with the batch and the channels.
 static bool spread(Op *op, struct WindowAxis *axis, int index, int count) {
     int given = attr_count(op, "output_shape");
-    if (!require_list(op, "output_padding", count, 0) || !require_list(op, "output_shape", given == count + 2 ? given : count, 1))
+    if (!require_list(op, "output_padding", count, 0) ||
+        !require_list(op, "output_shape", given == count + 2 ? given : count, 1))
         return false;
     const Dim *full = dim_add(dim_times(dim_plus(axis->input, -1), axis->stride), window_span(axis));
     full = dim_plus(full, listed(op, "output_padding", index, 0));
@@ -60,7 +59,8 @@ static bool window_with_sizes(Op *op, Shape sizes, Window *window) {
     int count = sizes.rank;
     bool is_padded = attr_is(op, "auto_pad", "NOTSET");
     *window = (Window){.count = count};
-    if (!require_list(op, "strides", count, 1) || !require_list(op, "dilations", count, 1) || !require_list(op, "pads", 2 * count, 0))
+    if (!require_list(op, "strides", count, 1) || !require_list(op, "dilations", count, 1) ||
+        !require_list(op, "pads", 2 * count, 0))
         return false;
     for (int i = 0; i < count; i++) {
         struct WindowAxis *axis = &window->axes[i];
@@ -81,7 +81,8 @@ static bool window_with_sizes(Op *op, Shape sizes, Window *window) {
 static bool infer_conv(Op *op) {
     const Value *x = operand(op, 0), *filter = operand(op, 1), *bias = operand(op, 2);
     Window window;
-    if (!require_rank(op, 0, 3, 2 + MAX_SPATIAL) || !require_grouped_filter(op, 1, attr_int(op, "group"), spreads(op)) ||
+    if (!require_rank(op, 0, 3, 2 + MAX_SPATIAL) ||
+        !require_grouped_filter(op, 1, attr_int(op, "group"), spreads(op)) ||
         !window_with_sizes(op, spatial_extents(filter), &window))
         return false;
     const Dim *channels = spreads(op) ? dim_times(extent(filter, 1), attr_int(op, "group")) : extent(filter, 0);
@@ -108,7 +109,8 @@ static bool pool_window(Op *op, Window *window) {
 static bool infer_max_pool(Op *op) {
     Window window;
     return pool_window(op, &window) && require_dtype(op, 0, dtype(operand(op, 0)) != DT_BOOL, "numbers") &&
-           set_image(op, extent(operand(op, 0), 1), window_outputs(&window)) && set_result(op, 1, DT_I64, shape(result(op, 0)));
+           set_image(op, extent(operand(op, 0), 1), window_outputs(&window)) &&
+           set_result(op, 1, DT_I64, shape(result(op, 0)));
 }
 
 static bool infer_real_pool(Op *op) {
@@ -116,21 +118,25 @@ static bool infer_real_pool(Op *op) {
            (!attr_find(op, "p") || attr_int(op, "p") > 0 || op_error(op, "attribute 'p' must be positive"));
 }
 
-// The taps that count are those within the image, or with `count_include_pad` within its padding.
+// The taps that count are those within the image, or with `count_include_pad` within its padding, as in PyTorch. That
+// has no dilated pools; for those the standard's tests count the taps that overhang the padding too.
+static const Dim *taps_counted(const Op *op, const struct WindowAxis *axis, const Dim *start) {
+    const Dim *zero = constant(op, 0), *step = constant(op, axis->dilation);
+    bool counts_padding = has_flag(op, "count_include_pad");
+    const Dim *first = counts_padding ? zero : dim_max(dim_ceil_div(dim_sub(zero, start), step), zero);
+    const Dim *end = counts_padding ? dim_add(axis->input, axis->pad_after) : axis->input;
+    return counts_padding && axis->dilation > 1
+               ? axis->size
+               : dim_sub(dim_min(dim_ceil_div(dim_sub(end, start), step), axis->size), first);
+}
+
 static Pool pool_of(Op *op, Value *x) {
     Pool pool = {x, .first_axis = 2};
     pool_window(op, &pool.window);
     for (int i = 0; i < pool.window.count; i++) {
         const struct WindowAxis *axis = &pool.window.axes[i];
-        const Dim *zero = constant(op, 0), *step = constant(op, axis->dilation);
-        const Dim *start = window_source(axis, dim_index(2 + i, axis->output), zero);
-        bool counts_padding = has_flag(op, "count_include_pad"), overhangs = has_flag(op, "ceil_mode");
-        const Dim *end = counts_padding ? dim_add(axis->input, axis->pad_after) : axis->input;
-        const Dim *first = counts_padding || dim_is(axis->pad_before, 0) ? zero : dim_max(dim_ceil_div(dim_sub(zero, start), step), zero);
-        const Dim *last = !overhangs && (counts_padding || dim_is(axis->pad_after, 0))
-                              ? axis->size
-                              : dim_min(dim_ceil_div(dim_sub(end, start), step), axis->size);
-        pool.spans[i] = (PoolSpan){start, axis->input, axis->size, dim_sub(last, first)};
+        const Dim *start = window_source(axis, dim_index(2 + i, axis->output), constant(op, 0));
+        pool.spans[i] = (PoolSpan){start, axis->input, axis->size, taps_counted(op, axis, start)};
     }
     return pool;
 }
@@ -138,15 +144,21 @@ static Pool pool_of(Op *op, Value *x) {
 // The index is that of the first greatest pixel, as an offset in the whole tensor.
 static Value *build_indices(Builder *b, const Op *op, const Pool *pool, Value *greatest) {
     Pooling p = pooling_over(pool);
-    const Dim *none = volume(b->module, p.space), *tap = offset_in(b->module, p.space, shape_indices(p.space, rank(greatest)));
-    const Expr *is_greatest = expr_guard(p.inside, expr_or(expr_eq(p.pixel, load_element(greatest)), is_nan(p.pixel)), p.inside);
-    Value *first = build_reduce(b, EXPR_MIN, shape(greatest), p.space, expr_select(is_greatest, expr_dim(tap), expr_dim(none)));
+    const Dim *none = volume(b->module, p.space),
+              *tap = offset_in(b->module, p.space, shape_indices(p.space, rank(greatest)));
+    const Expr *is_greatest =
+        expr_guard(p.inside, expr_or(expr_eq(p.pixel, load_element(greatest)), is_nan(p.pixel)), p.inside);
+    Value *first =
+        build_reduce(b, EXPR_MIN, shape(greatest), p.space, expr_select(is_greatest, expr_dim(tap), expr_dim(none)));
     Shape at = indices_of(greatest), image = spatial_extents(pool->x);
-    const Expr *offset = expr_dim(dim_mul(offset_in(b->module, shape_range(shape(greatest), 0, 2), shape_range(at, 0, 2)), volume(b->module, image)));
+    const Expr *offset = expr_dim(dim_mul(
+        offset_in(b->module, shape_range(shape(greatest), 0, 2), shape_range(at, 0, 2)), volume(b->module, image)));
     for (int i = 0; i < image.rank; i++) {
-        const Expr *step = expr_mul(coordinate_of(load_element(first), p.space, i), expr_dim(constant(op, pool->window.axes[i].dilation)));
+        const Expr *step = expr_mul(coordinate_of(load_element(first), p.space, i),
+                                    expr_dim(constant(op, pool->window.axes[i].dilation)));
         Shape faster = has_flag(op, "storage_order") ? shape_range(image, 0, i) : shape_range(image, i + 1, image.rank);
-        offset = expr_add(offset, expr_mul(expr_add(expr_dim(pool->spans[i].start), step), expr_dim(volume(b->module, faster))));
+        offset = expr_add(
+            offset, expr_mul(expr_add(expr_dim(pool->spans[i].start), step), expr_dim(volume(b->module, faster))));
     }
     return build_map(b, shape(greatest), offset);
 }
@@ -154,7 +166,8 @@ static Value *build_indices(Builder *b, const Op *op, const Pool *pool, Value *g
 static Value *lower_max_pool(Builder *b, Op *op) {
     Pool pool = pool_of(op, operand(op, 0));
     DType element = dtype_computed(dtype(pool.x));
-    Value *greatest = build_pool(b, &pool, EXPR_MAX, scalar_convert(combiner_identity(EXPR_MAX, element), element, DT_F64).real);
+    Value *greatest =
+        build_pool(b, &pool, EXPR_MAX, scalar_convert(combiner_identity(EXPR_MAX, element), element, DT_F64).real);
     if (result(op, 1) && result(op, 1)->users.count)
         set_lowered(b, op, 1, build_indices(b, op, &pool, greatest));
     return greatest;
@@ -168,7 +181,8 @@ static Value *lower_average_pool(Builder *b, Op *op) {
 static Value *lower_lp_pool(Builder *b, Op *op) {
     const Expr *size = expr_abs(load_element(operand(op, 0)));
     Pool pool = pool_of(op, build_map(b, shape(operand(op, 0)), real_power(size, expr_like(size, attr_real(op, "p")))));
-    return map_result(b, op, real_power(load_element(build_pool(b, &pool, EXPR_ADD, 0)), expr_like(size, 1 / attr_real(op, "p"))));
+    return map_result(
+        b, op, real_power(load_element(build_pool(b, &pool, EXPR_ADD, 0)), expr_like(size, 1 / attr_real(op, "p"))));
 }
 
 #define WINDOW "auto_pad:NOTSET|VALID|SAME_UPPER|SAME_LOWER=NOTSET strides:ints=[] dilations:ints=[] pads:ints=[] "

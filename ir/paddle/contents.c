@@ -75,7 +75,8 @@ static const Dim *apply_to_dims(ExprKind kind, const Dim *a, const Dim *b) {
     case EXPR_ADD: return dim_add(a, b);
     case EXPR_SUB: return dim_sub(a, b);
     case EXPR_MUL: return dim_mul(a, b);
-    case EXPR_DIV: return b->facts.low > 0 ? dim_if_negative(a, dim_times(dim_div(negated, b), -1), dim_div(a, b)) : NULL;
+    case EXPR_DIV:
+        return b->facts.low > 0 ? dim_if_negative(a, dim_times(dim_div(negated, b), -1), dim_div(a, b)) : NULL;
     default: return NULL;
     }
 }
@@ -130,7 +131,8 @@ static void stand_at(Point *point, int first_loop, Shape extents, int64_t offset
 static bool reduce_at(Follower *f, const Op *op, Point *point, Element *e) {
     Shape space = space_of(op);
     DType type = body_of(op)->dtype;
-    bool ok = shape_is_constant(space) && give_scalar(f, combiner_identity(combiner_of(op), type), type, &point->result);
+    bool ok =
+        shape_is_constant(space) && give_scalar(f, combiner_identity(combiner_of(op), type), type, &point->result);
     for (int64_t step = 0; ok && step < dim_value(volume(f->module, space)); step++) {
         stand_at(point, rank(result(op, 0)), space, step);
         ok = ++f->steps <= MOST_STEPS && compute(f, body_of(op), point, e) &&
@@ -166,7 +168,7 @@ static bool is_small(const Value *value) {
 
 static bool may_be_known(const Op *op) {
     const Value *out = result(op, 0);
-    if (!out || out->contents || op->module->is_lowered || !is_small(out))
+    if (!out || out->contents || out->reals || op->module->is_lowered || !is_small(out))
         return false;
     if (has_known_elements(out))
         return true;

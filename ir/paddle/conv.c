@@ -179,7 +179,8 @@ static Value *lower_conv(Builder *b, Op *op) {
     filter_window(op, &window);
     Value *x = build_cast(b, operand(op, 0), dtype_computed(dtype(operand(op, 0))));
     int channels = is_channels_last(op) ? -1 : 1;
-    x = build_convolution(b, move_axis(b, x, channels, -1), operand(op, 1), window, attr_int(op, "groups"), is_transposed(op));
+    x = build_convolution(b, move_axis(b, x, channels, -1), operand(op, 1), window, attr_int(op, "groups"),
+                          is_transposed(op));
     return move_axis(b, x, -1, channels);
 }
 

@@ -30,7 +30,8 @@ typedef const Dim *DimOperation(const Dim *, const Dim *);
 // A division that rounds down is one step for Dims, though its lowering takes many. Null where it could fail.
 static DimOperation *dim_operation(const Op *op) {
     const Value *y = operand(op, 1);
-    if (!IS_ANY_OF(op, OP_FLOOR_DIVIDE, OP_REMAINDER) || !has_modest_contents(operand(op, 0)) || !has_modest_contents(y))
+    if (!IS_ANY_OF(op, OP_FLOOR_DIVIDE, OP_REMAINDER) || !has_modest_contents(operand(op, 0)) ||
+        !has_modest_contents(y))
         return NULL;
     bool can_divide = true;
     for (int i = 0; i < content_count(y); i++)

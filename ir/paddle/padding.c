@@ -34,6 +34,11 @@ static bool border_of(Op *op, Border *border) {
     return op->kind == OP_PAD ? border_of_every_axis(op, border) : border_of_volume(op, border);
 }
 
+static const Dim *kept_extent(const Border *border, int axis, const Dim *size) {
+    const Dim *zero = dim_like(size, 0);
+    return dim_add(size, dim_add(dim_min(border->before.dims[axis], zero), dim_min(border->after.dims[axis], zero)));
+}
+
 bool infer_bordered(Op *op, const Border *border) {
     Shape extents = shape(operand(op, 0));
     for (int i = 0; i < extents.rank; i++) {
@@ -42,17 +47,22 @@ bool infer_bordered(Op *op, const Border *border) {
         if (is_mode(op, "constant") || dim_is(widest, 0))
             continue;
         const Dim *needed = is_mode(op, "reflect") ? dim_plus(widest, 1) : constant(op, 1);
-        if (!require_at_most(op, needed, size, "the border needs an axis of at least {0} elements, not {1}"))
+        if (!require_at_most(op, needed, is_mode(op, "wrap") ? kept_extent(border, i, size) : size,
+                             "the border needs an axis of at least {0} elements, not {1}"))
             return false;
     }
     return require_extents(op, extents) && set_result(op, 0, dtype(operand(op, 0)), extents);
 }
 
 // The element that stands for `index`, which may lie off the axis.
-static const Dim *folded_index(const Op *op, const Dim *index, const Dim *size) {
-    const Dim *last = dim_plus(size, -1);
-    if (is_mode(op, "circular wrap"))
+static const Dim *folded_index(const Op *op, const Border *border, int axis, const Dim *index) {
+    const Dim *size = extent(operand(op, 0), axis), *last = dim_plus(size, -1);
+    if (is_mode(op, "circular"))
         return dim_mod(index, size);
+    if (is_mode(op, "wrap")) { // around what cropping has left
+        const Dim *zero = constant(op, 0), *first = dim_sub(zero, dim_min(border->before.dims[axis], zero));
+        return dim_add(first, dim_mod(dim_sub(index, first), kept_extent(border, axis, size)));
+    }
     if (is_mode(op, "replicate edge"))
         return dim_min(dim_max(index, constant(op, 0)), last);
     return dim_min(dim_max(index, dim_times(index, -1)), dim_sub(dim_times(last, 2), index));
@@ -67,7 +77,7 @@ Value *build_bordered(Builder *b, const Op *op, const Border *border, const Expr
         if (is_mode(op, "constant"))
             inside = expr_and(inside, expr_in_range(expr_dim(at.dims[i]), extent(x, i)));
         else if (!dim_is(dim_max(border->before.dims[i], border->after.dims[i]), 0))
-            at.dims[i] = folded_index(op, at.dims[i], extent(x, i));
+            at.dims[i] = folded_index(op, border, i, at.dims[i]);
     }
     return map_result(b, op, expr_guard(inside, expr_load(x, at), expr_cast(fill, dtype(x))));
 }
@@ -82,8 +92,9 @@ static Value *lower_pad(Builder *b, Op *op) {
     border_of(op, &border);
     DType element = dtype(operand(op, 0));
     return build_bordered(b, op, &border,
-                          op->kind == OP_PAD ? load_scalar(operand(op, 1))
-                                             : expr_constant(b->module, element, attr_scalar(attr_find(op, "pad_value"), element)));
+                          op->kind == OP_PAD
+                              ? load_scalar(operand(op, 1))
+                              : expr_constant(b->module, element, attr_scalar(attr_find(op, "pad_value"), element)));
 }
 
 OP(PAD, "pd_op.pad", "x pad_value", "paddings:ints", "out", infer_pad, lower_pad, COPIES_ALL)

@@ -81,7 +81,8 @@ Pooling pooling_over(const Pool *pool) {
 }
 
 // Combines `body` over each window, with `outside` for the padding.
-static Value *combine(Builder *b, Shape extents, const Pooling *p, ExprKind combiner, const Expr *body, double outside) {
+static Value *combine(Builder *b, Shape extents, const Pooling *p, ExprKind combiner, const Expr *body,
+                      double outside) {
     return build_reduce(b, combiner, extents, p->space, expr_guard(p->inside, body, expr_like(body, outside)));
 }
 
@@ -108,7 +109,8 @@ Value *build_pool(Builder *b, const Pool *pool, ExprKind combiner, double outsid
     }
     Value *x = pool->x;
     for (int i = 0; i < pool->window.count; i++) {
-        Shape extents = shape_with(shape(x), pool->first_axis + i, pool->window.axes[i].output), at = shape_indices(extents, 0);
+        Shape extents = shape_with(shape(x), pool->first_axis + i, pool->window.axes[i].output),
+              at = shape_indices(extents, 0);
         Pooling p = {SHAPE(pool->spans[i].steps), .inside = step_along(pool, i, at.rank, &at)};
         x = combine(b, extents, &p, combiner, expr_widen(expr_load(x, at)), outside);
     }
@@ -153,10 +155,12 @@ static Value *lower_lp_pool(Builder *b, Op *op) {
 // found.
 static Value *max_with_index(Builder *b, Op *op, Pooling p) {
     const Expr *counts = above(p.pixel, -FLT_MAX);
-    Value *greatest = combine(b, shape(result(op, 0)), &p, EXPR_MAX, expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
+    Value *greatest = combine(b, shape(result(op, 0)), &p, EXPR_MAX,
+                              expr_select(counts, p.pixel, expr_like(p.pixel, -FLT_MAX)), -FLT_MAX);
     const Expr *offset = expr_cast(p.offset, DT_I32);
     const Expr *is_greatest = expr_and(counts, expr_eq(p.pixel, load_element(greatest)));
-    Value *first = combine(b, shape(result(op, 0)), &p, EXPR_MIN, expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
+    Value *first = combine(b, shape(result(op, 0)), &p, EXPR_MIN,
+                           expr_select(is_greatest, offset, expr_like(offset, INT32_MAX)), INT32_MAX);
     offset = load_element(first);
     set_lowered(b, op, 1,
                 build_map(b, shape(first), expr_select(below(offset, INT32_MAX), offset, expr_like(offset, -1))));

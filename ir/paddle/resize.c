@@ -207,7 +207,8 @@ static Value *smooth(Builder *b, const Op *op, Stretch s, Value *x) {
     const Expr *distance = expr_abs(expr_div(plus(expr_sub(expr_cast(source, ratio->dtype), centre), 0.5), width));
     Value *sources = build_map(b, table, source);
     Value *raw = build_map(
-        b, table, expr_select(expr_in_range(source, s.input), kernel_weight(distance, reach > 1, -0.5), expr_like(ratio, 0)));
+        b, table,
+        expr_select(expr_in_range(source, s.input), kernel_weight(distance, reach > 1, -0.5), expr_like(ratio, 0)));
     const Expr *total = load_broadcast(build_reduce_axes(b, EXPR_ADD, table, 2, load_element(raw)), table);
     Value *weights = build_map(b, table, expr_div(load_element(raw), total));
 

@@ -54,7 +54,8 @@ static const char inert_attributes[] =
     "op_callstack op_dist_attr chunk_id sym_shape_str use_cudnn use_mkldnn use_onednn with_quant_attr "
     "__force_backend__ no_skip_inplace fake_false_branch";
 
-const Dialect paddle_dialect = {identify, build_literal, check_declared_result, follow_elements, note_replacement, inert_attributes, "pd_op.tensor_array"};
+const Dialect paddle_dialect = {identify,         build_literal,    check_declared_result, follow_elements,
+                                note_replacement, inert_attributes, "pd_op.tensor_array"};
 
 static const char *why_not(const Op *op) {
     const char *dot = strchr(op->name, '.'), *start = dot ? dot + 1 : op->name;
@@ -62,6 +63,12 @@ static const char *why_not(const Op *op) {
     if (text_starts_with(op->name, "custom_op."))
         return ": its code is not in the model; define it in a --plugin, by other ops in a .rules file or by your own "
                "C and CUDA kernels (see docs/passes.md)";
+    if (text_starts_with(op->name, "ai.onnx.ml."))
+        return ": classical machine learning is out of irc's scope";
+    if (strstr(op->name, "ai.onnx.preview.training."))
+        return ": training is out of irc's scope; export the model for inference";
+    if (text_starts_with(name, "String") || text_is_one_of(name, "RegexFullMatch TfIdfVectorizer"))
+        return ": strings are out of irc's scope";
     if (text_ends_with(name, "_grad") || text_is_one_of(name, "stack_create tuple_push tuple_pop has_elements"))
         return ": gradients are out of irc's scope; export the model for inference";
     if (text_is_one_of(

@@ -22,9 +22,9 @@ bool require_filter(Op *op, int index) {
 bool require_grouped_filter(Op *op, int index, int64_t groups, bool transposed) {
     const Value *x = operand(op, 0), *filter = operand(op, index);
     if (groups < 1 || groups > INT32_MAX)
-        return op_error(op, "attribute '%s' is %ld, but must be from 1 to 2^31", attr_find(op, "groups") ? "groups" : "group", groups);
-    return require_rank(op, index, rank(x), rank(x)) && require_real(op, 0) &&
-           require_same_dtype(op, x, filter) &&
+        return op_error(op, "attribute '%s' is %ld, but must be from 1 to 2^31",
+                        attr_find(op, "groups") ? "groups" : "group", groups);
+    return require_rank(op, index, rank(x), rank(x)) && require_real(op, 0) && require_same_dtype(op, x, filter) &&
            require_equal(op, dim_mod(extent(filter, 0), constant(op, groups)), constant(op, 0),
                          "the filter's first extent does not divide into the groups: {0} are left") &&
            require_equal(op, channel_of(op, shape(x)),
@@ -59,7 +59,7 @@ static void set_padding(const Op *op, struct WindowAxis *axis, int index) {
     }
 }
 
-static bool slide(Op *op, struct WindowAxis *axis) {
+bool slide_window(Op *op, struct WindowAxis *axis) {
     bool rounds_up = has_flag(op, "ceil_mode");
     const Dim *padded = dim_add(axis->input, dim_add(axis->pad_before, axis->pad_after));
     const Dim *room = dim_plus(dim_sub(padded, window_span(axis)), rounds_up ? axis->stride - 1 : 0);
@@ -69,7 +69,7 @@ static bool slide(Op *op, struct WindowAxis *axis) {
         axis->output = dim_ceil_div(axis->input, constant(op, axis->stride));
         return true;
     }
-    // Paddle's division truncates, so a window that overhangs by less than a stride still gives one output.
+    // The division truncates, in Paddle as in ONNX Runtime.
     bool always_fits = dim_proves_at_most(dim_plus(axis->input, -1), room);
     axis->output =
         dim_plus(dim_over(always_fits || axis->stride == 1 ? room : dim_max(room, constant(op, 0)), axis->stride), 1);
@@ -124,7 +124,7 @@ bool window_of(Op *op, Shape inputs, Shape sizes, Window *window) {
             continue;
         }
         set_padding(op, axis, i);
-        if (!(is_transposed(op) ? spread(op, axis, i) : slide(op, axis)))
+        if (!(is_transposed(op) ? spread(op, axis, i) : slide_window(op, axis)))
             return false;
     }
     return true;

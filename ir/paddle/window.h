@@ -30,6 +30,8 @@ typedef struct {
 // From the op's attributes, for a window of `sizes` over spatial extents of `inputs`.
 bool window_of(Op *op, Shape inputs, Shape sizes, Window *window);
 Shape window_outputs(const Window *window);
+// Finds the output's extent from the rest. A window that overhangs by less than a stride still gives one output.
+MUST_CHECK bool slide_window(Op *op, struct WindowAxis *axis);
 // From the first tap to the last.
 const Dim *window_span(const struct WindowAxis *axis);
 // The integers of an operand that has one for each spatial axis.

@@ -170,8 +170,9 @@ static bool bind_symbols(Reading *reading, const Op *op) {
     for (int i = 0; is_input(op) && i < rank(result(op, 0)); i++) {
         const Dim *dim = extent(result(op, 0), i);
         const char *own = module_text(op->module, "%s.%d", attr_text(op, "name"), i);
-        if (!dim_is_constant(dim) && !(binds(reading, dim) && text_equal(dim_as_atom(dim)->name, own)))
-            return op_error(op, "extent %d must be a number or %s", i, own);
+        const Atom *atom = dim_as_atom(dim);
+        if (!dim_is_constant(dim) && !(atom && atom->input && (!binds(reading, dim) || text_equal(atom->name, own))))
+            return op_error(op, "extent %d must be a number or %s, unless an earlier input has it", i, own);
     }
     FOR_ALL (flag, attr_items(is_input(op) ? attr_find(op, "fed_back") : NULL))
         if (flag->kind != ATTR_DIM || !binds(reading, flag->dim))

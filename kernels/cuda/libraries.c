@@ -34,7 +34,8 @@ static Split split_epilogue(const Op *op, const Expr *called, bool takes_residua
             longer.bias = addend->tensor;
         else if (addend && !split.residual && takes_residual && as_residual(op, addend))
             longer.residual = addend->tensor;
-        else if (!(longer.relu = node == expr_max(taken, expr_like(taken, 0))))
+        else if (!(longer.relu = node == expr_max(taken, expr_like(taken, 0)) ||
+                                 (node == epilogue && node == expr_max(expr_like(taken, 0), taken))))
             continue;
         longer.rest = expr_replace(epilogue, node, called);
         if (!split.relu && !longer.rest->uses_result) {

@@ -30,6 +30,8 @@ static bool lower_op(Op *op) {
     if (!op->kind->lower)
         return has_trait(op, IS_CORE | IS_LIST) || op_error(op, "it has no lowering");
     bool is_known = result(op, 0) && result(op, 0)->contents && !result(op, 0)->is_read && !op->weights;
+    for (int i = 1; i < op->results.count; i++)
+        is_known &= !result(op, i)->users.count;
     op->module->focus = op;
     Value *lowered = (is_known ? lower_contents : op->kind->lower)(&before, op);
     op->module->focus = NULL;

@@ -152,7 +152,6 @@ bool load_rules(irc_registry *registry, const char *path) {
 extern const Embedded built_in_rules[];
 
 EXTENSION(registry) {
-    const char *text =
-        arena_copy_text(registry->arena, (const char *)built_in_rules->bytes, built_in_rules->size);
+    const char *text = arena_copy_text(registry->arena, (const char *)built_in_rules->bytes, built_in_rules->size);
     registry->failed |= !add_rules(registry, NULL, text);
 }

@@ -13,7 +13,7 @@ typedef struct {
     const Phrase *phrase;
     Value *x;
     Attr args[MAX_RANK + 1], out;
-    bool is_required; // it is a whole condition of an op, so what it cannot decide is checked at run time
+    bool is_required;    // it is a whole condition of an op, so what it cannot decide is checked at run time
     const char *message; // for such a check, in place of the usual one
 } Call;
 
@@ -73,7 +73,9 @@ static bool integers_of(Call *c) {
     return true;
 }
 
-static bool count_of(Call *c) { return give_int(c, !c->x ? 0 : c->x->type.kind == TYPE_LIST ? list_items(c->x).count : 1); }
+static bool count_of(Call *c) {
+    return give_int(c, !c->x ? 0 : c->x->type.kind == TYPE_LIST ? list_items(c->x).count : 1);
+}
 
 static bool place_among(Call *c, Attr given, int count, int *place) {
     if (given.kind != ATTR_INT || given.integer < -count || given.integer >= count)
@@ -229,14 +231,17 @@ static bool calculate(Call *c) {
 }
 
 static bool undecided(Call *c) {
-    return c->m->needs_proof ? give_bool(c, false) : GIVE_UP("only the run can tell whether %s %s %s", ARG_TEXT(0), c->phrase->name, ARG_TEXT(1));
+    return c->m->needs_proof
+               ? give_bool(c, false)
+               : GIVE_UP("only the run can tell whether %s %s %s", ARG_TEXT(0), c->phrase->name, ARG_TEXT(1));
 }
 
 static bool assume(Call *c, Relation relation, const Dim *a, const Dim *b) {
     if (!c->is_required || !a || !b)
         return undecided(c);
     const char *message = relation == CHECK_EQUAL ? "it needs {0} to equal {1}" : "it needs {0} to be at most {1}";
-    return require(c->m->root, (Check){relation, a, b, .message = c->message ? c->message : message}) && give_bool(c, true);
+    return require(c->m->root, (Check){relation, a, b, .message = c->message ? c->message : message}) &&
+           give_bool(c, true);
 }
 
 static bool is_text(Attr attr) { return attr.kind == ATTR_STRING || attr.kind == ATTR_WORD; }
@@ -560,7 +565,8 @@ bool evaluate_expr(Match *m, const Phrase *phrase, const Expr **expr) {
 static bool decide(Call *c) {
     if (!(c->phrase->is == PHRASE_CALL ? run_call(c) : evaluate_phrase(c->m, c->phrase, &c->out)))
         return false;
-    return c->out.kind == ATTR_BOOL || rule_error(c->m, c->phrase->location, "this condition is neither true nor false");
+    return c->out.kind == ATTR_BOOL ||
+           rule_error(c->m, c->phrase->location, "this condition is neither true nor false");
 }
 
 bool is_proved(Match *m, const Phrase *condition, bool *holds) {

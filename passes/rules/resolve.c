@@ -13,8 +13,8 @@ enum { BINDS = 1, IN_EXPRESSION = 2, IN_CALL = 4 };
 typedef struct {
     Module *file;
     Rule *rule;
-    Phrases names; // the phrase that brings in each slot
-    Map used;      // those of them that something reads or replaces
+    Phrases names;     // the phrase that brings in each slot
+    Map used;          // those of them that something reads or replaces
     bool is_in_choice; // within an `if`, where a name may be defined again
 } Scope;
 
@@ -322,7 +322,8 @@ static bool define_made(Scope *scope, Phrase *value) {
 // Each entry of a `let` sees those before it.
 static bool resolve_logic(Scope *scope, Statement *s) {
     FOR_EACH (entry, s->entries) {
-        Phrase *variable = new_phrase(scope, (Phrase){PHRASE_VARIABLE, entry->key.name, .location = entry->key.location});
+        Phrase *variable =
+            new_phrase(scope, (Phrase){PHRASE_VARIABLE, entry->key.name, .location = entry->key.location});
         if (!resolve_phrase(scope, entry->phrase, 0) || !define_anew(scope, variable))
             return false;
         entry->operand = variable;
