@@ -57,13 +57,24 @@ Atoms launch_symbols(Arena *arena, const Op *op) {
     return symbols;
 }
 
+// A piece of a concat that is one element long is loaded only where the result's index is its own.
+static bool lies_at_home(const Expr *load, Value *alias) {
+    Shape own = indices_of(alias), at;
+    const Dim *indices[MAX_AXES] = {0};
+    if (!load_position(load, &at) || owner_of(load->tensor) != owner_of(alias))
+        return false;
+    for (int i = 0; i < at.rank && at.rank == own.rank; i++)
+        if (is_single(load->tensor, i) && at.dims[i]->facts.axes && dim_is_constant(dim_sub(own.dims[i], at.dims[i])))
+            indices[i] = dim_sub(own.dims[i], at.dims[i]);
+    const Dim *offset = load_offset(as_stored(load));
+    return offset && dim_substitute(offset, indices) == dim_substitute(stored_offset(alias), indices);
+}
+
 static bool verify_alias(Op *op) {
     if (!verify_expressions(op))
         return false;
     FOR_ALL (node, expr_nodes(body_of(op)))
-        if ((*node)->kind == EXPR_LOAD &&
-            (!load_offset(*node) || owner_of((*node)->tensor) != owner_of(result(op, 0)) ||
-             load_offset(as_stored(*node)) != stored_offset(result(op, 0))))
+        if ((*node)->kind == EXPR_LOAD && !lies_at_home(*node, result(op, 0)))
             return op_error(op, "its body loads elements that do not lie at its home");
     return true;
 }

@@ -35,7 +35,7 @@ static const Dim *extent_named(Module *module, const char *name) {
                 continue;
             if (!dim_is(type->shape.dims[axis], -1))
                 return type->shape.dims[axis];
-            first = first ? first : dim_input_symbol(&module->dims, attr_text(op, "name"), axis);
+            first = first ? first : bound_symbol(result(op, 0), axis);
         }
     }
     return first;
