@@ -9,18 +9,19 @@ static bool parse_pin(void *context, const char *text) {
     Command *command = context;
     const char *equals = strrchr(text, '='), *cursor = equals;
     Pin pin = {0};
-    for (char *end; equals > text && pin.rank < MAX_FILE_RANK; cursor = end) {
+    bool ok = equals > text, is_scalar = ok && !equals[1];
+    for (char *end; ok && !is_scalar && *cursor; cursor = end) {
         errno = 0;
-        int64_t extent = pin.extents[pin.rank++] = strtoll(cursor + 1, &end, 10);
-        if (end == cursor + 1 || errno || extent < -1 || (*end && *end != 'x'))
-            break;
-        if (!*end) {
-            pin.input = arena_copy_text(&command->arena, text, (size_t)(equals - text));
-            PUSH(&command->arena, command->pins, pin);
-            return true;
-        }
+        int64_t extent = strtoll(cursor + 1, &end, 10);
+        ok = end != cursor + 1 && !errno && extent >= -1 && (!*end || *end == 'x') && pin.rank < MAX_FILE_RANK;
+        if (ok)
+            pin.extents[pin.rank++] = extent;
     }
-    return complain(command->program, "--shape takes a name and extents, as in x=1x3x48x-1, not '%s'", text);
+    if (!ok)
+        return complain(command->program, "--shape takes a name and extents, as in x=1x3x48x-1, not '%s'", text);
+    pin.input = arena_copy_text(&command->arena, text, (size_t)(equals - text));
+    PUSH(&command->arena, command->pins, pin);
+    return true;
 }
 
 static bool parse_tolerance(void *context, const char *text) {
@@ -79,7 +80,8 @@ static bool parse_stage(void *context, const char *text) {
                  {"dot", STAGE_CORE, LISTING_NONE},  {"kernels", STAGE_KERNELS, LISTING_NONE},
                  {"plan", STAGE_PLAN, LISTING_NONE}, {"llvm", STAGE_PLAN, LISTING_LLVM},
                  {"asm", STAGE_PLAN, LISTING_ASM},   {"cuda", STAGE_PLAN, LISTING_CUDA},
-                 {"ptx", STAGE_PLAN, LISTING_PTX}};
+                 {"ptx", STAGE_PLAN, LISTING_PTX},   {"metadata", STAGE_IR, LISTING_NONE}};
+    command->emits_metadata = text_equal(text, "metadata");
     command->emits_dot = text_equal(text, "dot");
     for (int i = 0; i < COUNT(forms); i++)
         if (text_equal(text, forms[i].name)) {
@@ -87,8 +89,8 @@ static bool parse_stage(void *context, const char *text) {
             command->listing = forms[i].listing;
             return command->emits = true;
         }
-    return complain(command->program, "--emit takes ir, core, kernels, plan, dot, llvm, asm, cuda or ptx, not '%s'",
-                    text);
+    return complain(command->program,
+                    "--emit takes ir, core, kernels, plan, dot, llvm, asm, cuda, ptx or metadata, not '%s'", text);
 }
 
 static bool parse_target_list(void *context, const char *text) {
@@ -206,7 +208,7 @@ static bool take_model(Command *command, int count, const char **words) {
                         "--precision int8 and --calibrate FEED.npz go together: the sample inputs give the scales");
     if (why_no_test(command))
         return complain(command->program, "%s", why_no_test(command));
-    if (command->emits && command->output && names_other_format(command->output))
+    if (command->emits && !command->emits_metadata && command->output && names_other_format(command->output))
         return complain(command->program, "it writes text and not %s files; choose another name, as in -o %s",
                         strrchr(command->output, '.'), beside(&command->arena, command->output, ".ir"));
     bool needs_no_file = command->caller == LIBIRC || command->emits || command->view || command->check_feeds.count;

@@ -24,7 +24,7 @@ typedef struct {
     Options options;
     VEC(Pin) pins;
     Targets targets;
-    bool retype, emits, emits_dot;
+    bool retype, emits, emits_dot, emits_metadata;
     Stage stage;
     Listing listing;
     Strings passes; // what iropt runs
@@ -102,6 +102,8 @@ void watch_for_crashes(const Command *command);
 // Lays those to this plugin, outside any pass, until it is null again. `when` is as "as it was loaded".
 void hold_responsible(const char *plugin, const char *when);
 
+// --emit metadata.
+MUST_CHECK bool describe_model(const Command *command);
 // Gives the options their calibration.
 MUST_CHECK bool calibrate(Command *command);
 MUST_CHECK bool reduce_module(Command *command, Module *module);

@@ -195,6 +195,8 @@ static int carry_out(Command *command) {
         return EXIT_BAD_INPUT;
     if (!check_pass_names(command))
         return EXIT_BAD_USAGE;
+    if (command->action == COMPILE && command->emits_metadata)
+        return describe_model(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
     bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
     if (needs_targets && !resolve_targets(&command->arena, &command->targets))
         return EXIT_BAD_INPUT;

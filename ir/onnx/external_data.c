@@ -53,14 +53,23 @@ static const char *read_range(FILE *file, int64_t offset, size_t size, Module *m
     return fseeko(file, offset, SEEK_SET) == 0 && fread(*data, 1, size, file) == size ? NULL : "cannot be read";
 }
 
-static const char *read_beside_model(Module *module, const char *name, int64_t offset, size_t size, void **data) {
-    char real[PATH_MAX];
+// Returns what is wrong with the name, or null.
+static const char *resolve(Module *module, const char *name, char real[PATH_MAX]) {
     if (!*name || *name == '/' || strstr(module_text(module, "/%s/", name), "/../"))
         return "is not within the model's folder";
     if (!realpath(module_text(module, "%s/%s", folder_of(module, module->path), name), real))
         return module_text(module, "cannot be read: %s", strerror(errno));
-    if (!is_beside_model(module, real))
-        return "is a link that leads out of the model's folder";
+    return is_beside_model(module, real) ? NULL : "is a link that leads out of the model's folder";
+}
+
+const char *external_file_name(const Onnx__Tensor *tensor) { return entry_of(tensor, "location", ""); }
+bool is_external_file(Module *module, const char *name) { return !resolve(module, name, (char[PATH_MAX]){0}); }
+
+static const char *read_beside_model(Module *module, const char *name, int64_t offset, size_t size, void **data) {
+    char real[PATH_MAX];
+    const char *fault = resolve(module, name, real);
+    if (fault)
+        return fault;
     Strings *paths = &module->further_paths;
     if (!paths->count || !text_equal(paths->items[paths->count - 1], real))
         PUSH(&module->arena, *paths, module_text(module, "%s", real));
@@ -68,13 +77,13 @@ static const char *read_beside_model(Module *module, const char *name, int64_t o
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "rb");
     if (!file)
         return module_text(module, "cannot be read: %s", strerror(errno));
-    const char *fault = read_range(file, offset, size, module, data);
+    fault = read_range(file, offset, size, module, data);
     fclose(file);
     return fault;
 }
 
 void *read_external_data(Reader *r, Location location, const Onnx__Tensor *tensor, size_t size) {
-    const char *name = entry_of(tensor, "location", ""), *length = entry_of(tensor, "length", NULL);
+    const char *name = external_file_name(tensor), *length = entry_of(tensor, "length", NULL);
     int64_t offset = count_in(entry_of(tensor, "offset", "0"));
     void *data = NULL;
     const char *fault = !r->has_folder ? "cannot be found for a model in memory; give the model's path"

@@ -9,6 +9,8 @@
 // Builds the model's ops, with their weights. `has_folder` is whether `module->path` is a file that external data may
 // lie beside.
 MUST_CHECK bool read_onnx(Module *module, const void *bytes, size_t size, bool has_folder);
+// What the file at `module->path` says of itself, for the caller to release; null after an error.
+struct json_t *describe_onnx(Module *module, const void *bytes, size_t size);
 // For --shape. It gives that rank to an input that has none. If `name` is no input's but an extent's, it pins those
 // extents and returns true.
 bool pin_onnx_extents(Module *module, const char *name, int rank, const int64_t *extents);

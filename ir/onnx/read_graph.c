@@ -23,6 +23,14 @@ void *unpack_message(Module *module, const ProtobufCMessageDescriptor *kind, con
     return protobuf_c_message_unpack(kind, &(ProtobufCAllocator){allocate, keep, module}, size, bytes);
 }
 
+const Onnx__Model *unpack_model(Module *module, const void *bytes, size_t size) {
+    const Onnx__Model *model = unpack_message(module, &onnx__model__descriptor, bytes, size);
+    if (model && model->graph && model->n_opsets)
+        return model;
+    program_error(module, "it is not a whole ONNX model: the file is cut short or damaged");
+    return NULL;
+}
+
 Value *build_named(Builder *b, const char *kind, int count, Value *const *operands) {
     Op *op = build_op(b, op_kind_named(b->module, kind));
     for (int i = 0; i < count; i++)
@@ -383,9 +391,9 @@ static bool read_main_graph(Scope *scope, const Onnx__Graph *graph) {
 }
 
 bool read_onnx(Module *module, const void *bytes, size_t size, bool has_folder) {
-    const Onnx__Model *model = unpack_message(module, &onnx__model__descriptor, bytes, size);
-    if (!model || !model->graph || !model->n_opsets)
-        return program_error(module, "it is not a whole ONNX model: the file is cut short or damaged");
+    const Onnx__Model *model = unpack_model(module, bytes, size);
+    if (!model)
+        return false;
     Reader r = {module, .has_folder = has_folder};
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__Function *f = model->functions[i];

@@ -37,6 +37,8 @@ typedef struct {
 
 // Null where the bytes are no such message.
 void *unpack_message(Module *module, const ProtobufCMessageDescriptor *kind, const void *bytes, size_t size);
+// Null after an error.
+const Onnx__Model *unpack_model(Module *module, const void *bytes, size_t size);
 // Builds the graph's ops in the block of `builder`, given its inputs, and gives its outputs.
 MUST_CHECK bool read_subgraph(Scope *outer, Builder *builder, const Onnx__Graph *graph, Values inputs, Values *outputs);
 const Onnx__Attribute *node_attribute(const Node *node, const char *name);
@@ -72,7 +74,12 @@ Value *read_sparse_tensor(Reader *r, Builder *b, const Onnx__Sparse *sparse, con
 // The tensor that an attribute holds, as numbers or in any other way.
 Value *read_attribute_tensor(Reader *r, Builder *b, const Onnx__Attribute *attribute, const char *name);
 
-// external_data.c: `size` bytes that the module owns, or null.
+// external_data.c
+
+const char *external_file_name(const Onnx__Tensor *tensor);
+// Whether the model has a file of that name, in a place where it may. This reports nothing.
+bool is_external_file(Module *module, const char *name);
+// `size` bytes that the module owns, or null.
 void *read_external_data(Reader *r, Location location, const Onnx__Tensor *tensor, size_t size);
 
 // The kinds of attribute.
