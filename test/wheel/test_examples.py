@@ -1,4 +1,4 @@
-"""The Python examples of docs/examples, and PaddleOCR."""
+"""The Python examples of docs/examples, PaddleOCR and RapidOCR."""
 
 import json
 import re
@@ -41,6 +41,16 @@ def test_paddleocr_reads_the_page_without_paddle(ocr_models, isolated):
     script = ROOT / "test/benchmark/paddleocr_page.py"
     done = isolated(sys.executable, script, "irrun", EXAMPLES / "page.png", *ocr_models, "--repeat", 1, env={})
     assert letters("\n".join(json.loads(succeeded(done).stdout)["texts"])) == letters(PAGE)
+
+
+def test_rapidocr_reads_the_page_as_on_onnx_runtime(isolated):
+    script = ROOT / "test/benchmark/rapidocr_page.py"
+    done = succeeded(isolated(sys.executable, script, EXAMPLES / "page.png", "--repeat", 1, env={}))
+    ours, theirs = map(json.loads, done.stdout.splitlines())
+    assert (ours["module"], theirs["module"]) == ("irrun.onnx", "onnxruntime")
+    assert (ours["texts"], ours["boxes"]) == (theirs["texts"], theirs["boxes"])
+    np.testing.assert_allclose(ours["scores"], theirs["scores"], atol=1e-4)
+    assert len(ours["texts"]) >= 10 and all(text in PAGE for text in ours["texts"])  # it drops the long lines on both
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -1,4 +1,4 @@
-"""Compiles PaddlePaddle inference models and runs them, on the CPU or an NVIDIA GPU.
+"""Compiles PaddlePaddle and ONNX models and runs them, on the CPU or an NVIDIA GPU.
 
 model = irrun.compile("PP-OCRv5_mobile_rec/")
 outputs = model.run({"x": batch})

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import os
 import socket
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -128,6 +130,27 @@ def _download(name: str) -> Path:
         raise CompileError(f"hf:{name}: {error}") from error
 
 
+@contextlib.contextmanager
+def _as_file(onnx: bytes | bytearray | memoryview) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="irrun-") as folder:
+        path = Path(folder, "model.onnx")
+        path.write_bytes(onnx)
+        yield path
+
+
+def _metadata_of(onnx: Path | bytes) -> Any:
+    with _as_file(onnx) if isinstance(onnx, bytes) else contextlib.nullcontext(onnx) as path:
+        return json.loads(_irc("--emit=metadata", "--", path))
+
+
+def _external_files_of(source: Path) -> list[Path]:
+    """An ONNX file may have any name, and irc refuses to describe one of another format."""
+    if source.is_file() and source.suffix not in _PROGRAMS:
+        with contextlib.suppress(CompileError):
+            return [path for name in _metadata_of(source)["external_files"] if (path := source.parent / name).is_file()]
+    return []
+
+
 def _files_of(source: Path) -> list[Path]:
     """Every file that irc might read for this model."""
     programs = sorted(path for path in source.iterdir() if path.suffix in _PROGRAMS) if source.is_dir() else [source]
@@ -135,7 +158,7 @@ def _files_of(source: Path) -> list[Path]:
 
 
 def compile(
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     optimize: bool = True,
     passes: Definition | Iterable[Definition] = (),
@@ -143,15 +166,18 @@ def compile(
     share: bool = False,
     **keywords: Any,
 ) -> Model:
-    """Compiles a Paddle 3 model, or takes it from the cache.
+    """Compiles a Paddle or ONNX model, or takes it from the cache.
 
-    source    a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
+    source    a folder, a .json, IR text, an .onnx or its bytes, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
     optimize  False is irc's -O0
     passes    functions of an irrun.passes.Program, or what that module's decorators make
     cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
     share     map the cache's entry, so that processes hold its weights once
     keywords  how it runs, as for `load`; and each of `irc --list-options`, such as precision="f16" or keep_f32=[...]
     """
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        with _as_file(source) as file:
+            return compile(file, optimize=optimize, passes=passes, cache=cache, share=share, **keywords)
     options = cast(Options, {name: keywords.pop(name) for name in Options.__annotations__ if name in keywords})
     _settings(**options)
     if keywords.get("target") is None and options.get("device") == "cpu":
@@ -163,7 +189,7 @@ def compile(
     functions = list(passes) if isinstance(passes, Iterable) else [passes]
 
     def key() -> str:
-        files = [(file.name, file) for file in _files_of(path)] + named
+        files = [(file.name, file) for file in (*_files_of(path), *_external_files_of(path))] + named
         return _cache.key_of([_compiler_identity(), flags, *((role, _cache.digest_of(file)) for role, file in files)])
 
     def write(output: Path) -> None:

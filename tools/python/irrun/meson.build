@@ -8,6 +8,7 @@ foreach file : ['__init__.py', '_cache.py', '_native.pyi', '_programs.py', '_ten
   configure_file(input: file, output: file, copy: true, install: for_wheel, install_dir: package_dir,
     install_tag: 'wheel')
 endforeach
+subdir('onnx')
 subdir('paddle')
 subdir('passes')
 if not for_wheel
