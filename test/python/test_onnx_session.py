@@ -162,6 +162,18 @@ def test_cuda_is_taken_where_there_is_a_gpu(saved, has_gpu):
     assert (f"{CUDA} is passed over" in done.stderr) != has_gpu
 
 
+def test_the_inner_modules_can_be_imported():
+    script = """if True:
+        import importlib.util, irrun.onnx
+        irrun.onnx.install()
+        irrun.onnx.install()
+        from onnxruntime.capi import _pybind_state
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+        assert importlib.util.find_spec("onnxruntime") and InvalidArgument is irrun.BadInputError
+        print(_pybind_state.get_available_providers()[-1])"""
+    assert succeeded(call(sys.executable, "-c", script)).stdout == f"{CPU}\n"
+
+
 def test_errors_say_what_to_do(monkeypatch, tmp_path):
     session, stopped = ort.InferenceSession(scaling()), ort.RunOptions()
     stopped.terminate = True

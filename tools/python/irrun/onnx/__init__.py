@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from typing import NoReturn
 
-from ..errors import Error
+from ..errors import BadInputError, CompileError, Error
 from .options import (
     ExecutionMode,
     ExecutionOrder,
@@ -39,6 +39,13 @@ __all__ = [
 ]
 __version__ = "1.32.0"  # of the ONNX Runtime that it is checked against, since applications compare this
 
+# Applications reach into ONNX Runtime's inner modules, mostly for its exceptions. This module is all of them.
+_INNER_MODULES = "capi", "capi._pybind_state", "capi.onnxruntime_pybind11_state"
+_this = capi = _pybind_state = onnxruntime_pybind11_state = sys.modules[__name__]
+Fail = RuntimeException = Error
+InvalidArgument = BadInputError
+InvalidGraph = InvalidProtobuf = NoSuchFile = CompileError
+
 
 def _accept(*_: object, **__: object) -> None:
     """irrun has no log and no telemetry, and finds CUDA's libraries by itself."""
@@ -57,5 +64,6 @@ def __getattr__(name: str) -> NoReturn:
 
 def install() -> None:
     """Makes `import onnxruntime` find this module, even if ONNX Runtime is installed. Call it before that import."""
-    if sys.modules.setdefault("onnxruntime", sys.modules[__name__]) is not sys.modules[__name__]:
+    if sys.modules.setdefault("onnxruntime", _this) is not _this:
         raise Error("the real onnxruntime has been imported already; call irrun.onnx.install() before that")
+    sys.modules.update({f"onnxruntime.{name}": _this for name in _INNER_MODULES})

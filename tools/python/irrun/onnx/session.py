@@ -157,8 +157,8 @@ class InferenceSession:
 
     def _refuse_binding(self, *_: object, **__: object) -> NoReturn:
         raise Error(
-            "irrun.onnx has no I/O binding and no OrtValue; call run(), or use irrun.compile, whose models read tensors "
-            "on the GPU, write into them with run(out=), and keep them there with Context.feed_back"
+            "irrun.onnx has no I/O binding and no OrtValue; call run(), or use irrun.compile, whose models read "
+            "tensors on the GPU, write into them with run(out=), and keep them there with Context.feed_back"
         )
 
     def run_async(self, *_: object, **__: object) -> NoReturn:
