@@ -22,6 +22,10 @@ DType dtype_from_name(const char *name) {
     return DT_NONE;
 }
 
+DType dtype_of_parts(const char *name) {
+    return text_is_one_of(name, "c64 complex64") ? DT_F32 : text_is_one_of(name, "c128 complex128") ? DT_F64 : DT_NONE;
+}
+
 typedef union {
     float real;
     uint32_t bits;

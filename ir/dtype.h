@@ -27,6 +27,8 @@ const char *dtype_name(DType dtype);
 int dtype_size(DType dtype);
 // Either spelling, or DT_NONE.
 DType dtype_from_name(const char *name);
+// The same for the parts of a complex dtype.
+DType dtype_of_parts(const char *name);
 
 static inline bool dtype_is_float(DType dtype) { return dtype >= DT_F16; }
 static inline bool dtype_is_half(DType dtype) { return dtype == DT_F16 || dtype == DT_BF16; }

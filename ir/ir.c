@@ -97,6 +97,16 @@ bool type_equal(const Type *a, const Type *b) {
     return equal;
 }
 
+Type with_named_dtype(Arena *arena, Type type, const char *element) {
+    Type *parts = dtype_of_parts(element) ? NEW(arena, Type, 1) : NULL;
+    if (parts)
+        *parts = (Type){type.kind, dtype_of_parts(element), .shape = type.shape};
+    type.dtype = dtype_from_name(element);
+    type.parts = parts;
+    return type.dtype || type.kind != TYPE_TENSOR ? type
+                                                  : (Type){TYPE_UNSUPPORTED, .spelling = type.spelling, .parts = parts};
+}
+
 Module *module_of(const Value *value) { return (value->op ? value->op : value->block->owner)->module; }
 
 void bind_symbol(Value *value, int axis, const Dim *symbol) {

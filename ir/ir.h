@@ -32,10 +32,13 @@ typedef struct Type {
     Shape shape; // in a declared type, constants with -1 for an open extent
     VEC(const struct Type *) items;
     const char *spelling; // of a type that was read from text, or is unsupported
+    const struct Type *parts; // of a complex type, which only a file has: that of its real and its imaginary part
 } Type;
 
 static inline Type tensor_type(DType dtype, Shape shape) { return (Type){TYPE_TENSOR, dtype, .shape = shape}; }
 bool type_equal(const Type *a, const Type *b);
+// For a reader: `type` with the dtype that `element` names. Without one, a tensor is unsupported.
+Type with_named_dtype(Arena *arena, Type type, const char *element);
 
 typedef VEC(Op *) Ops;
 typedef VEC(Value *) Values;

@@ -6,4 +6,5 @@ ir_sources += files(
   'read_params.c', 'recurrent.c', 'reduction.c', 'regions.c', 'repeat.c', 'resize.c', 'respell.c', 'sampler.c',
   'sampling.c', 'scatter.c', 'shuffle.c', 'slicing.c', 'special.c', 'spelling.c', 'split.c', 'suppression.c',
   'transformer.c', 'unique.c', 'viterbi.c', 'weight_only.c', 'window.c',
+  'complex.c', 'fft.c', 'fourier.c', 'pairs.c',
 )

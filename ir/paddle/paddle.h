@@ -10,6 +10,10 @@ MUST_CHECK bool read_json(Module *module, const char *text);
 MUST_CHECK bool verify_as_read(Module *module);
 // Its first step. It replaces each pd_op.pylayer by its forward block, and each pd_op.select_input by an `if`.
 MUST_CHECK bool respell_control_flow(Module *module);
+// Its last step, which makes each complex value a pair of real ones.
+MUST_CHECK bool split_complex_values(Module *module);
+// Prepares an op for that, and for being conformed: a complex dtype or number gives way to its real part.
+void take_complex_attributes(Op *op);
 
 // The ops that are in the in-place form, such as `scale_`, until remove_mutation has run.
 typedef struct {

@@ -15,7 +15,7 @@ static bool require_plain_tensor(Op *op, const Type *type, int64_t lowest) {
         ok &= dim_value(type->shape.dims[i]) >= lowest;
     return ok || op_error(op,
                           "the type %s is not supported here; irc takes dense tensors of booleans, integers and reals "
-                          "with at most %d axes, and complex and sparse ones are out of its scope",
+                          "with at most %d axes, and sparse ones are out of its scope",
                           type_text(op->module, type), MAX_FILE_RANK);
 }
 

@@ -55,22 +55,23 @@ static const Type *read_type(Reader *r, const json_t *json, bool in_list) {
     if (!text_starts_with(tag, "t_") ||
         (text_equal(tag, "t_dtensor") && (!json_is_array(extents) || !text_starts_with(element, "t_"))))
         return NULL;
-    type->dtype = *element ? dtype_from_name(text_equal(element, "t_ui8") ? "u8" : element + 2) : DT_NONE;
+    const char *name = text_equal(element, "t_ui8") ? "u8" : text_starts_with(element, "t_") ? element + 2 : "";
     if (text_equal(tag, "t_dense_tensor_array")) {
-        type->kind = TYPE_ARRAY;
+        *type = with_named_dtype(arena, (Type){.kind = TYPE_ARRAY}, name);
         return type;
     }
-    if (!text_equal(tag, "t_dtensor") || !type->dtype || json_array_size(extents) > MAX_FILE_RANK) {
-        *type = (Type){TYPE_UNSUPPORTED,
-                       .spelling = arena_printf(arena, "%s<%s> of rank %zu", tag, element, json_array_size(extents))};
+    type->kind = TYPE_UNSUPPORTED;
+    if (!text_equal(tag, "t_dtensor") || !dtype_from_name(name) || json_array_size(extents) > MAX_FILE_RANK)
+        type->spelling = arena_printf(arena, "%s<%s> of rank %zu", tag, element, json_array_size(extents));
+    if (!text_equal(tag, "t_dtensor") || json_array_size(extents) > MAX_FILE_RANK)
         return type;
-    }
     type->kind = TYPE_TENSOR;
     for (size_t i = 0; i < json_array_size(extents); i++) {
         if (!json_is_integer(json_array_get(extents, i)))
             return NULL;
         shape_append(&type->shape, dim_constant(&r->module->dims, json_integer_value(json_array_get(extents, i))));
     }
+    *type = with_named_dtype(arena, *type, name);
     return type;
 }
 
@@ -105,7 +106,7 @@ static Attr read_attr_value(Reader *r, const json_t *json) {
         return word(text_starts_with(json_string_value(data), "Undefined") ? "Undefined" : copy_string(r, data));
     if (json_is_string(data))
         return (Attr){.kind = ATTR_STRING, .text = copy_string(r, data)};
-    if (!json_is_array(data) || text_is_one_of(tag, "a_c64 a_c128"))
+    if (!json_is_array(data))
         return word("<#AttrNotImplemented>");
     Attr attr = {.kind = ATTR_LIST};
     for (size_t i = 0; i < json_array_size(data); i++)

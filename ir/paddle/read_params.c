@@ -171,9 +171,12 @@ static bool take_extent(Module *module, Cursor *cursor, Type *type) {
     return true;
 }
 
+// A complex tensor is read as a real one, with a last axis for the parts.
+enum { COMPLEX64 = 23, COMPLEX128 };
+
 static DType dtype_from_code(uint64_t code) {
     static const DType dtypes[] = {DT_BOOL, DT_I16, DT_I32,       DT_I64, DT_F16,
-                                   DT_F32,  DT_F64, [20] = DT_U8, DT_I8,  DT_BF16};
+                                   DT_F32,  DT_F64, [20] = DT_U8, DT_I8,  DT_BF16, [COMPLEX64] = DT_F32, [COMPLEX128] = DT_F64};
     return code < COUNT(dtypes) ? dtypes[code] : DT_NONE;
 }
 
@@ -181,10 +184,11 @@ static DType dtype_from_code(uint64_t code) {
 static bool parse_description(Module *module, Cursor message, Type *type) {
     enum { DTYPE_TAG = 0x08, EXTENT_TAG = 0x10, PACKED_EXTENTS_TAG = 0x12 };
     bool ok = true;
+    uint64_t code = 0;
     while (ok && message.left && !message.short_of_bytes) {
         uint64_t tag = take_varint(&message);
         if (tag == DTYPE_TAG) {
-            type->dtype = dtype_from_code(take_varint(&message));
+            type->dtype = dtype_from_code(code = take_varint(&message));
         } else if (tag == PACKED_EXTENTS_TAG) {
             for (Cursor packed = take(&message, take_varint(&message)); ok && packed.left;)
                 ok = take_extent(module, &packed, type);
@@ -192,6 +196,8 @@ static bool parse_description(Module *module, Cursor message, Type *type) {
             ok = tag == EXTENT_TAG && take_extent(module, &message, type);
         }
     }
+    if (code == COMPLEX64 || code == COMPLEX128)
+        shape_append(&type->shape, dim_constant(&module->dims, 2));
     return ok && !message.short_of_bytes && type->dtype;
 }
 

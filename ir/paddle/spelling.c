@@ -69,9 +69,6 @@ static const char *why_not(const Op *op) {
             name, "sgd momentum merged_momentum lars_momentum adam merged_adam fused_adam adamw adamax adagrad "
                   "adadelta asgd rmsprop rprop lamb nadam radam ftrl check_finite_and_unscale update_loss_scaling"))
         return ": optimisers are out of irc's scope; export the model for inference";
-    if (text_starts_with(name, "fft_") ||
-        text_is_one_of(name, "complex as_complex as_real real imag conj angle stft eig eigvals"))
-        return ": complex numbers are out of irc's scope";
     if (text_ends_with(name, "_sp") || strstr(op->name, "sparse"))
         return ": sparse tensors are out of irc's scope";
     return "";
@@ -127,10 +124,12 @@ static bool conform(Op *op, void *context) {
         op->kind = OP_FUSED_RMS_NORM;
     if (has_trait(op, IS_CONTROL_FLOW) && !is_core(op) && op->module->is_lowered) // format 1 printed it as Paddle's
         lower_control_flow(op);
+    if (!is_core(op))
+        take_complex_attributes(op);
     return (is_core(op) && !has_trait(op, IS_CONTROL_FLOW)) || op_conform(op); // reading has conformed the others
 }
 
 bool verify_as_read(Module *module) {
     return respell_control_flow(module) && all_ops_supported(module) && walk_ops(module->body, conform, NULL) &&
-           verify_structure(module);
+           verify_structure(module) && split_complex_values(module);
 }

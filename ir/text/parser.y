@@ -67,7 +67,7 @@ static void pir_error(const Location *location, void *scanner, TextReader *r, co
 %type <names> values some_values results block_args some_block_args
 %type <types> types some_types tensor_types
 %type <type> type
-%type <attr> attr items some_items
+%type <attr> attr item items some_items
 %type <text> mark kind
 %type <name> any_word after parameter
 %type <names> parameters some_parameters
@@ -151,9 +151,19 @@ attr: LITERAL
     | '[' items ']' { $$ = $2; }
     ;
 items: %empty { $$ = (Attr){.kind = ATTR_LIST}; } | some_items ;
-some_items: attr { $$ = (Attr){.kind = ATTR_LIST}; PUSH(&r->module->arena, $$.list, $1); }
-          | some_items ',' attr { $$ = $1; PUSH(&r->module->arena, $$.list, $3); }
+some_items: item { $$ = (Attr){.kind = ATTR_LIST}; PUSH(&r->module->arena, $$.list, $1); }
+          | some_items ',' item { $$ = $1; PUSH(&r->module->arena, $$.list, $3); }
           ;
+/* A complex number, `real:1 imag:2`, is the list of its parts. */
+item: attr
+    | WORD ':' LITERAL WORD ':' LITERAL {
+          if (!text_equal($1, "real") || !text_equal($4, "imag"))
+              TRY(error_at(r->module, @1, "a complex number is written as real:1 imag:2"));
+          $$ = (Attr){.kind = ATTR_LIST};
+          PUSH(&r->module->arena, $$.list, $3);
+          PUSH(&r->module->arena, $$.list, $6);
+      }
+    ;
 
 /* Rules. Their ops are written as those of a program are, but have no blocks, and their attributes are phrases. */
 

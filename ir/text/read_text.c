@@ -50,7 +50,7 @@ const Type *text_tensor_type(TextReader *r, const char *spelling) {
     *type = (Type){TYPE_UNSUPPORTED, .spelling = spelling};
     const char *cursor = strchr(spelling, '<');
     if (cursor && text_ends_with(arena_copy_text(arena, spelling, (size_t)(cursor - spelling)), "tensor_array")) {
-        *type = (Type){TYPE_ARRAY, .dtype = dtype_from_name(arena_copy_text(arena, cursor + 1, strlen(cursor) - 2))};
+        *type = with_named_dtype(arena, (Type){.kind = TYPE_ARRAY}, arena_copy_text(arena, cursor + 1, strlen(cursor) - 2));
         return type;
     }
     if (!cursor || !text_ends_with(arena_copy_text(arena, spelling, (size_t)(cursor - spelling)), "tensor") ||
@@ -65,9 +65,7 @@ const Type *text_tensor_type(TextReader *r, const char *spelling) {
             return type;
         shape_append(&tensor.shape, dim_constant(&r->module->dims, extent));
     }
-    tensor.dtype = dtype_from_name(arena_copy_text(arena, cursor, strlen(cursor) - 1));
-    if (tensor.dtype)
-        *type = tensor;
+    *type = with_named_dtype(arena, tensor, arena_copy_text(arena, cursor, strlen(cursor) - 1));
     return type;
 }
 
