@@ -31,7 +31,7 @@ typedef struct Type {
     DType dtype;
     Shape shape; // in a declared type, constants with -1 for an open extent
     VEC(const struct Type *) items;
-    const char *spelling; // of a type that was read from text, or is unsupported
+    const char *spelling;     // of a type that was read from text, or is unsupported
     const struct Type *parts; // of a complex type, which only a file has: that of its real and its imaginary part
 } Type;
 

@@ -79,8 +79,8 @@ static bool infer_on_parts(Op *op) {
         return op_error(op, "%s takes %s parts", function, is_binary ? "four" : "two");
     Shape extents = {0};
     FOR_EACH (part, op->operands)
-        if (*part && !(require_same_dtype(op, operand(op, 0), *part) &&
-                       broadcast_shapes(op, extents, shape(*part), &extents)))
+        if (*part &&
+            !(require_same_dtype(op, operand(op, 0), *part) && broadcast_shapes(op, extents, shape(*part), &extents)))
             return false;
     DType element = dtype(operand(op, 0));
     return require_real(op, 0) && set_result(op, 0, element, extents) && set_result(op, 1, element, extents);
@@ -88,7 +88,8 @@ static bool infer_on_parts(Op *op) {
 
 static Value *lower_on_parts(Builder *b, Op *op) {
     Complex x = {expr_widen(arg(op, 0)), expr_widen(arg(op, 1))};
-    Complex value = function_value(op, x, operand(op, 2) ? (Complex){expr_widen(arg(op, 2)), expr_widen(arg(op, 3))} : x);
+    Complex value =
+        function_value(op, x, operand(op, 2) ? (Complex){expr_widen(arg(op, 2)), expr_widen(arg(op, 3))} : x);
     set_lowered(b, op, 1, map_result(b, op, value.im));
     return map_result(b, op, value.re);
 }

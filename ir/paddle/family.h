@@ -40,6 +40,7 @@ extern const OpKind OP_ADD[1], OP_AFFINE_CHANNEL[1], OP_ARANGE[1], OP_ARRAY_REMO
     OP_SLICE_ARRAY_DENSE[1], OP_SPLIT[1], OP_SPLIT_WITH_NUM[1], OP_STACK[1], OP_STD[1], OP_STRIDED_SLICE[1],
     OP_SUBTRACT[1], OP_TEMPORAL_SHIFT[1], OP_TOPK[1], OP_TRIL[1], OP_TRIL_INDICES[1], OP_TRUNC_DIVIDE[1], OP_UNBIND[1],
     OP_UNFOLD[1], OP_UNIQUE[1], OP_UNPACK[1], OP_UNSTACK[1], OP_WHERE[1], OP_WHILE[1], OP_YIELD[1];
+// Those on complex values.
 extern const OpKind OP_AS_COMPLEX[1], OP_AS_REAL[1], OP_COMPLEX[1], OP_CONJ[1], OP_IMAG[1];
 // The functions that serve ops of several files.
 Inference infer_empty, infer_number_function, infer_real_function, infer_softmax, infer_unsplit;

@@ -11,7 +11,7 @@ enum {
     LARGEST_RADIX = 128,
     RADIX_BITS = 4, // of the stages of a convolution
     RADIX = 1 << RADIX_BITS,
-    MOST_STAGES = 9,
+    MOST_STAGES = 9,          // of that radix, which is enough for 2^40 elements
     LARGEST_STORED = 1 << 22, // of a table of factors
 };
 
@@ -19,10 +19,10 @@ enum {
 // p + 1, and the imaginary part times phase p.
 enum { PHASES = 3 };
 
-// A phase of exp(sign * 2 pi i * steps / period). The angle is reduced exactly, so the error does not grow with the
-// length, and quarter turns give exact zeros.
+// A phase of exp(sign * 2 pi i * steps / period). The steps are fewer than the period, so the error does not grow with
+// the length. Quarter turns give exact zeros.
 static const Expr *wave(int sign, const Dim *steps, const Dim *period, const Dim *phase, DType element) {
-    const Expr *turns = expr_div(expr_dim_as(DT_F64, dim_mod(steps, period)), expr_dim_as(DT_F64, period));
+    const Expr *turns = expr_div(expr_dim_as(DT_F64, steps), expr_dim_as(DT_F64, period));
     turns = expr_add(times(turns, sign), times(expr_dim_as(DT_F64, dim_plus(phase, -1)), -0.25));
     const Expr *from_axis = plus(times(expr_abs(expr_sub(turns, expr_unary(EXPR_RINT, turns))), -1), 0.25);
     return expr_unary(EXPR_SIN, expr_cast(times(from_axis, 2 * M_PI), element));
@@ -36,7 +36,8 @@ static Value *build_table(Builder *b, Shape extents, const Expr *body) {
     return stored ? stored : build_view(b, build_map(b, extents, body), extents);
 }
 
-// Part `p` of an element of `x` times a factor. The positions lack the part and the phase, which is a table's first axis.
+// Part `p` of an element of `x` times a factor. The positions lack the part and the phase, which is a table's first
+// axis.
 static const Expr *product_part(Value *x, Shape at, int part_axis, Value *table, Shape in_table, const Dim *p) {
     const Expr *sum = NULL;
     for (int part = 0; part < dim_value(extent(x, part_axis)); part++) {
@@ -56,9 +57,12 @@ static Value *transform_taps(Builder *b, Value *x, Fft fft) {
     Shape from = shape_range(shape(x), PARTS, rank(x)), to = SHAPE(dim_like(fft.length, fft.parts), fft.wanted);
     Shape both = shape_join(from, to), at = shape_indices(both, 0), leading = shape_range(shape(x), 0, PARTS);
     const Dim *phase = dim_plus(dim_sub(at.dims[2], at.dims[0]), 1), *depth = volume(b->module, from);
-    Value *matrix = build_table(b, both, wave(fft.sign, dim_mul(at.dims[1], at.dims[3]), fft.length, phase, dtype(x)));
-    Value *sums = build_matmul(b, build_view(b, x, SHAPE(volume(b->module, leading), depth)),
-                               build_view(b, matrix, SHAPE(depth, volume(b->module, to))));
+    const Dim *steps = dim_mod(dim_mul(at.dims[1], at.dims[3]), fft.length);
+    Value *matrix = build_table(b, both, wave(fft.sign, steps, fft.length, phase, dtype(x)));
+    // As a batch of one, the matrix is not taken for weights, which --weights would narrow.
+    const Dim *one = dim_like(depth, 1);
+    Value *sums = build_matmul(b, build_view(b, x, SHAPE(one, volume(b->module, leading), depth)),
+                               build_view(b, matrix, SHAPE(one, depth, volume(b->module, to))));
     return build_view(b, sums, shape_join(leading, to));
 }
 
@@ -77,7 +81,8 @@ static Value *next_stage(Builder *b, Value *x, const Dim *time, Fft stage) {
     const Dim *digits = extent(x, DIGIT), *lows = extent(x, LOW), *two = dim_like(time, 2);
     Shape turns = SHAPE(dim_like(time, PHASES), time, digits, stage.length), at = shape_indices(turns, 0);
     const Dim *steps = dim_mul(dim_add(dim_mul(at.dims[3], time), at.dims[1]), at.dims[2]);
-    Value *table = build_table(b, turns, wave(stage.sign, steps, dim_mul(extent(x, TIME), digits), at.dims[0], dtype(x)));
+    Value *table =
+        build_table(b, turns, wave(stage.sign, steps, dim_mul(extent(x, TIME), digits), at.dims[0], dtype(x)));
     Shape extents = SHAPE(extent(x, ROWS), time, digits, lows, two, stage.length);
     at = shape_indices(extents, 0);
     const Dim *now = at.dims[1], *digit = at.dims[2], *tap = at.dims[5];
@@ -169,6 +174,11 @@ static Value *transform_over(Builder *b, Value *x, Period period, Fft fft) {
     return last_stage(b, build_view(b, loop.carried[0], done), fft);
 }
 
+static const Expr *chirp_at(int sign, const Dim *place, const Dim *length, const Dim *phase, DType element) {
+    const Dim *period = dim_times(length, 2);
+    return wave(sign, dim_mod(dim_mul(place, place), period), period, phase, element);
+}
+
 // The first `count` elements of each row, times those of a table.
 static Value *multiply_rows(Builder *b, Value *x, Value *table, int parts, const Dim *count) {
     Shape extents = SHAPE(extent(x, 0), dim_like(count, parts), count), at = shape_indices(extents, 0);
@@ -181,8 +191,7 @@ static Value *build_filter(Builder *b, Period period, Fft fft, DType element) {
     const Dim *length = period.length, *zero = dim_like(length, 0), *one = dim_like(length, 1);
     Shape extents = SHAPE(one, dim_like(length, 2), length), at = shape_indices(extents, 0);
     const Dim *distance = dim_if_negative(dim_sub(at.dims[2], fft.wanted), at.dims[2], dim_sub(length, at.dims[2]));
-    const Expr *chirp =
-        wave(-fft.sign, dim_mul(distance, distance), dim_times(fft.length, 2), dim_plus(at.dims[1], 1), element);
+    const Expr *chirp = chirp_at(-fft.sign, distance, fft.length, dim_plus(at.dims[1], 1), element);
     Value *spectrum = transform_over(b, build_table(b, extents, chirp), period, (Fft){length, -1, 2, length});
     extents = SHAPE(dim_like(length, PHASES), length);
     at = shape_indices(extents, 0);
@@ -197,8 +206,7 @@ static Value *as_convolution(Builder *b, Value *x, Fft fft) {
     Period period = period_of_at_least(dim_plus(dim_add(extent(x, 2), fft.wanted), -1));
     const Dim *length = period.length;
     Shape extents = SHAPE(dim_like(length, PHASES), fft.length), at = shape_indices(extents, 0);
-    const Dim *square = dim_mul(at.dims[1], at.dims[1]);
-    Value *chirp = build_table(b, extents, wave(fft.sign, square, dim_times(fft.length, 2), at.dims[0], dtype(x)));
+    Value *chirp = build_table(b, extents, chirp_at(fft.sign, at.dims[1], fft.length, at.dims[0], dtype(x)));
     x = transform_over(b, multiply_rows(b, x, chirp, 2, extent(x, 2)), period, (Fft){length, -1, 2, length});
     x = multiply_rows(b, x, build_filter(b, period, fft, dtype(x)), 2, length);
     x = transform_over(b, x, period, (Fft){length, 1, 2, fft.wanted});

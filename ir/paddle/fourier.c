@@ -185,7 +185,8 @@ static Value *lower_overlap_add(Builder *b, Op *op) {
     const Dim *sample = dim_sub(at.dims[f.signal], dim_mul(frame, f.hop));
     const Expr *exists =
         expr_and(expr_in_range(expr_dim(frame), extent(x, f.frame)), expr_less(sample, extent(x, f.sample)));
-    const Expr *element = expr_guard(exists, expr_load(x, in_frames(f, at, frame, sample)), expr_zero(b->module, dtype(x)));
+    const Expr *element =
+        expr_guard(exists, expr_load(x, in_frames(f, at, frame, sample)), expr_zero(b->module, dtype(x)));
     return build_reduce(b, EXPR_ADD, shape(result(op, 0)), SHAPE(overlap), element);
 }
 

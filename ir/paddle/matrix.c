@@ -45,8 +45,7 @@ static Value *eliminate(Builder *b, const Op *op, Value *x, const Dim *k) {
 static Value *lower_inverse(Builder *b, Op *op) {
     Value *x = as_batch(b, operand(op, 0));
     const Dim *side = shape_last(shape(x));
-    Shape batch = shape(x), wide = shape_with(batch, 2, dim_times(side, 2)),
-          at = shape_indices(wide, 0);
+    Shape batch = shape(x), wide = shape_with(batch, 2, dim_times(side, 2)), at = shape_indices(wide, 0);
     const Expr *identity = expr_eq(expr_dim(dim_add(at.dims[1], side)), expr_dim(at.dims[2]));
     const Expr *given = expr_cast(expr_load(x, at), DT_F64);
     Value *both = build_map(b, wide, expr_guard(expr_less(at.dims[2], side), given, expr_cast(identity, DT_F64)));
@@ -75,14 +74,16 @@ static bool infer_slogdet(Op *op) {
 static Value *clear_below(Builder *b, Value *x, const Dim *k) {
     Shape at = indices_of(x), in_column = shape_with(at, 2, k);
     const Expr *row = expr_dim(at.dims[1]), *own = expr_dim(k), *pivot_row = choose_pivot_row(b, x, k);
-    const Expr *swapped = expr_select(expr_eq(row, pivot_row), own, row), *pivot = load_picked(x, in_column, 1, pivot_row);
-    const Expr *ratio =
-        expr_div(load_picked(x, in_column, 1, swapped), expr_select(expr_cast(pivot, DT_BOOL), pivot, expr_like(pivot, 1)));
+    const Expr *swapped = expr_select(expr_eq(row, pivot_row), own, row),
+               *pivot = load_picked(x, in_column, 1, pivot_row);
+    const Expr *ratio = expr_div(load_picked(x, in_column, 1, swapped),
+                                 expr_select(expr_cast(pivot, DT_BOOL), pivot, expr_like(pivot, 1)));
     const Expr *factor = load_broadcast(build_map(b, shape_with(shape(x), 2, dim_like(k, 1)), ratio), shape(x));
     const Expr *leading = load_picked(x, at, 1, pivot_row);
     const Expr *cleared = expr_sub(load_picked(x, at, 1, swapped), expr_mul(factor, leading));
     const Expr *raised = expr_select(expr_eq(pivot_row, own), leading, times(leading, -1));
-    return build_map(b, shape(x), expr_select(expr_lt(row, own), load_element(x), expr_select(expr_eq(row, own), raised, cleared)));
+    return build_map(b, shape(x),
+                     expr_select(expr_lt(row, own), load_element(x), expr_select(expr_eq(row, own), raised, cleared)));
 }
 
 // [batch, side] of f64: the diagonal of a triangular matrix that has the operand's determinant.
@@ -107,13 +108,15 @@ static Value *lower_slogdet(Builder *b, Op *op) {
     Value *pivots = build_pivots(b, op);
     const Expr *x = load_element(pivots);
     const Expr *sign = expr_select(above(x, 0), expr_like(x, 1), expr_select(below(x, 0), expr_like(x, -1), x));
-    Value *signs = over_pivots(b, EXPR_MUL, pivots, sign), *logs = over_pivots(b, EXPR_ADD, pivots, expr_log(expr_abs(x)));
+    Value *signs = over_pivots(b, EXPR_MUL, pivots, sign),
+          *logs = over_pivots(b, EXPR_ADD, pivots, expr_log(expr_abs(x)));
     if (op->kind->infer == infer_determinant) {
         set_lowered(b, op, 1, logs);
         return signs;
     }
     Shape both = SHAPE(constant(op, 2), extent(pivots, 0)), at = shape_indices(both, 0), place = SHAPE(at.dims[1]);
-    return build_map(b, both, expr_select(expr_less(at.dims[0], constant(op, 1)), expr_load(signs, place), expr_load(logs, place)));
+    return build_map(
+        b, both, expr_select(expr_less(at.dims[0], constant(op, 1)), expr_load(signs, place), expr_load(logs, place)));
 }
 
 // The weight as a matrix whose rows are along `dim`.

@@ -24,13 +24,15 @@ static bool is_complex_number(const Attr *attr) {
 
 void take_complex_attributes(Op *op) {
     Arena *arena = &op->module->arena;
-    Attr *element = attr_find(op, "dtype"), *values = attr_find(op, "values"), others = {"values", ATTR_LIST, .list = {0}};
+    Attr *element = attr_find(op, "dtype"), *values = attr_find(op, "values"),
+         others = {"values", ATTR_LIST, .list = {0}};
     bool is_named = element && (element->kind == ATTR_WORD || element->kind == ATTR_STRING);
     DType parts = is_named ? dtype_of_parts(element->text) : DT_NONE;
     if (parts)
         element->text = dtype_name(parts);
-    bool is_maker = parts || (IS_ANY_OF(op, OP_FULL, OP_ASSIGN_VALUE, OP_CREATE_ARRAY, OP_PARAMETER, OP_DATA, OP_FEED) &&
-                              is_declared_complex(result(op, 0)));
+    bool is_maker =
+        parts || (IS_ANY_OF(op, OP_FULL, OP_ASSIGN_VALUE, OP_CREATE_ARRAY, OP_PARAMETER, OP_DATA, OP_FEED) &&
+                  is_declared_complex(result(op, 0)));
     for (int i = 0; values && values->kind == ATTR_LIST && i < values->list.count; i++)
         is_maker |= is_complex_number(&values->list.items[i]);
     if (!is_maker)
@@ -88,7 +90,9 @@ static Value *list_of(Op *place, int count, Value *const *items) {
 }
 
 // Unlike a scale, this turns the sign of a zero.
-static Value *negated(Op *place, Value *x) { return apply(place, "multiply", x, apply_with(place, "full_like", x, "value", -1)); }
+static Value *negated(Op *place, Value *x) {
+    return apply(place, "multiply", x, apply_with(place, "full_like", x, "value", -1));
+}
 
 static Value *imaginary_or_zeros(Op *place, Value *x) {
     return !x ? NULL : imaginary(x) ? imaginary(x) : apply_with(place, "full_like", x, "value", 0);
@@ -106,7 +110,9 @@ static Op *copy_before(Op *op, Value *const *operands) {
     return copy;
 }
 
-static bool refuse_in_place(Op *op) { return op_error(op, "in place, it cannot make a real tensor complex, or a complex one real"); }
+static bool refuse_in_place(Op *op) {
+    return op_error(op, "in place, it cannot make a real tensor complex, or a complex one real");
+}
 
 // `im` is null for a real result. Both are new values, which a later op may write to.
 static bool replace_by(Op *op, Value *re, Value *im) {
@@ -129,13 +135,6 @@ static bool replace_by(Op *op, Value *re, Value *im) {
 static bool replace_by_results(Op *op, Value *re, bool is_complex) {
     return replace_by(op, re, is_complex ? op_add_result(re->op, (Type){0}) : NULL);
 }
-
-typedef struct Rule Rule;
-struct Rule {
-    const char *names;
-    bool (*split)(Op *op, uint32_t data);
-    uint32_t data; // the operands that may be complex, one bit each
-};
 
 static bool has_operand(uint32_t operands, int index) { return operands >> (index < 31 ? index : 31) & 1; }
 
@@ -178,30 +177,29 @@ static bool on_each_part(Op *op, uint32_t data) {
 
 static bool on_real_part(Op *op, uint32_t data) { return true; }
 
-// A sum over each choice of a part from each complex factor. Two imaginary ones make a negative real.
+// The op on other factors, or null where one of them is a real value's imaginary part.
+static Value *product_of(Op *op, Value *x, Value *y) {
+    Value *factors[] = {x, y};
+    if (x && y && op->kind == OP_EINSUM)
+        factors[0] = list_of(op, 2, factors);
+    return x && y ? result(copy_before(op, factors), 0) : NULL;
+}
+
+static Value *joined(Op *place, const char *name, Value *x, Value *y) {
+    return x && y ? apply(place, name, x, y) : x ? x : y;
+}
+
 static bool as_product(Op *op, uint32_t data) {
-    enum { MOST_FACTORS = 8 };
-    bool is_listed = op->kind == OP_EINSUM;
-    if (is_listed && !defined_by(operand(op, 0), OP_COMBINE))
+    if (op->kind == OP_EINSUM && !defined_by(operand(op, 0), OP_COMBINE))
         return refuse(op);
-    Values factors = is_listed ? operand(op, 0)->op->operands : op->operands;
-    if (factors.count > MOST_FACTORS)
-        return op_error(op, "it has %d complex factors, but may have %d at most", factors.count, MOST_FACTORS);
-    Value *sums[2] = {0};
-    for (unsigned choice = 0; choice < 1U << factors.count; choice++) {
-        Value *chosen[MOST_FACTORS];
-        bool exists = true;
-        for (int i = 0; i < factors.count; i++)
-            exists &= (chosen[i] = choice >> i & 1 ? imaginary(factors.items[i]) : factors.items[i]) != NULL;
-        if (!exists)
-            continue;
-        if (is_listed)
-            chosen[0] = list_of(op, factors.count, chosen);
-        int power = __builtin_popcount(choice);
-        Value *term = result(copy_before(op, chosen), 0), **sum = &sums[power % 2];
-        *sum = *sum ? apply(op, power & 2 ? "subtract" : "add", *sum, term) : term;
-    }
-    return replace_by(op, sums[0], sums[1]);
+    const Op *factors = op->kind == OP_EINSUM ? operand(op, 0)->op : op;
+    if (factors->operands.count != 2) // one is linear, and inference refuses more
+        return on_each_part(op, data);
+    Value *x = operand(factors, 0), *y = operand(factors, 1);
+    Value *reals = product_of(op, x, y), *imaginaries = product_of(op, imaginary(x), imaginary(y));
+    Value *left = product_of(op, imaginary(x), y), *right = product_of(op, x, imaginary(y));
+    Value *re = joined(op, "subtract", reals, imaginaries);
+    return replace_by(op, re, joined(op, "add", left, right));
 }
 
 static const char *short_name(const Op *op) { return strrchr(op->kind->name, '.') + 1; }
@@ -237,14 +235,18 @@ static bool as_comparison(Op *op, uint32_t data) {
 }
 
 static bool as_fourier(Op *op, uint32_t data) {
-    Value *re = apply(op, "fourier", operand(op, 0), imaginary(operand(op, 0)));
+    bool ends_real = attr_find(op, "last_dim_size");
+    Builder b = builder_before(op);
+    Value *length = ends_real && attr_int(op, "last_dim_size") > 0
+                        ? b.module->dialect->build_literal(&b, *attr_find(op, "last_dim_size"))
+                        : NULL;
+    Value *re = apply(op, "fourier", operand(op, 0), NULL);
+    op_add_operand(re->op, imaginary(operand(op, 0)));
+    op_add_operand(re->op, length);
     FOR_EACH (attr, op->attrs)
         if (text_is_one_of(attr->name, "axes forward normalization"))
             attr_set(re->op, *attr);
-    bool ends_real = attr_find(op, "last_dim_size");
     set_string(re->op, "half", ends_real ? "operand" : has_flag(op, "onesided") ? "result" : "none");
-    if (ends_real && attr_int(op, "last_dim_size") > 0)
-        set_int(re->op, "length", attr_int(op, "last_dim_size"));
     return replace_by_results(op, re, !ends_real);
 }
 
@@ -285,6 +287,12 @@ static bool refuse_boundary(Op *op, uint32_t data) {
                                      : "an output cannot be complex; return paddle.as_real of it, which "
                                        "paddle.as_complex undoes");
 }
+
+typedef struct {
+    const char *names;
+    bool (*split)(Op *op, uint32_t data);
+    uint32_t data; // the operands that may be complex, one bit each
+} Rule;
 
 static const Rule rules[] = {
     {"assign cast concat crop cumsum diag diag_embed diagonal expand flatten flip frame gather gather_nd index_sample "

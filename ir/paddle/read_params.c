@@ -175,8 +175,18 @@ static bool take_extent(Module *module, Cursor *cursor, Type *type) {
 enum { COMPLEX64 = 23, COMPLEX128 };
 
 static DType dtype_from_code(uint64_t code) {
-    static const DType dtypes[] = {DT_BOOL, DT_I16, DT_I32,       DT_I64, DT_F16,
-                                   DT_F32,  DT_F64, [20] = DT_U8, DT_I8,  DT_BF16, [COMPLEX64] = DT_F32, [COMPLEX128] = DT_F64};
+    static const DType dtypes[] = {DT_BOOL,
+                                   DT_I16,
+                                   DT_I32,
+                                   DT_I64,
+                                   DT_F16,
+                                   DT_F32,
+                                   DT_F64,
+                                   [20] = DT_U8,
+                                   DT_I8,
+                                   DT_BF16,
+                                   [COMPLEX64] = DT_F32,
+                                   [COMPLEX128] = DT_F64};
     return code < COUNT(dtypes) ? dtypes[code] : DT_NONE;
 }
 

@@ -50,7 +50,8 @@ const Type *text_tensor_type(TextReader *r, const char *spelling) {
     *type = (Type){TYPE_UNSUPPORTED, .spelling = spelling};
     const char *cursor = strchr(spelling, '<');
     if (cursor && text_ends_with(arena_copy_text(arena, spelling, (size_t)(cursor - spelling)), "tensor_array")) {
-        *type = with_named_dtype(arena, (Type){.kind = TYPE_ARRAY}, arena_copy_text(arena, cursor + 1, strlen(cursor) - 2));
+        *type =
+            with_named_dtype(arena, (Type){.kind = TYPE_ARRAY}, arena_copy_text(arena, cursor + 1, strlen(cursor) - 2));
         return type;
     }
     if (!cursor || !text_ends_with(arena_copy_text(arena, spelling, (size_t)(cursor - spelling)), "tensor") ||

@@ -24,6 +24,9 @@ UNTIMED = {
         "assign_value full_int_array is_empty numel shape shape64"
     ),
     "it has no operand, so it is computed while compiling": "full tril_indices triu_indices",
+    "complex values become pairs, and these ops the transforms, functions and copies that are timed": (
+        "as_complex as_real complex conj fft_c2c fft_c2r fft_r2c imag real"
+    ),
     "tensor arrays become the copies, slices and joins that are timed": (
         "array_length array_read array_remove array_to_tensor array_write assign_array create_array slice_array "
         "slice_array_dense"
@@ -297,6 +300,12 @@ def products():
     yield from ops("cross", f32(2**18, 3), f32(2**18, 3), axis=1, each=2)
     yield from ops("kron", f32(32, 32), f32(32, 32))
     yield from ops("inverse", f32(64, 32, 32), each=32)
+    yield from ops("det slogdet slogdet_v2", f32(64, 32, 32), each=11)
+    yield from ops("fourier", X, X, outputs=2, each=3 * math.log2(WIDTH))
+    yield from ops("on_parts", X, X, X, X, function="multiply", outputs=2, each=4)
+    yield from ops("angle", X)
+    yield from ops("frame", f32(2**18), frame_length=512, hop_length=128)
+    yield from ops("overlap_add", f32(512, 2048), hop_length=128)
     yield from ops("spectral_norm", X, ROW, ROW, each=4)
     heads = f32(1, 256, 8, 64)
     yield from ops("flash_attn memory_efficient_attention", heads, heads, heads, besides=attended)

@@ -59,6 +59,12 @@ def matrices():
     yield single("inverse", np.linalg.inv, Tensor("f32", ("z", 2, 3, 3), far_from_singular))
     yield single("inverse", np.linalg.inv, Tensor("f64", ("h", "h"), far_from_singular))
     yield single("inverse", np.linalg.inv, given("f32", [[0, 2], [4, 0]]), exact=True)
+    odd = given("f32", [[[0, 2], [4, 0]], [[1, 2], [1, 2]], [[0, 1], [0, 3]], [[1, 2], [np.nan, 3]]])
+    yield single("det", np.linalg.det, Tensor("f64", ("h", "h"), far_from_singular))
+    yield single("det", lambda x: np.array([-8, 0, 0, np.nan]), odd, exact=True)
+    yield single("det", np.linalg.det, f32(2, 0, 0))
+    yield single("slogdet", lambda x: np.stack(np.linalg.slogdet(x)), Tensor("f32", ("z", "k", "k"), far_from_singular))
+    yield single("slogdet_v2", lambda x: ([-1.0, 0, 0, np.nan], np.log([8, 0, 0, np.nan])), odd, outputs=2)
     for w in (f32(2, 4, 3), weight(f32(2, 4, 3))):
         yield single("spectral_norm", spectral_norm, w, weight(f32(4)), weight(f32(6)), dim=1, power_iters=2)
     for offset in (-9, -1, 2, 9):

@@ -329,3 +329,29 @@ class TransformerDecoderWithItsCache(nn.Layer):
         for _step in range(x.shape[0]):
             y, cache = self.decoder(y, x, cache=cache)
         return y
+
+
+@script
+def transforms_and_determinants(x, w):
+    spectrum = paddle.fft.fftshift(paddle.fft.fft2(x, s=(5, 4), norm="ortho"))
+    turned = paddle.fft.ifft(spectrum * (1 + 2j) / (spectrum.abs() + 1), axis=1)
+    real = paddle.fft.hfft(turned.conj(), n=9), paddle.fft.rfft(x.flatten(), norm="ortho").abs()
+    return paddle.as_real(turned), real, paddle.linalg.det(w), paddle.linalg.slogdet(x[:, :, :4])
+
+
+@script
+class SpectralLayers(nn.Layer):
+    """A Fourier neural operator with complex weights, and a signal's way through its short-time spectrum."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("modes", paddle.as_complex(paddle.randn([4, 4, 2, 2])))
+        self.spectrogram = paddle.audio.features.Spectrogram(n_fft=8, hop_length=3)
+
+    def forward(self, x):
+        kept = paddle.zeros([x.shape[0], 4, 4], "complex64")
+        kept[:, :, :2] = paddle.einsum("bix,iox->box", paddle.fft.rfft(x)[:, :, :2], self.modes)
+        kept[:, :, 2] = 1j
+        signal = paddle.fft.irfft(kept).flatten(1)
+        restored = paddle.signal.istft(paddle.signal.stft(x[0].reshape([2, 12]), 8, 2) * 0.5, 8, 2)
+        return signal, self.spectrogram(signal), restored
