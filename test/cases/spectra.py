@@ -88,7 +88,8 @@ def arithmetic():
         (%mirrored) = pd_op.conj (%z)
         (%out5) = pd_op.equal (%z, %mirrored)"""
     for size in (1, 1e30):
-        yield Case(f"measures at {size}", body, measures, {"x": given("f32", size * np.array([[0, 0], [-3, 0], [3, -4]]))})
+        x = given("f32", size * np.array([[0, 0], [-3, 0], [3, -4]]))
+        yield Case(f"measures at {size}", body, measures, {"x": x})
     tiny = given("f32", [[3e-30, -4e-30]])
     yield on_complex("tiny quotient", "(%r) = pd_op.divide (%z, %z)", lambda z: z / z, Z=tiny)
 
