@@ -191,7 +191,7 @@ def test_a_wrong_op(work, change, expected):
             record(MATRIX) + record(BIAS),
             "'w_10' is stored as tensor<130x3xf32>, but the program declares tensor<3xf32>",
         ),
-        (WEIGHTS.replace(b"\x08\x05", b"\x08\x17", 1), "damaged or unsupported type for parameter 'w_10'"),
+        (WEIGHTS.replace(b"\x08\x05", b"\x08\x63", 1), "damaged or unsupported type for parameter 'w_10'"),
         (b"text" + WEIGHTS, "not in the .pdiparams format"),
         (b"\x80\x04\x95", "it is a Python pickle"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
