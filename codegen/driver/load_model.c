@@ -2,6 +2,7 @@
 #include "codegen/driver/command.h"
 #include "codegen/own_kernels.h"
 #include "ir/core/own_reads.h"
+#include "ir/onnx/onnx.h"
 #include "ir/paddle/declared.h"
 #include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
@@ -34,6 +35,8 @@ bool spares_inputs(const Module *module, const Command *command, const char *pat
                  (command->script && is_same_file(path, command->script)) || is_among(path, command->plugins) ||
                  is_among(path, command->check_feeds) || is_among(path, command->script_feeds) ||
                  is_among(path, command->calibration_feeds) || is_among(path, command->expected));
+    FOR_EACH (further, module->further_paths)
+        is_read |= path && is_same_file(path, *further);
     return !is_read || complain(path, "it is an input, and would be overwritten; choose another %s", option);
 }
 
@@ -54,7 +57,8 @@ bool load_model(Module *module, Command *command) {
         !spares_inputs(module, command, command->view, "--view"))
         return false;
     FOR_EACH (pin, command->pins)
-        if (!pin_input_shape(module, pin->input, pin->rank, pin->extents))
+        if (!pin_onnx_extents(module, pin->input, pin->rank, pin->extents) &&
+            !pin_input_shape(module, pin->input, pin->rank, pin->extents))
             return false;
     return true;
 }
