@@ -426,6 +426,11 @@ static bool load_here(Match *m, const Phrase *phrase, Attr *out) {
         fits = own == loop || dim_is(own, 1) ||
                (dim_broadcast(own, loop) == loop && !(dim_is_constant(own) && dim_is_constant(loop)));
         Check check = {CHECK_BROADCASTS, own, loop, .message = "extents {0} and {1} do not broadcast"};
+        bool is_open = !fits && m->rule->text.is_op && m->point->made && !shape_is_constant(SHAPE(own, loop));
+        if (is_open)
+            check = (Check){CHECK_EQUAL, if_zero(dim_plus(own, -1), loop, own), loop,
+                            .message = "extent {0} does not broadcast to {1}"};
+        fits |= is_open;
         if (fits && m->point->made && !require(m->point->made, check))
             return false;
     }
