@@ -423,10 +423,13 @@ static bool load_here(Match *m, const Phrase *phrase, Attr *out) {
     bool fits = rank(x) <= loops.rank;
     for (int i = 0; fits && i < rank(x); i++) {
         const Dim *own = extent(x, i), *loop = loops.dims[loops.rank - rank(x) + i];
-        fits = own == loop || dim_is(own, 1) ||
-               (dim_broadcast(own, loop) == loop && !(dim_is_constant(own) && dim_is_constant(loop)));
+        const Dim *both = dim_broadcast(own, loop);
+        bool may_fit = both == loop || (m->rule->text.is_op && m->point->made); // an op leaves it to the run
+        fits = own == loop || dim_is(own, 1) || (may_fit && !(dim_is_constant(own) && dim_is_constant(loop)));
         Check check = {CHECK_BROADCASTS, own, loop, .message = "extents {0} and {1} do not broadcast"};
-        if (fits && m->point->made && !require(m->point->made, check))
+        if (fits && m->point->made &&
+            !(require(m->point->made, check) &&
+              require_equal(m->point->made, both, loop, "an extent of {0} cannot be expanded to {1}")))
             return false;
     }
     if (!fits)

@@ -434,6 +434,14 @@ def test_an_element_that_is_broadcast_is_checked_in_the_run(work):
     assert "extents 3 and 4 do not broadcast" in model.run_error({"x": X[0, :3]})
 
 
+def test_an_element_is_broadcast_to_an_unrelated_open_extent(work):
+    rules = plugin(work, "op my.onto (%x, %z) -> (%y) { (%y) = core.map (%x, %z) {body:(%x + %z)} -> shape(%x) }")
+    model = work.compile(program("(%y) = my.onto (%x, %z)", x="-1xf32", z="-1xf32"), *rules)
+    for z in (X[1], X[1, :1]):
+        np.testing.assert_array_equal(model.run({"x": X[0], "z": z})["y"], X[0] + z)
+    assert "an extent of 4 cannot be expanded to 1" in model.run_error({"x": X[0, :1], "z": X[1]})
+
+
 def test_the_checks_of_a_body_serve_only_the_outputs_that_need_it(work):
     rules = plugin(work, "op my.pair (%x, %z) -> (%y) where size(%x) <= size(%z) { (%y) = pd_op.abs (%x) }")
     ops = '(%y) = my.pair (%x, %z)\n(%w) = pd_op.add (%x, %z)\n() = pd_op.fetch (%w) {name:"w"}'
