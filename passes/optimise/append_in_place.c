@@ -19,12 +19,23 @@ static bool loads_from(const Expr *expr, const Value *tensor) {
     return false;
 }
 
+// An input that is fed back has the output's fixed extents, even where the program leaves its own open.
+static bool is_alike_across(const Value *input, const Value *out, int axis) {
+    for (int i = 0; i < rank(out); i++) {
+        bool becomes_fixed = dim_is_constant(extent(out, i)) && !dim_is_constant(extent(input, i));
+        if (i != axis && extent(input, i) != extent(out, i) && !becomes_fixed)
+            return false;
+    }
+    return true;
+}
+
 static bool extends(const Op *map, Value *input, int axis) {
     const Value *out = result(map, 0);
     const Dim *old = extent(input, axis), *added = dim_sub(extent(out, axis), old);
     return !dim_is_constant(old) && !added->facts.late && added->facts.low >= 0 && added->facts.high > 0 &&
-           shape_equal(shape(input), shape_with(shape(out), axis, old)) &&
-           along(map, axis, dim_index(axis, old)) == load_element(input) &&
+           is_alike_across(input, out, axis) &&
+           along(map, axis, dim_index(axis, old)) ==
+               expr_load(input, shape_indices(shape_with(shape(out), axis, old), 0)) &&
            !loads_from(along(map, axis, dim_add(old, dim_index(axis, added))), input);
 }
 
