@@ -4,6 +4,7 @@ ir_sources += files(
 )
 ir_sources += custom_target(input: 'onnx.proto', kwargs: from_schema)
 built_in_rules += files(
-  'attention.rules', 'control.rules', 'elementwise.rules', 'images.rules', 'layers.rules', 'movement.rules',
-  'quantised.rules', 'recurrent.rules', 'reductions.rules', 'signals.rules',
+  'attention.rules', 'control.rules', 'elementwise.rules', 'images.rules', 'layers.rules', 'microsoft.rules',
+  'microsoft_quantised.rules', 'movement.rules', 'quantised.rules', 'recurrent.rules', 'reductions.rules',
+  'signals.rules',
 )

@@ -94,6 +94,19 @@ static bool read_constant(Scope *scope, Node *node) {
     return node->outputs.items[0];
 }
 
+// After the result's scale and zero point, each piece comes with its own. They become one list of floats.
+static Values with_pieces_decoded(Builder *b, Values inputs) {
+    Arena *scratch = &b->module->scratch;
+    Values operands = {0}, pieces = {0};
+    for (int i = 0; i < inputs.count && i < 2; i++)
+        PUSH(scratch, operands, inputs.items[i]);
+    for (int i = 2; i < inputs.count; i += 3)
+        PUSH(scratch, pieces,
+             build_named(b, "onnx.DequantizeLinear", inputs.count - i < 3 ? inputs.count - i : 3, inputs.items + i));
+    PUSH(scratch, operands, build_named(b, OP_COMBINE->name, pieces.count, pieces.items));
+    return operands;
+}
+
 bool read_plain_node(Scope *scope, Node *node) {
     Reader *r = scope->reader;
     Module *module = r->module;
@@ -111,6 +124,8 @@ bool read_plain_node(Scope *scope, Node *node) {
     Values inputs = node->inputs;
     while (inputs.count && !inputs.items[inputs.count - 1])
         inputs.count--;
+    if (text_equal(name, "com.microsoft.QLinearConcat"))
+        inputs = with_pieces_decoded(b, inputs);
     Value *list = signature_has_mark(kind->operands, 0, '[')
                       ? build_named(b, OP_COMBINE->name, inputs.count, inputs.items)
                       : NULL;
@@ -130,6 +145,8 @@ bool read_plain_node(Scope *scope, Node *node) {
         apply_old_defaults(op, node->text->op, scope->opset);
     if (text_ends_with(name, ".QuantizeLinear") && map_find_bits(&r->elements, operand(op, 2)))
         set_int(op, "output_dtype", (int64_t)map_find_bits(&r->elements, operand(op, 2)));
+    if (text_ends_with(name, ".GatherBlockQuantized"))
+        set_int(op, "code", (int64_t)map_find_bits(&r->elements, operand(op, 0)));
     return true;
 }
 
