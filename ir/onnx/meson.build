@@ -1,6 +1,6 @@
 ir_sources += files(
-  'cells.c', 'external_data.c', 'indexing.c', 'read_control.c', 'read_graph.c', 'read_node.c', 'read_tensor.c',
-  'resize.c', 'softmax.c', 'structure.c', 'suppression.c', 'windows.c',
+  'along_axes.c', 'cells.c', 'external_data.c', 'indexing.c', 'read_control.c', 'read_graph.c', 'read_node.c', 'read_tensor.c',
+  'resize.c', 'structure.c', 'suppression.c', 'windows.c',
 )
 ir_sources += custom_target(input: 'onnx.proto', kwargs: from_schema)
 built_in_rules += files(

@@ -327,7 +327,9 @@ static const char *foreign_type(const Onnx__Port *port) {
     const Onnx__Port__Type *type = port->type;
     if (type && type->dense)
         return element_dtype(type->dense->element) ? NULL : element_name(type->dense->element);
-    return type && type->has_sequence ? "a sequence" : type && type->has_map ? "a map" : "undefined";
+    if (!type)
+        return "undefined";
+    return type->has_sequence ? "a sequence" : type->has_map ? "a map" : type->has_maybe ? "an optional" : "undefined";
 }
 
 static Value *read_input(Builder *b, const Onnx__Port *port) {

@@ -1,38 +1,9 @@
 // Computes conditions, attributes and the expressions of core ops. All three are Attrs: a number may be an open extent,
 // and within an expression it may be an element.
-#include "ir/paddle/family.h"
-#include "ir/print.h"
-#include "passes/rules/rules.h"
+#include "passes/rules/call.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-// A call with its arguments computed. `x` is the first, if the function takes a value.
-typedef struct {
-    Match *m;
-    const Phrase *phrase;
-    Value *x;
-    Attr args[MAX_RANK + 1], out;
-    bool is_required;    // it is a whole condition of an op, so what it cannot decide is checked at run time
-    const char *message; // for such a check, in place of the usual one
-} Call;
-
-struct Function {
-    const char *name;
-    const char *takes; // a letter for each argument: value, tensor, number, integer, boolean, list or any
-    bool (*compute)(Call *c);
-    ExprKind operation;
-    const Dim *(*on_dims)(const Dim *, const Dim *);
-    double (*on_reals)(double, double), (*on_real)(double);
-};
-
-#define GIVE_UP(...) give_up(c->m, c->phrase->location, __VA_ARGS__)
-#define ARG_TEXT(index) attr_value_text(c->m->module, &c->args[index])
-
-static bool give(Call *c, Attr out) { return c->out = out, true; }
-static bool give_bool(Call *c, bool is) { return give(c, (Attr){.kind = ATTR_BOOL, .integer = is}); }
-static bool give_int(Call *c, int64_t n) { return give(c, (Attr){.kind = ATTR_INT, .integer = n}); }
-static bool is_call(const Phrase *phrase, const char *names) { return text_is_one_of(phrase->name, names); }
 
 // ---- Values
 
@@ -77,134 +48,12 @@ static bool count_of(Call *c) {
     return give_int(c, !c->x ? 0 : c->x->type.kind == TYPE_LIST ? list_items(c->x).count : 1);
 }
 
-static bool place_among(Call *c, Attr given, int count, int *place) {
-    if (given.kind != ATTR_INT || given.integer < -count || given.integer >= count)
-        return GIVE_UP("%s is not a place among %d", attr_value_text(c->m->module, &given), count);
-    *place = (int)(given.integer + (given.integer < 0 ? count : 0));
-    return true;
-}
-
 static bool axis_of(Call *c) {
     int axis = 0;
     return place_among(c, c->args[1], rank(c->x), &axis) && give_int(c, axis);
 }
 
 static bool extent_of(Call *c) { return axis_of(c) && give(c, dim_attr(extent(c->x, (int)c->out.integer))); }
-
-// ---- Lists
-
-static Attrs items_of(Call *c, int index) { return attr_items(&c->args[index]); }
-
-static bool length_of(Call *c) { return give_int(c, items_of(c, 0).count); }
-
-static bool concatenate(Call *c) {
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = 0; i < 2; i++)
-        FOR_ALL (item, items_of(c, i))
-            PUSH(&c->m->module->scratch, c->out.list, *item);
-    return true;
-}
-
-static bool range(Call *c) {
-    int64_t count;
-    if (c->args[0].kind != ATTR_INT || c->args[1].kind != ATTR_INT ||
-        __builtin_sub_overflow(c->args[1].integer, c->args[0].integer, &count) || count > MAX_AXES)
-        return GIVE_UP("the range from %s to %s is open or too long", ARG_TEXT(0), ARG_TEXT(1));
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = 0; i < count; i++)
-        PUSH(&c->m->module->scratch, c->out.list, (Attr){.kind = ATTR_INT, .integer = c->args[0].integer + i});
-    return true;
-}
-
-// A list of places gives a list of items.
-static bool pick(Call *c) {
-    Attrs items = items_of(c, 0);
-    c->out = (Attr){.kind = ATTR_LIST};
-    FOR_ALL (index, items_of(c, 1)) {
-        int place = 0;
-        if (!place_among(c, *index, items.count, &place))
-            return false;
-        PUSH(&c->m->module->scratch, c->out.list, items.items[place]);
-    }
-    return c->args[1].kind == ATTR_LIST || give(c, c->out.list.items[0]);
-}
-
-static bool give_items(Call *c, Attrs items, uint64_t kept) {
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = 0; i < items.count; i++)
-        if (i >= 64 ? kept >> 63 : kept >> i & 1)
-            PUSH(&c->m->module->scratch, c->out.list, items.items[i]);
-    return true;
-}
-
-// One bit for each of the places that the argument lists.
-static bool places_in(Call *c, int index, int count, uint64_t *places) {
-    *places = 0;
-    FOR_ALL (item, items_of(c, index)) {
-        int place = 0;
-        if (!place_among(c, *item, count, &place))
-            return false;
-        if (place >= MAX_AXES || *places >> place & 1)
-            return GIVE_UP("%s names a place twice, or one that is too far on", ARG_TEXT(index));
-        *places |= UINT64_C(1) << place;
-    }
-    return true;
-}
-
-static bool without(Call *c) {
-    uint64_t places;
-    return places_in(c, 1, items_of(c, 0).count, &places) && give_items(c, items_of(c, 0), ~places);
-}
-
-// The inverse, with a 1 at each of the places.
-static bool with_ones(Call *c) {
-    Attrs items = items_of(c, 0);
-    uint64_t places;
-    int count = items.count + items_of(c, 1).count;
-    if (!places_in(c, 1, count, &places))
-        return false;
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = 0; i < count; i++)
-        PUSH(&c->m->module->scratch, c->out.list,
-             i < MAX_AXES && places >> i & 1 ? (Attr){.kind = ATTR_INT, .integer = 1} : *items.items++);
-    return true;
-}
-
-// As in Python, a place counts from the end if it is negative, and stops at either end.
-static bool cut(Call *c) {
-    Attrs items = items_of(c, 0);
-    int64_t at = c->args[1].integer + (c->args[1].integer < 0 ? items.count : 0);
-    if (c->args[1].kind != ATTR_INT)
-        return GIVE_UP("%s is known only at run time", ARG_TEXT(1));
-    uint64_t head = at <= 0 ? 0 : at >= 63 ? ~UINT64_C(0) : (UINT64_C(1) << at) - 1;
-    return give_items(c, items, is_call(c->phrase, "head") ? head : ~head);
-}
-
-static bool repeat(Call *c) {
-    if (c->args[1].kind != ATTR_INT || c->args[1].integer > MAX_AXES)
-        return GIVE_UP("%s repeats are open or too many", ARG_TEXT(1));
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = 0; i < c->args[1].integer; i++)
-        PUSH(&c->m->module->scratch, c->out.list, c->args[0]);
-    return true;
-}
-
-static bool reverse(Call *c) {
-    c->out = (Attr){.kind = ATTR_LIST};
-    for (int i = items_of(c, 0).count - 1; i >= 0; i--)
-        PUSH(&c->m->module->scratch, c->out.list, items_of(c, 0).items[i]);
-    return true;
-}
-
-static bool product(Call *c) {
-    const Dim *all = constant(c->m->root, 1);
-    FOR_ALL (item, items_of(c, 0)) {
-        if (!attr_dim(c->m->module, *item))
-            return GIVE_UP("%s is no list of integers", ARG_TEXT(0));
-        all = dim_mul(all, attr_dim(c->m->module, *item));
-    }
-    return give(c, dim_attr(all));
-}
 
 // ---- Numbers
 
@@ -232,7 +81,7 @@ static bool calculate(Call *c) {
 
 static bool undecided(Call *c) {
     return c->m->needs_proof
-               ? give_bool(c, false)
+               ? give_bool(c, is_call(c->phrase, "!="))
                : GIVE_UP("only the run can tell whether %s %s %s", ARG_TEXT(0), c->phrase->name, ARG_TEXT(1));
 }
 
@@ -312,17 +161,6 @@ static const struct Function functions[] = {
     {"value", "v", .compute = value_of},
     {"integers", "t", .compute = integers_of},
     {"count", "v", .compute = count_of},
-    {"without", "aa", .compute = without},
-    {"with_ones", "aa", .compute = with_ones},
-    {"head", "ai", .compute = cut},
-    {"tail", "ai", .compute = cut},
-    {"repeat", "ni", .compute = repeat},
-    {"reverse", "a", .compute = reverse},
-    {"product", "a", .compute = product},
-    {"length", "a", .compute = length_of},
-    {"concat", "aa", .compute = concatenate},
-    {"range", "ii", .compute = range},
-    {"[]", "aa", .compute = pick},
     {"+", "nn", calculate, EXPR_ADD, dim_add, .on_reals = real_add},
     {"-", "nn", calculate, EXPR_SUB, dim_sub, .on_reals = real_sub},
     {"*", "nn", calculate, EXPR_MUL, dim_mul, .on_reals = real_mul},
@@ -470,14 +308,22 @@ bool takes_value(const Phrase *call, int index) {
     return !index && call->function && (strchr("vt", *call->function->takes) || is_load(call));
 }
 
-bool resolve_call(Module *file, Phrase *call, bool is_in_expression) {
-    Guess guess = {.typed = call->name};
-    for (int i = 0; i < COUNT(functions); i++) {
-        guess_consider(&guess, functions[i].name);
-        call->function = text_equal(call->name, functions[i].name) ? &functions[i] : call->function;
+static const struct Function *function_named(const char *name, Guess *guess) {
+    for (int i = 0; i < COUNT(functions) || list_functions[i - COUNT(functions)].name; i++) {
+        const struct Function *f = i < COUNT(functions) ? &functions[i] : &list_functions[i - COUNT(functions)];
+        if (text_equal(name, f->name))
+            return f;
+        if (guess)
+            guess_consider(guess, f->name);
     }
+    return NULL;
+}
+
+bool resolve_call(Module *file, Phrase *call, bool is_in_expression) {
+    call->function = function_named(call->name, NULL);
     ExprKind kind = is_in_expression ? operation_of(call) : EXPR_CONSTANT;
-    if (!call->function && !kind)
+    Guess guess = {.typed = call->name};
+    if (!call->function && !kind && !function_named(call->name, &guess))
         return error_at(file, call->location, "there is no function '%s'%s", call->name, guess.hint);
     if (is_load(call) && !is_in_expression)
         return error_at(file, call->location, "only the expression of a core op loads an element; try value(%%%s)",

@@ -56,7 +56,7 @@ typedef struct {
     Op **ops;           // by the place in the search
     const Point *point; // within an expression
     int tries, progress, furthest;
-    bool needs_proof;     // a comparison that only the run can decide is false
+    bool needs_proof;     // of the comparisons that only the run can decide, `!=` holds and the others do not
     bool has_failed;      // an error has been reported in the rule's file
     const char *obstacle; // the one that was met furthest on, if reasons are kept
     Location place;       // of that

@@ -123,6 +123,19 @@ def test_the_state_of_one_row_is_joined_in_place(work):
     compare(work, nodes, "y, a, b", weights, [{"x": reals(steps, 1, 4), "s": reals(1, 1, 32)} for steps in (2, 5)])
 
 
+def test_a_quantised_lstm_is_the_lstm_of_its_decoded_weights(work):
+    coded = {"w": codes("int8", 2, 4, 20), "r": codes("int8", 2, 5, 20), "s": abs(reals(2)) / 99, "z": np.int8([1, -2])}
+    shift, scale = coded["z"][:, None, None], coded["s"][:, None, None]
+    plain = {name * 2: ((coded[name] - shift) * scale).transpose(0, 2, 1).copy() for name in "wr"}
+    sizes = {"hidden_size": 5, "direction": "bidirectional"}
+    nodes = [node("com.microsoft.DynamicQuantizeLSTM", "x, w, r, , , , , , s, z, s, z", "y", **sizes)]
+    nodes.append(node("LSTM", "x, ww, rr", "wanted", **sizes))
+    (work / "model.onnx").write_bytes(model(nodes, [port("x", shape=[3, 2, 4])], "y, wanted", coded | plain))
+    succeeded(work.irc("model.onnx", "--target", "cpu", "-o", "model.bin"))
+    got = Model(work / "model.bin").run({"x": reals(3, 2, 4)})
+    np.testing.assert_allclose(got["y"], got["wanted"], atol=1e-6)
+
+
 def test_suppression_of_boxes(work):
     weights = {"most": [7], "overlap": np.float32([0.3]), "least": np.float32([-0.5])}
     feeds = [{"boxes": reals(rows, n, 4), "scores": reals(rows, 3, n)} for rows, n in ((1, 5), (2, 200))]

@@ -1,4 +1,4 @@
-// Softmax, which unlike Paddle's has no floor under its exponents.
+// Softmax, which unlike Paddle's has no floor under its exponents; and extremes, whose axes may be empty.
 #include "ir/paddle/norm.h"
 
 // With `flatten`, as before opset 13, a row is all the axes from `axis` on.
@@ -27,5 +27,25 @@ static Value *lower_softmax(Builder *b, Op *op) { return normalise(b, op, softma
 
 static Value *lower_log_softmax(Builder *b, Op *op) { return normalise(b, op, log_share_along); }
 
+// No axes are all of them.
+static bool reduced_axes(Op *op, uint32_t *axes) {
+    bool ok = named_axes_of(op, axes);
+    *axes = *axes ? *axes : ~0U;
+    return ok;
+}
+
+static bool infer_extreme(Op *op) {
+    uint32_t axes;
+    return reduced_axes(op, &axes) &&
+           set_result(op, 0, dtype(operand(op, 0)), reduced_shape(op, axes, attr_bool(op, "keepdim")));
+}
+
+static Value *lower_extreme(Builder *b, Op *op) {
+    uint32_t axes;
+    reduced_axes(op, &axes);
+    return build_reduce_axes(b, combiner_of(op), shape(operand(op, 0)), axes, load_element(operand(op, 0)));
+}
+
+OP(ONNX_EXTREME, "onnx.extreme", "x axis#", "combiner:max|min keepdim:bool=false", "y", infer_extreme, lower_extreme)
 OP(ONNX_SOFTMAX, "onnx.Softmax", "input", "axis:int=-1 flatten:int=0", "output", infer_softmax, lower_softmax)
 OP(ONNX_LOG_SOFTMAX, "onnx.LogSoftmax", "input", "axis:int=-1 flatten:int=0", "output", infer_softmax, lower_log_softmax)
