@@ -29,7 +29,7 @@ wheel_link_args = '-Wl,-s,-rpath=$ORIGIN/@0@/nvidia/cu13/lib:$ORIGIN/@0@/nvidia/
 
 # The compiler's own headers are installed too, for plugins.
 own_headers = run_command('sh', '-c', 'ls ir/*.h ir/*/*.h passes/*.h passes/*/*.h codegen/*.h codegen/cuda/*.h' +
-  ' | grep -v manager', env: {'LC_ALL': 'C'}, check: true).stdout().split()
+  ' | grep -v -e manager -e saved_types', env: {'LC_ALL': 'C'}, check: true).stdout().split()
 linked_headers = files(own_headers)
 own_headers += ['kernels/abi.h', 'kernels/embedded.h', 'kernels/problem.h', 'kernels/cpu/direct.h',
   'kernels/cpu/template.h', 'kernels/cpu/tile.h', 'runtime/format.h']

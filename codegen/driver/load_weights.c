@@ -1,10 +1,12 @@
 // Finds a program's weights, and binds those of an .npz by name.
 #include "codegen/driver/command.h"
 #include "ir/limits.h"
+#include "ir/paddle/legacy/pdmodel.h"
 #include "ir/paddle/paddle.h"
 #include "ir/print.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const char *beside(Arena *arena, const char *path, const char *suffix) {
@@ -96,6 +98,46 @@ static bool load_pdiparams(Module *module, const char *path, irc_bytes given) {
     return ok;
 }
 
+static bool has_mode(const char *path, mode_t kind) {
+    struct stat status;
+    return stat(path, &status) == 0 && (status.st_mode & S_IFMT) == kind;
+}
+
+static const char *file_of(const Op *parameter, const char *folder) {
+    return module_text(parameter->module, "%s/%s", folder, parameter_name(parameter));
+}
+
+static bool load_folder(Module *module, const Command *command) {
+    FOR_ALL (op, module_parameters(module)) {
+        const char *path = file_of(*op, command->params);
+        if (!is_stored(*op))
+            continue;
+        if (!is_safe_array_name(parameter_name(*op)))
+            return program_error(module, "the name of parameter '%s' leads out of the folder", parameter_name(*op));
+        size_t size;
+        char *bytes = read_file(module, path, (irc_bytes){0}, MAX_WEIGHTS_BYTES, &size);
+        bool ok = bytes && read_parameter_file(*op, path, bytes, size);
+        free(bytes);
+        if (!ok || (command->output && is_same_file(path, command->output)))
+            return ok && complain(path, "it is an input, and would be overwritten; choose another -o");
+    }
+    return true;
+}
+
+// Before 2.0 they had no suffix. Gives the folder itself if the parameters have a file each.
+static const char *find_old_weights(Module *module, Arena *arena) {
+    const char *slash = strrchr(module->path, '/');
+    const char *folder = slash ? arena_copy_text(arena, module->path, (size_t)(slash - module->path)) : ".";
+    const char *combined[] = {arena_printf(arena, "%s/__params__", folder), arena_printf(arena, "%s/params", folder)};
+    for (int i = 0; i < COUNT(combined); i++)
+        if (has_mode(combined[i], S_IFREG))
+            return combined[i];
+    FOR_ALL (op, module_parameters(module))
+        if (has_mode(file_of(*op, folder), S_IFREG))
+            return *folder ? folder : "/";
+    return NULL;
+}
+
 // Also where it cannot be read, which loading it will then show.
 static bool may_hold_weights(Module *module, const char *path) {
     Arrays arrays = {0};
@@ -113,7 +155,7 @@ static const char *find_weights(Module *module, Arena *arena, bool is_printed) {
     bool has_pdiparams = !module->is_lowered && access(pdiparams, F_OK) == 0;
     if (access(npz, F_OK) == 0 && (!has_pdiparams || (is_printed && may_hold_weights(module, npz))))
         return npz;
-    return has_pdiparams ? pdiparams : NULL;
+    return has_pdiparams ? pdiparams : is_from_pdmodel(module) ? find_old_weights(module, arena) : NULL;
 }
 
 bool load_weights(Module *module, Command *command, bool is_printed) {
@@ -129,6 +171,8 @@ bool load_weights(Module *module, Command *command, bool is_printed) {
                                  ? "no weights"
                                  : beside(&module->arena, module->path, module->is_lowered ? ".npz" : ".pdiparams"),
                              is_in_memory ? "are given" : "does not exist");
+    if (has_mode(command->params, S_IFDIR))
+        return load_folder(module, command);
     return text_ends_with(command->params, ".npz") ? load_npz(module, command->params)
                                                    : load_pdiparams(module, command->params, (irc_bytes){0});
 }

@@ -1,5 +1,6 @@
 // Finds the program file and tells its format from its first bytes.
 #include "codegen/driver/command.h"
+#include "ir/paddle/legacy/pdmodel.h"
 #include "ir/paddle/paddle.h"
 #include "ir/text/read_text.h"
 
@@ -8,9 +9,6 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-
-static const char convert_legacy[] = "it is a program in the legacy protobuf format of Paddle 2 (.pdmodel); convert it "
-                                     "with 'python -m irrun.convert OLD NEW', or export the model again with Paddle 3";
 
 char *read_file(Module *module, const char *path, irc_bytes given, int64_t limit, size_t *size) {
     FILE *file = given.data ? fmemopen((void *)given.data, given.size, "rb") : fopen(path, "rb");
@@ -91,61 +89,79 @@ static bool holds_json_program(Module *module, const char *path) {
     return holds;
 }
 
+// In the order of preference: text rounds its floats, and the rest must be translated.
+enum { AS_JSON, AS_TEXT, AS_PDMODEL, AS_ONNX, NO_PROGRAM };
+
+static int format_by_name(Module *module, const char *name, const char *path) {
+    struct stat status;
+    if (name[0] == '.')
+        return NO_PROGRAM;
+    if (text_ends_with(name, ".json"))
+        return text_is_one_of(name, "inference.json model.json") || holds_json_program(module, path) ? AS_JSON
+                                                                                                     : NO_PROGRAM;
+    if (text_ends_with(name, ".pdmodel") ||
+        (text_is_one_of(name, "__model__ model") && stat(path, &status) == 0 && S_ISREG(status.st_mode)))
+        return AS_PDMODEL;
+    return text_ends_with(name, ".ir") ? AS_TEXT : text_ends_with(name, ".onnx") ? AS_ONNX : NO_PROGRAM;
+}
+
 static bool find_in_folder(Module *module) {
     struct dirent **entries;
-    int count = scandir(module->path, &entries, NULL, alphasort);
+    int count = scandir(module->path, &entries, NULL, alphasort), best = 0;
     if (count < 0)
         return program_error(module, "cannot read it: %s", strerror(errno));
-    Arena *arena = &module->arena;
-    VEC(const char *) json = {0}, text = {0};
-    bool legacy = false;
+    Strings found[NO_PROGRAM + 1] = {0};
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         const char *path =
-            arena_printf(arena, "%s%s%s", module->path, text_ends_with(module->path, "/") ? "" : "/", name);
-        if (name[0] != '.' && text_ends_with(name, ".ir"))
-            PUSH(arena, text, path);
-        else if (name[0] != '.' && text_ends_with(name, ".json") &&
-                 (text_is_one_of(name, "inference.json model.json") || holds_json_program(module, path)))
-            PUSH(arena, json, path);
-        legacy |= text_ends_with(name, ".pdmodel") || text_equal(name, "__model__");
+            module_text(module, "%s%s%s", module->path, text_ends_with(module->path, "/") ? "" : "/", name);
+        int format = format_by_name(module, name, path);
+        PUSH(&module->arena, found[format], path);
         free(entries[i]);
     }
     free(entries);
-    if (!json.count) // text rounds its floats, so JSON is the better of two spellings
-        json = text;
-    if (!json.count)
-        return program_error(module, "%s", legacy ? convert_legacy : "the folder holds no .json or .ir program");
-    if (json.count > 1)
-        return program_error(module, "the folder holds several programs, such as %s and %s; name one", json.items[0],
-                             json.items[1]);
-    module->path = json.items[0];
+    while (best < NO_PROGRAM && !found[best].count)
+        best++;
+    if (best == NO_PROGRAM)
+        return program_error(module, "the folder holds no .json or .ir program, and no .pdmodel, __model__ or .onnx");
+    if (found[best].count > 1)
+        return program_error(module, "the folder holds several programs, such as %s and %s; name one",
+                             found[best].items[0], found[best].items[1]);
+    module->path = found[best].items[0];
     return true;
 }
 
-static const char *name_foreign_format(const char *path, const char *bytes, size_t size) {
-    // Protobuf starts with the tag of field 1: a number in ONNX, a nested message in Paddle 2.
-    bool binary = strlen(bytes) < size;
+static bool is_binary(const char *bytes, size_t size) {
+    bool is = strlen(bytes) < size;
     for (size_t i = 0; i < size && i < 32; i++)
-        binary |= (unsigned char)bytes[i] < '\t';
-    if (!binary)
+        is |= (unsigned char)bytes[i] < '\t';
+    return is;
+}
+
+// Protobuf starts with the tag of field 1: a number in ONNX, and in Paddle 2 a block, which starts with its index.
+static bool is_pdmodel(const char *bytes, size_t size) {
+    return bytes[0] == 0x0a && memchr(bytes, 0x08, size < 8 ? size : 8);
+}
+
+static const char *name_foreign_format(const char *path, const char *bytes, size_t size) {
+    if (!is_binary(bytes, size))
         return NULL;
     if (wide_encoding(bytes, size))
         return "it starts as UTF-32 or UTF-16 text, but is damaged or cut short; save it again, as UTF-8";
     if (bytes[0] == 0x08)
         return "it is an ONNX model; irc reads Paddle 3 programs, as .json or as text";
-    if (bytes[0] == 0x0a)
-        return convert_legacy;
     if (text_ends_with(path, ".pdparams") || bytes[0] == '\x80')
         return "it is a Python pickle (.pdparams), which holds no program; export the model with paddle.jit.save";
     if (text_starts_with(bytes, "\x89irc"))
         return "it is compiled already; run it with irrun";
     if (text_ends_with(path, "params"))
         return "it holds weights; give the program, and this file with --params";
-    return "it holds binary data; irc reads Paddle 3 programs, as .json or as text";
+    return "it holds binary data, and is no program in a format that irc reads";
 }
 
 static bool read_bytes(Module *module, const char *bytes, size_t size) {
+    if (is_pdmodel(bytes, size))
+        return read_pdmodel(module, bytes, size);
     bool is_dump = strstr(bytes, "(%") && strstr(bytes, ") = ") && !strstr(bytes, "\"base_code\"");
     if (is_dump && strlen(bytes) < size) {
         int line = 1;

@@ -7,3 +7,6 @@ ir_sources += files(
   'sampling.c', 'scatter.c', 'shuffle.c', 'slicing.c', 'special.c', 'spelling.c', 'split.c', 'suppression.c',
   'transformer.c', 'unique.c', 'viterbi.c', 'weight_only.c', 'window.c',
 )
+ir_sources += files('legacy/boxes.c', 'legacy/build.c', 'legacy/control_flow.c', 'legacy/fields.c',
+  'legacy/read_pdmodel.c', 'legacy/recipes.c', 'legacy/sequences.c')
+ir_sources += custom_target(input: 'saved.proto', kwargs: from_schema)

@@ -2,6 +2,7 @@
 #include "ir/limits.h"
 #include "ir/paddle/paddle.h"
 #include "ir/paddle/quantise.h"
+#include "ir/paddle/saved_types.h"
 #include "ir/print.h"
 
 #include <stdlib.h>
@@ -57,6 +58,8 @@ static bool is_text(const Attr *attr) { return attr && (attr->kind == ATTR_STRIN
 
 bool take_records(Module *module) {
     Records *records = records_of(module);
+    if (records->are_taken) // by its reader
+        return false;
     records->are_taken = true;
     FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PARAMETER)) {
         const Attr *record = attr_find(*op, "record");
@@ -154,45 +157,35 @@ static uint64_t take_fixed(Cursor *cursor, size_t size) {
     return value;
 }
 
-static uint64_t take_varint(Cursor *cursor) {
-    uint64_t value = 0, byte = 0x80;
-    for (int shift = 0; shift < 64 && byte & 0x80; shift += 7) {
-        byte = take_fixed(cursor, 1);
-        value |= (byte & 0x7f) << shift;
-    }
-    return value;
-}
+static void *allocate(void *arena, size_t size) { return arena_allocate(arena, size); }
 
-static bool take_extent(Module *module, Cursor *cursor, Type *type) {
-    uint64_t extent = take_varint(cursor);
-    if (type->shape.rank == MAX_FILE_RANK || extent > INT64_MAX)
-        return false;
-    shape_append(&type->shape, dim_constant(&module->dims, (int64_t)extent));
-    return true;
-}
+static void leave_allocated(void *arena, void *memory) {}
 
-static DType dtype_from_code(uint64_t code) {
+ProtobufCAllocator allocator_in(Arena *arena) { return (ProtobufCAllocator){allocate, leave_allocated, arena}; }
+
+DType dtype_from_code(int64_t code) {
     static const DType dtypes[] = {DT_BOOL, DT_I16, DT_I32,       DT_I64, DT_F16,
                                    DT_F32,  DT_F64, [20] = DT_U8, DT_I8,  DT_BF16};
-    return code < COUNT(dtypes) ? dtypes[code] : DT_NONE;
+    return code >= 0 && code < COUNT(dtypes) ? dtypes[code] : DT_NONE;
 }
 
-// The protobuf message TensorDesc.
+Type saved_type(Module *module, const Saved__Tensor *saved) {
+    Type type = {TYPE_TENSOR, .dtype = dtype_from_code(saved->dtype)};
+    if (!type.dtype || saved->n_extents > MAX_FILE_RANK)
+        return (Type){TYPE_UNSUPPORTED,
+                      .spelling = module_text(module, "<dtype %d> of rank %zu", saved->dtype, saved->n_extents)};
+    for (size_t i = 0; i < saved->n_extents; i++)
+        shape_append(&type.shape, dim_constant(&module->dims, saved->extents[i]));
+    return type;
+}
+
 static bool parse_description(Module *module, Cursor message, Type *type) {
-    enum { DTYPE_TAG = 0x08, EXTENT_TAG = 0x10, PACKED_EXTENTS_TAG = 0x12 };
-    bool ok = true;
-    while (ok && message.left && !message.short_of_bytes) {
-        uint64_t tag = take_varint(&message);
-        if (tag == DTYPE_TAG) {
-            type->dtype = dtype_from_code(take_varint(&message));
-        } else if (tag == PACKED_EXTENTS_TAG) {
-            for (Cursor packed = take(&message, take_varint(&message)); ok && packed.left;)
-                ok = take_extent(module, &packed, type);
-        } else {
-            ok = tag == EXTENT_TAG && take_extent(module, &message, type);
-        }
-    }
-    return ok && !message.short_of_bytes && type->dtype;
+    ProtobufCAllocator allocator = allocator_in(&module->scratch);
+    const Saved__Tensor *saved = saved__tensor__unpack(&allocator, message.left, message.next);
+    for (size_t i = 0; saved && i < saved->n_extents; i++)
+        if (saved->extents[i] < 0)
+            return false;
+    return saved && (*type = saved_type(module, saved)).kind == TYPE_TENSOR;
 }
 
 // Returns what is wrong with the record, or null.
@@ -229,8 +222,7 @@ bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t 
     Cursor cursor = {bytes, size, false};
     if (cursor.left && cursor.next[0] == 0x80)
         return error_in_file(module, path, "it is a Python pickle (.pdparams); irc needs the .pdiparams of an export");
-    if (!records_of(module)->are_taken)
-        take_records(module);
+    take_records(module);
     const char *fault = NULL;
     const void *data = NULL;
     Type type;
@@ -257,4 +249,15 @@ bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t 
            error_in_file(module, path,
                          "%zu bytes are left after the last parameter; are these another model's weights?",
                          cursor.left);
+}
+
+bool read_parameter_file(Op *parameter, const char *path, const void *bytes, size_t size) {
+    Cursor cursor = {bytes, size, false};
+    const void *data;
+    Type type;
+    const char *fault = take_tensor(parameter->module, &cursor, &type, &data);
+    if (fault || cursor.left)
+        return error_in_file(parameter->module, path, "%s parameter '%s'", fault ? fault : "the file holds more than",
+                             parameter_name(parameter));
+    return bind_parameter(parameter, path, &type, data);
 }

@@ -74,18 +74,13 @@ static const char *why_not(const Op *op) {
         return ": complex numbers are out of irc's scope";
     if (text_ends_with(name, "_sp") || strstr(op->name, "sparse"))
         return ": sparse tensors are out of irc's scope";
+    if (text_starts_with(name, "sequence_") || strstr(name, "lod_") || text_starts_with(name, "beam_search") ||
+        text_is_one_of(name, "shrink_rnn_memory max_sequence_len"))
+        return ": it works on LoD, and irc follows that only through a few ops (see docs/paddle2.md)";
     return "";
 }
 
-static bool all_ops_supported(Module *module) {
-    Ops firsts = {0};
-    Map seen = {0};
-    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
-        if ((*op)->kind == OP_UNKNOWN && !map_find_text(&seen, (*op)->name)) {
-            map_put_text(&module->scratch, &seen, (*op)->name, *op);
-            PUSH(&module->scratch, firsts, *op);
-        }
-    }
+bool refuse_unsupported(Module *module, Ops firsts) {
     if (firsts.count <= 1)
         return !firsts.count || op_error(firsts.items[0], "this op is not supported%s", why_not(firsts.items[0]));
     const char *list = "";
@@ -97,6 +92,18 @@ static bool all_ops_supported(Module *module) {
     Location first = firsts.items[0]->location;
     first.op_name = NULL;
     return error_at(module, first, "%d kinds of op are not supported:%s", firsts.count, list);
+}
+
+static bool all_ops_supported(Module *module) {
+    Ops firsts = {0};
+    Map seen = {0};
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
+        if ((*op)->kind == OP_UNKNOWN && !map_find_text(&seen, (*op)->name)) {
+            map_put_text(&module->scratch, &seen, (*op)->name, *op);
+            PUSH(&module->scratch, firsts, *op);
+        }
+    }
+    return refuse_unsupported(module, firsts);
 }
 
 // Paddle unpacks the lists that einsum keeps for its gradient, even if nothing reads their tensors.
