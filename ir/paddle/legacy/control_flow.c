@@ -3,8 +3,8 @@
 
 int64_t block_of(const Saved__Op *op) {
     for (size_t i = 0; i < op->n_attributes; i++)
-        if (op->attributes[i]->has_block && text_equal(op->attributes[i]->name, "sub_block"))
-            return op->attributes[i]->block;
+        if (op->attributes[i]->has_block || op->attributes[i]->n_blocks)
+            return op->attributes[i]->has_block ? op->attributes[i]->block : op->attributes[i]->blocks[0];
     return -1;
 }
 
@@ -232,6 +232,13 @@ void translate_while(Translator *t, const Recipe *recipe) {
     FOR_EACH (variable, fresh)
         if ((*variable)->binding)
             (*variable)->binding = new_binding(t, (Binding){NULL, loop, {(*variable)->binding}});
+}
+
+// Without gradients it is just its first block.
+void translate_pylayer(Translator *t, const Recipe *recipe) {
+    Scope *forward = take_block(t);
+    if (forward)
+        translate_scope(t, forward, t->b.block);
 }
 
 // The exporter assigns to itself every variable that a block names. Left so, they would hide what is invariant.

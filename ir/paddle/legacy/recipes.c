@@ -41,10 +41,10 @@ static void translate_binary(Translator *t, const Recipe *recipe) {
 static void translate_reduction(Translator *t, const Recipe *recipe) {
     Value *no_axes = integer_attribute(t, "reduce_all", false) ? make(t, "full_int_array value=[]") : NULL;
     bool is_sum = text_equal(recipe->name, "sum"); // which did not always widen an i32
-    const char *mapping = "axis=AxisTensor|AxisTensorList|dim|0 -out_dtype";
+    const char *mapping = "axis=AxisTensor|AxisTensorList|dim -out_dtype";
     if (is_sum)
-        mapping = variable_in(t, OUTPUT, "Out")->type.dtype == DT_I32 ? "axis=dim|0 dtype=2 -out_dtype"
-                                                                      : "axis=dim|0 dtype=out_dtype";
+        mapping = variable_in(t, OUTPUT, "Out")->type.dtype == DT_I32 ? "axis=dim dtype=2 -out_dtype"
+                                                                      : "axis=dim dtype=out_dtype";
     Op *op = follow(t, &(Recipe){.name = recipe->name, .mapping = mapping});
     if (no_axes)
         op_set_operand(op, 1, no_axes);
@@ -265,6 +265,7 @@ static const Recipe recipes[] = {
     {"select_input",                 DONE_BY(select)},
     {"while",                        DONE_BY(while)},
     {"recurrent",                    DONE_BY(recurrent)},
+    {"pylayer",                      DONE_BY(pylayer)},
     {"write_to_array",               DONE_BY(array_write)},
     {"read_from_array",              "array_read"},
     {"lod_array_length",             "array_length"},

@@ -127,7 +127,7 @@ void drop_idle_carries(Module *module);
 // A loop over the first axis of some tensors. A step replaces the states, and gives what is stacked.
 typedef Values Step(Translator *t, Values slices, Values states, void *context);
 Values build_steps(Translator *t, Values sequences, Values states, Step *step, void *context);
-Translation translate_branch, translate_select, translate_while, translate_recurrent;
+Translation translate_branch, translate_select, translate_while, translate_recurrent, translate_pylayer;
 
 // sequences.c
 void inherit_lengths(Translator *t, const Value *value);
