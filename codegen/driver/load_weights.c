@@ -27,7 +27,10 @@ const char *array_name(const Op *parameter) {
 
 // The parameters, and the constants whose data is in an array.
 static Ops ops_with_weights(Module *module) {
-    Ops ops = module_parameters(module);
+    Ops ops = {0};
+    FOR_ALL (op, module_parameters(module))
+        if (!(*op)->weights)
+            PUSH(&module->arena, ops, *op);
     FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PURE)) {
         const Attr *array = attr_find(*op, "array");
         if ((*op)->kind == OP_CORE_CONSTANT && !constant_data(result(*op, 0)) && array && array->kind == ATTR_STRING)
@@ -107,9 +110,9 @@ static const char *file_of(const Op *parameter, const char *folder) {
     return module_text(parameter->module, "%s/%s", folder, parameter_name(parameter));
 }
 
-static bool load_folder(Module *module, const Command *command) {
+static bool load_folder(Module *module, const char *folder) {
     FOR_ALL (op, module_parameters(module)) {
-        const char *path = file_of(*op, command->params);
+        const char *path = file_of(*op, folder);
         if (!is_stored(*op))
             continue;
         if (!is_safe_array_name(parameter_name(*op)))
@@ -118,8 +121,9 @@ static bool load_folder(Module *module, const Command *command) {
         char *bytes = read_file(module, path, (irc_bytes){0}, MAX_WEIGHTS_BYTES, &size);
         bool ok = bytes && read_parameter_file(*op, path, bytes, size);
         free(bytes);
-        if (!ok || (command->output && is_same_file(path, command->output)))
-            return ok && complain(path, "it is an input, and would be overwritten; choose another -o");
+        if (!ok)
+            return false;
+        PUSH(&module->arena, module->further_paths, path);
     }
     return true;
 }
@@ -172,7 +176,7 @@ bool load_weights(Module *module, Command *command, bool is_printed) {
                                  : beside(&module->arena, module->path, module->is_lowered ? ".npz" : ".pdiparams"),
                              is_in_memory ? "are given" : "does not exist");
     if (has_mode(command->params, S_IFDIR))
-        return load_folder(module, command);
+        return load_folder(module, command->params);
     return text_ends_with(command->params, ".npz") ? load_npz(module, command->params)
                                                    : load_pdiparams(module, command->params, (irc_bytes){0});
 }

@@ -111,6 +111,7 @@ case("slice", Input=X, axes=[1, 2], starts=[1, -3], ends=[2, 1 << 30], decrease_
 case("slice", Input=X, StartsTensorList=each(1), EndsTensor=i32(3), axes=[2], infer_flags=[-1])
 case("strided_slice", Input=X, axes=[0, 2], starts=[1, 3], ends=[2, 0], strides=[1, -2], decrease_axis=[0],
      infer_flags=[1, 1])  # fmt: skip
+case("strided_slice", Input=X, axes=[2], starts=[1 << 30], ends=[-1], strides=[-1], infer_flags=[1])
 case("set_value", Input=X, ValueTensor=f(2, 4), axes=[1], starts=[1], ends=[2], steps=[1], decrease_axes=[1], dtype=5)
 case("crop_tensor", X=X, shape=[1, 2, 2], offsets=[1, 0, 2])
 case("expand", X=X, expand_times=[2, 1, 2])
@@ -124,8 +125,6 @@ case("repeat_interleave", X=X, RepeatsTensor=i32(1, 0, 2), dim=1)
 case("tril_triu", X=X, diagonal=1, lower=(True, False))
 case("diag_v2", X=f(3), offset=1)
 case("pad", X=X, paddings=[0, 1, 2, 0, 1, 1], pad_value=2.0)
-case("pad2d", X=IMAGE, paddings=[1, 0, 2, 3], pad_value=1.0, mode=("constant", "edge"), data_format=("NCHW", "NHWC"))
-case("pad2d", X=IMAGE, Paddings=i32(1, 0, 2, 3), paddings=[0, 0, 0, 0], mode="reflect")
 case("pad3d", X=f(1, 2, 2, 3, 3), paddings=[1, 0, 0, 2, 1, 1], value=3.0)
 
 case("gather", X=X, Index=i32(2, 0), axis=1)

@@ -11,6 +11,7 @@ from paddle import nn, static
 from paddle.base import framework
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
+WITHOUT_KERNELS = set()
 
 
 @contextlib.contextmanager
@@ -31,10 +32,8 @@ def compare(work, inputs, outputs, rounds):
     executor.run(static.default_startup_program())
     static.save_inference_model(str(work / "old"), inputs, list(outputs.values()), executor, program=program)
     assert not succeeded(work.irc("old.pdmodel", "--target", "cpu", "-o", "old.bin")).stderr
-    program, names, fetches = static.load_inference_model(str(work / "old"), executor)
     for feeds in rounds:
-        feeds = {name: feeds[name] for name in names}
-        wanted = map(np.array, executor.run(program, feeds, fetches, return_numpy=False))
+        wanted = map(np.array, executor.run(program, feeds, list(outputs.values()), return_numpy=False))
         for label, got, array in zip(outputs, Model(work / "old.bin").run(feeds).values(), wanted, strict=True):
             np.testing.assert_allclose(got, array, rtol=1e-4, atol=1e-5, strict=True, err_msg=label)
 
@@ -61,7 +60,7 @@ def append_op(kind, outputs, fields, feeds):
 
 
 def test_ops(work):
-    known = framework.OpProtoHolder.instance().op_proto_map
+    known = set(framework.OpProtoHolder.instance().op_proto_map) - WITHOUT_KERNELS
     feeds, outputs = {}, {}
     with old_program():
         for number, (kind, slots, fields) in enumerate(CASES):

@@ -158,8 +158,40 @@ static void translate_slice(Translator *t, const Recipe *recipe) {
                         .mapping = gives_array ? recipe->mapping : of_element});
 }
 
+// One of the integers of an operand, as a tensor.
+static Value *integer_at(Translator *t, Value *integers, int index) {
+    if (integers && defined_by(integers, OP_COMBINE))
+        return operand(integers->op, index);
+    return make(t, "slice %v [%d] [%d] axes=[0]", integers, index, index + 1);
+}
+
+// With a negative step, an end of -1 is before the first element, not at the last. The op ends with its ends and steps.
+static Value *follow_range(Translator *t, const Recipe *recipe, const char *steps) {
+    Op *op = follow(t, recipe);
+    const Field *listed = take(t, ATTRIBUTE, steps); // which has -1 for a tensor
+    Attrs items = attr_items(listed ? (Attr *)&listed->attr : NULL);
+    int last = op->operands.count - 1;
+    bool may_go_back = !items.count;
+    FOR_EACH (step, items)
+        may_go_back |= step->integer < 0;
+    Builder here = t->b;
+    t->b = builder_before(op);
+    Values ends = {0};
+    for (int i = 0; may_go_back && i < attr_items(attr_find(op, "axes")).count; i++) {
+        Value *end = make(t, "cast %v dtype=int64", integer_at(t, operand(op, last - 1), i));
+        Value *is_open = make(t, "logical_and %v %v", make(t, "equal %v -1", end),
+                              make(t, "less_than %v 0", make(t, "cast %v dtype=int64", integer_at(t, operand(op, last), i))));
+        Value *shift = make(t, "multiply %v %d", make(t, "cast %v dtype=int64", is_open), -INT32_MAX);
+        PUSH(&t->module->arena, ends, make(t, "add %v %v", end, shift));
+    }
+    if (ends.count)
+        op_set_operand(op, last - 1, make(t, "concat %V 0", ends));
+    t->b = here;
+    return result(op, 0);
+}
+
 static void translate_strided_slice(Translator *t, const Recipe *recipe) {
-    Value *part = result(follow(t, recipe), 0);
+    Value *part = follow_range(t, recipe, "strides");
     const Field *dropped = take(t, ATTRIBUTE, "decrease_axis");
     if (dropped && dropped->attr.kind == ATTR_LIST && dropped->attr.list.count)
         set_output(t, "Out", make(t, "squeeze %v %a", part, &dropped->attr));
@@ -170,7 +202,7 @@ static void translate_strided_slice(Translator *t, const Recipe *recipe) {
 
 static void translate_set_value(Translator *t, const Recipe *recipe) {
     static const Recipe with_tensor = {"", "set_value_with_tensor", .mapping = SET_RANGE "values=ValueTensor -shape"};
-    follow(t, take(t, INPUT, "ValueTensor") ? &with_tensor : recipe);
+    follow_range(t, take(t, INPUT, "ValueTensor") ? &with_tensor : recipe, "steps");
 }
 
 static void translate_array_write(Translator *t, const Recipe *recipe) {
