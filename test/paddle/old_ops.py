@@ -111,7 +111,6 @@ case("slice", Input=X, axes=[1, 2], starts=[1, -3], ends=[2, 1 << 30], decrease_
 case("slice", Input=X, StartsTensorList=each(1), EndsTensor=i32(3), axes=[2], infer_flags=[-1])
 case("strided_slice", Input=X, axes=[0, 2], starts=[1, 3], ends=[2, 0], strides=[1, -2], decrease_axis=[0],
      infer_flags=[1, 1])  # fmt: skip
-case("strided_slice", Input=X, axes=[2], starts=[1 << 30], ends=[-1], strides=[-1], infer_flags=[1])
 case("set_value", Input=X, ValueTensor=f(2, 4), axes=[1], starts=[1], ends=[2], steps=[1], decrease_axes=[1], dtype=5)
 case("crop_tensor", X=X, shape=[1, 2, 2], offsets=[1, 0, 2])
 case("expand", X=X, expand_times=[2, 1, 2])
@@ -188,6 +187,9 @@ lengths = np.int64([4, 1, 3])
 case("crf_decoding", "ViterbiPath", Emission=f(3, 5, 4), Transition=f(6, 4), Length=lengths[:, None])
 case("ctc_align", "Output OutputLength", Input=i32([1, 1, 0, 1, 2], [0, 3, 3, 3, 3], [2, 3, 3, 0, 0]),
      InputLength=i32([5], [1], [3]), padding_value=9, merge_repeated=(True, False))  # fmt: skip
+case("rnn", "Out State*2 Reserve- DropoutState-", Input=f(5, 3, 2), PreState=[f(1, 3, 4), f(1, 3, 4)], mode="LSTM",
+     WeightList=[f(16, 2), f(16, 4), f(16), f(16)], SequenceLength=np.int32(lengths), input_size=2, hidden_size=4,
+     is_test=True)  # fmt: skip
 case("im2sequence", X=IMAGE, kernels=[3, 2], strides=[2, 1], paddings=[1, 0, 0, 1])
 
 

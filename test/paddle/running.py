@@ -15,8 +15,8 @@ if (STAND_IN / "libcuda.so.1").exists():
 ON_STAND_IN = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(STAND_IN), os.environ.get("LD_LIBRARY_PATH")]))}
 
 
-def run_exported(work, mode, rounds):
-    """Compiles inference.json once, and gives its list of outputs for each set of feeds."""
+def run_exported(work, mode, rounds, program="inference.json"):
+    """Compiles the program once, and gives its list of outputs for each set of feeds."""
     compile_flags, run_flags = MODES[mode]
-    succeeded(work.irc("inference.json", "-o", "model.bin", *compile_flags))
+    succeeded(work.irc(program, "-o", "model.bin", *compile_flags))
     return [list(Model(work / "model.bin").run(feeds, *run_flags, env=ON_STAND_IN).values()) for feeds in rounds]

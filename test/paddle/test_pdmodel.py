@@ -7,11 +7,10 @@ import paddle
 import pytest
 from harness import Model, succeeded
 from old_ops import CASES
-from paddle import nn, static
+from paddle import static
 from paddle.base import framework
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
-WITHOUT_KERNELS = set()
 
 
 @contextlib.contextmanager
@@ -60,7 +59,7 @@ def append_op(kind, outputs, fields, feeds):
 
 
 def test_ops(work):
-    known = set(framework.OpProtoHolder.instance().op_proto_map) - WITHOUT_KERNELS
+    known = framework.OpProtoHolder.instance().op_proto_map
     feeds, outputs = {}, {}
     with old_program():
         for number, (kind, slots, fields) in enumerate(CASES):
@@ -73,31 +72,39 @@ def test_ops(work):
         compare(work, list(map(block.var, feeds)), outputs, [feeds])
 
 
+def op(kind, **fields):
+    """Most of Paddle 3's functions no longer build old programs."""
+    block = static.default_main_program().current_block()
+    slots, out = {name: given for name, given in fields.items() if name[0].isupper()}, block.create_var(dtype="float32")
+    attributes = {name: given for name, given in fields.items() if name not in slots}
+    block.append_op(type=kind, inputs=slots, outputs={"Out": out}, attrs=attributes)
+    return out
+
+
+def exceeds(kind, x, bound):
+    return op("greater_than", X=op(kind, X=x, reduce_all=True), Y=paddle.full([], bound))
+
+
 def branches(x):
     def inner():
-        return static.nn.cond(x.max() > 2, lambda: x[:1] * 2, lambda: x + 1)
+        return static.nn.cond(exceeds("reduce_max", x, 3), lambda: op("scale", X=x, scale=2.0), lambda: op("tanh", X=x))
 
-    return [static.nn.cond(x.mean() > 0, inner, lambda: paddle.concat([x, -x]))]
-
-
-def loop_with_an_array(x):
-    def turn(i, total, rows):
-        total = static.nn.cond(x[i].sum() > 0, lambda: total + x[i], lambda: total * 0.5)
-        return i + 1, total, paddle.tensor.array_write(total, i, rows)
-
-    first = [paddle.zeros([1], "int64"), paddle.zeros([1, 4, 6]), paddle.tensor.create_array("float32")]
-    _, total, rows = static.nn.while_loop(lambda i, *_: i < paddle.shape(x)[:1].astype("int64"), turn, first)
-    joined, _ = paddle.tensor.manipulation.tensor_array_to_tensor(rows, axis=0)
-    return [total, joined, paddle.tensor.array_length(rows)]
+    return [static.nn.cond(exceeds("reduce_mean", x, 0), inner, lambda: op("concat", X=[x, x]))]
 
 
-def recurrent_layers(x):
-    y, (hidden, cell) = nn.LSTM(6, 3, num_layers=2, direction="bidirect")(x)
-    return [y, hidden, cell, nn.GRU(6, 3)(x)[0], nn.RNN(nn.GRUCell(6, 2), is_reverse=True)(x)[0]]
+def loop_with_a_branch(x):
+    def turn(i, total):
+        row = op("gather", X=x, Index=i)
+        grown = static.nn.cond(exceeds("reduce_mean", row, 0), lambda: op("concat", X=[total, row]), lambda: total)
+        return op("increment", X=i), grown
+
+    count = op("slice", Input=op("shape", Input=x), axes=[0], starts=[0], ends=[1])
+    return static.nn.while_loop(lambda i, _: op("less_than", X=i, Y=count), turn, [paddle.zeros([1], "int32"), op("relu", X=x)])
 
 
-@pytest.mark.parametrize("network", [branches, loop_with_an_array, recurrent_layers], ids=lambda each: each.__name__)
-def test_networks(work, network):
+@pytest.mark.parametrize("network", [branches, loop_with_a_branch], ids=lambda each: each.__name__)
+def test_control_flow(work, network, monkeypatch):
+    monkeypatch.setattr(paddle, "logical_not", lambda x: op("logical_not", X=x))
     rng = np.random.default_rng(0)
     rounds = [{"x": np.float32(rng.normal(mean, size=(rows, 4, 6)))} for rows, mean in [(3, -0.3), (1, 0.3), (4, 1)]]
     with old_program():

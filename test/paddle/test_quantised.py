@@ -1,20 +1,15 @@
 """What Paddle's own quantisers make of a model gives Paddle's answers."""
 
-import sys
-
 import numpy as np
 import paddle
 import pytest
 from cases.case import narrow, widen
 from cases.weight_only import weight_quantize
-from harness import BUILD, succeeded
+from harness import succeeded
 from paddle.nn import quant
 from paddle.static import nn
 from paddle.static.quantization import PostTrainingQuantization
 from running import run_exported
-
-sys.path.insert(0, str(BUILD / "tools/python"))
-from irrun.convert import convert  # noqa: E402
 
 FEEDS = {"x": np.random.default_rng(0).normal(size=(3, 3, 6, 6)).astype(np.float32)}
 
@@ -32,7 +27,7 @@ def save_network(prefix, executor):
 
 
 def quantise(folder, **settings):
-    """Leaves the quantised model in the folder, converted, and gives Paddle's answer from it."""
+    """Leaves the quantised model in the folder "old", and gives Paddle's answer from it."""
     paddle.enable_static()
     executor = paddle.static.Executor(paddle.CPUPlace())
     try:
@@ -44,11 +39,8 @@ def quantise(folder, **settings):
             quantiser.save_quantized_model(str(folder / "old"))
             program, _, outputs = paddle.static.load_inference_model(str(folder / "old/model"), executor)
             (answer,) = executor.run(program, FEEDS, outputs)
-        convert(folder / "old", folder / "new")
     finally:
         paddle.disable_static()
-    for path in (folder / "new").iterdir():
-        path.rename(folder / path.name)
     return answer
 
 
@@ -65,10 +57,10 @@ def quantise(folder, **settings):
 def test_post_training_quantisation(work, settings):
     wanted = quantise(work.folder, algo="abs_max", batch_nums=1, **settings)
     for mode in ("O0", "O2"):
-        ((got,),) = run_exported(work, mode, [FEEDS])
+        ((got,),) = run_exported(work, mode, [FEEDS], "old")
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True, err_msg=mode)
     if settings.get("onnx_format"):
-        assert "tensor<4x3x3x3xi8>" in succeeded(work.irc("inference.json", "--emit", "ir")).stdout
+        assert "tensor<4x3x3x3xi8>" in succeeded(work.irc("old", "--emit", "ir")).stdout
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])

@@ -158,11 +158,12 @@ static void translate_slice(Translator *t, const Recipe *recipe) {
                         .mapping = gives_array ? recipe->mapping : of_element});
 }
 
-// One of the integers of an operand, as a tensor.
-static Value *integer_at(Translator *t, Value *integers, int index) {
-    if (integers && defined_by(integers, OP_COMBINE))
-        return operand(integers->op, index);
-    return make(t, "slice %v [%d] [%d] axes=[0]", integers, index, index + 1);
+// An operand of integers, which may be a list.
+static Value *as_vector(Translator *t, Value *integers) {
+    Values parts = {0}, given = integers && defined_by(integers, OP_COMBINE) ? list_items(integers) : (Values){&integers, 1, 1};
+    FOR_EACH (part, given)
+        PUSH(&t->module->arena, parts, make(t, "cast %v dtype=int64", make(t, "reshape %v [-1]", *part)));
+    return make(t, "concat %V 0", parts);
 }
 
 // With a negative step, an end of -1 is before the first element, not at the last. The op ends with its ends and steps.
@@ -171,21 +172,17 @@ static Value *follow_range(Translator *t, const Recipe *recipe, const char *step
     const Field *listed = take(t, ATTRIBUTE, steps); // which has -1 for a tensor
     Attrs items = attr_items(listed ? (Attr *)&listed->attr : NULL);
     int last = op->operands.count - 1;
-    bool may_go_back = !items.count;
+    bool may_go_back = !items.count && attr_items(attr_find(op, "axes")).count;
     FOR_EACH (step, items)
         may_go_back |= step->integer < 0;
+    if (!may_go_back)
+        return result(op, 0);
     Builder here = t->b;
     t->b = builder_before(op);
-    Values ends = {0};
-    for (int i = 0; may_go_back && i < attr_items(attr_find(op, "axes")).count; i++) {
-        Value *end = make(t, "cast %v dtype=int64", integer_at(t, operand(op, last - 1), i));
-        Value *is_open = make(t, "logical_and %v %v", make(t, "equal %v -1", end),
-                              make(t, "less_than %v 0", make(t, "cast %v dtype=int64", integer_at(t, operand(op, last), i))));
-        Value *shift = make(t, "multiply %v %d", make(t, "cast %v dtype=int64", is_open), -INT32_MAX);
-        PUSH(&t->module->arena, ends, make(t, "add %v %v", end, shift));
-    }
-    if (ends.count)
-        op_set_operand(op, last - 1, make(t, "concat %V 0", ends));
+    Value *ends = as_vector(t, operand(op, last - 1));
+    Value *goes_back = make(t, "less_than %v 0", as_vector(t, operand(op, last)));
+    Value *is_open = make(t, "logical_and %v %v", goes_back, make(t, "equal %v -1", ends));
+    op_set_operand(op, last - 1, make(t, "where %v %v %v", is_open, make(t, "full_like %v %d", ends, INT32_MIN), ends));
     t->b = here;
     return result(op, 0);
 }
