@@ -33,7 +33,7 @@ pytest_runs = {
 foreach name : ['other_cpus', 'gpu', 'gpu_cliffs', 'gpu_costs', 'gpu_kernels', 'gpu_kit',
   'gpu_plans', 'precision', 'narrow_weights', 'cpu_precision',
   'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits',
-  'loops', 'math', 'names', 'numpy_files', 'ordered', 'own_kernels', 'paddle_files', 'passes', 'measure', 'plugins',
+  'loops', 'math', 'names', 'numpy_files', 'ordered', 'own_kernels', 'paddle2', 'paddle_files', 'passes', 'measure', 'plugins',
   'printed_weights', 'products', 'random', 'rounding_rule', 'rules', 'run_time_choices', 'state', 'threads', 'tiles', 'winograd']
   pytest_runs += {name: files('system/test_@0@.py'.format(name))}
 endforeach

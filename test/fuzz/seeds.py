@@ -2,10 +2,12 @@
 
 import io
 import json
+import runpy
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pdmodel_files
 from cases import FAMILIES, batch
 from harness import IRC, ROOT, call, succeeded
 from system import test_paddle_files as saved
@@ -29,6 +31,27 @@ def programs_as_json():
     yield (ROOT / "docs/examples/digits/model.json").read_bytes()
     for ops in (saved.linear(), saved.control_flow()):
         yield json.dumps(saved.document(ops), separators=(",", ":")).encode()
+
+
+def old_op(kind, outputs, fields):
+    variables, attributes, slots = [], {}, []
+    for name, given in fields.items():
+        listed = [each["X"][0] if isinstance(each, dict) else each for each in (given if type(given) is list else [given])]
+        if not listed or not isinstance(listed[0], np.ndarray):
+            attributes[name] = given
+            continue
+        named = {f"{name}{i}": array for i, array in enumerate(listed)}
+        variables += [(key, pdmodel_files.variable(key, *x.shape, dtype=x.dtype.name)) for key, x in named.items()]
+        slots.append(f"{name}={','.join(named)}")
+    first, _, count = outputs[0].partition("*")
+    op = pdmodel_files.op(kind, " ".join(slots), f"{first}={','.join('yzw'[: int(count or 1)])}", **attributes)
+    return pdmodel_files.Program(" ".join(dict(variables)), list(dict(variables).values()), [op], "y")
+
+
+def pdmodel():
+    cases = runpy.run_path(ROOT / "test/paddle/old_ops.py")["CASES"]
+    programs = [pdmodel_files.linear(), pdmodel_files.loop(), *(old_op(*case) for case in cases)]
+    return [program.bytes for program in programs]
 
 
 def rules():
@@ -76,4 +99,5 @@ def model():
     yield from (path.read_bytes() for path in sorted(ROOT.glob("test/formats/*.bin")))
 
 
-SEEDS = {"text": text, "json": programs_as_json} | {make.__name__: make for make in (rules, pdiparams, npy, npz, model)}
+SEEDS = {"text": text, "json": programs_as_json, "pdmodel": pdmodel}
+SEEDS |= {make.__name__: make for make in (rules, pdiparams, npy, npz, model)}

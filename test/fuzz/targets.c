@@ -189,7 +189,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const struct {
         const char *names;
         void (*run)(const uint8_t *, size_t);
-    } targets[] = {{"text json", fuzz_program},
+    } targets[] = {{"text json pdmodel", fuzz_program},
                    {"rules", fuzz_rules},
                    {"pdiparams", fuzz_weights},
                    {"npy npz", fuzz_arrays},
@@ -199,6 +199,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
             targets[i].run(bytes, size);
             return 0;
         }
-    insist(false, "IRC_FUZZ must be text, json, rules, pdiparams, npy, npz or model");
+    insist(false, "IRC_FUZZ must be text, json, pdmodel, rules, pdiparams, npy, npz or model");
     return 0;
 }

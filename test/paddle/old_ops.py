@@ -162,7 +162,7 @@ case("affine_grid", "Output", Theta=f(2, 2, 3), output_shape=[2, 1, 3, 4])
 case("unfold", "Y", X=IMAGE, kernel_sizes=[2, 2], strides=[1, 2], paddings=[1, 0, 1, 0], dilations=[1, 1])
 for method in ("nearest", "bilinear"):
     resize = {"X": IMAGE, "interp_method": method, "align_corners": False, "align_mode": 0}
-    case(f"{method}_interp", scale=(2.0, 1.7), **resize)
+    case(f"{method}_interp", scale=2.0, **resize)
     case(f"{method}_interp", OutSize=i32(7, 4), **{**resize, "align_corners": True})
     case(f"{method}_interp_v2", scale=[1.7, 2.0], **resize)
     case(f"{method}_interp_v2", SizeTensor=each(7, 4), **resize)

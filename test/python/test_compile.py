@@ -176,7 +176,7 @@ def test_errors_are_ircs_own(source, work, cache):
         irrun.compile(work / "absent")
     (work / "old").mkdir()
     (work / "old/inference.pdmodel").write_bytes(b"\x0a\x90\x01\x08\x00")
-    with pytest.raises(irrun.CompileError, match="python -m irrun.convert"):
+    with pytest.raises(irrun.CompileError, match="Paddle 2 program, but is cut short"):
         irrun.compile(work / "old")
 
 

@@ -223,7 +223,7 @@ def test_wrong_weights(work, weights, expected):
         ("a.pdparams", pickle.dumps({"w": BIAS}), "a Python pickle"),
         ("a.json", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         ("a.onnx", b"\x08\x07\x12\x00", "an ONNX model"),
-        ("a.pdmodel", b"\x0a\x90\x01\x08\x00", "python -m irrun.convert"),
+        ("a.pdmodel", b"\x0a\x90\x01\x08\x00", "Paddle 2 program, but is cut short"),
         ("a.pdiparams", WEIGHTS, "it holds weights"),
     ],
     ids=lambda argument: argument if isinstance(argument, str) else "",
@@ -239,7 +239,7 @@ def test_folders_without_one_program(work):
     (work / "net").mkdir()
     assert "holds no .json or .ir program" in refusal(work)
     (work / "net/inference.pdmodel").touch()
-    assert "legacy protobuf format" in refusal(work)
+    assert "inference.pdmodel: error: the file is empty" in refusal(work)
     (work / "net/a.ir").touch()
     (work / "net/b.ir").touch()
     assert "several programs, such as net/a.ir and net/b.ir" in refusal(work)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _IRC = _programs.FOLDER / "irc"
 _PROGRAMS, _WEIGHTS = (".json", ".ir"), (".pdiparams", ".npz")
+_OLD_WEIGHTS = "__params__", "params"
 _OWN_OPTIONS = "optimize", "passes", "cache", "share"
 
 
@@ -121,17 +122,39 @@ def _download(name: str) -> Path:
     except ImportError:
         raise CompileError(f"hf:{name} needs huggingface_hub; pip install 'irrun[hf]'") from None
     repository, _, revision = name.partition("@")
-    patterns = [f"*{suffix}" for suffix in (*_PROGRAMS, *_WEIGHTS, ".pdmodel")]
+    patterns = [f"*{suffix}" for suffix in (*_PROGRAMS, *_WEIGHTS, ".pdmodel", "__model__", *_OLD_WEIGHTS)]
     try:
         return Path(snapshot_download(repository, revision=revision or None, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         raise CompileError(f"hf:{name}: {error}") from error
 
 
+def _is_pdmodel(path: Path) -> bool:
+    return (path.suffix == ".pdmodel" or path.name in ("__model__", "model")) and path.is_file()
+
+
+def _files_named_in(program: bytes, folder: Path) -> list[Path]:
+    named = [path for path in sorted(folder.iterdir()) if os.fsencode(path.name) in program]
+    inner = [path for path in named if path.is_dir() and not path.is_symlink() and os.fsencode(f"{path.name}/") in program]
+    return named + [file for path in inner for file in _files_named_in(program, path)]
+
+
+def _weights_of(program: Path) -> list[Path]:
+    """Paddle 2 has further names for them, and may give each parameter a file. Its programs start with a line feed."""
+    found = [program.with_suffix(suffix) for suffix in _WEIGHTS]
+    if program.suffix in _PROGRAMS or any(map(Path.is_file, found)) or not program.is_file():
+        return found
+    found = [program.with_name(name) for name in _OLD_WEIGHTS]
+    if any(map(Path.is_file, found)) or not (contents := program.read_bytes()).startswith(b"\n"):
+        return found
+    return _files_named_in(contents, program.parent)
+
+
 def _files_of(source: Path) -> list[Path]:
     """Every file that irc might read for this model."""
-    programs = sorted(path for path in source.iterdir() if path.suffix in _PROGRAMS) if source.is_dir() else [source]
-    return [path for program in programs for path in (program, *map(program.with_suffix, _WEIGHTS)) if path.is_file()]
+    listed = sorted(source.iterdir()) if source.is_dir() else []
+    programs = [path for path in listed if path.suffix in _PROGRAMS or _is_pdmodel(path)] if listed else [source]
+    return [path for program in programs for path in (program, *_weights_of(program)) if path.is_file()]
 
 
 def compile(
@@ -143,9 +166,9 @@ def compile(
     share: bool = False,
     **keywords: Any,
 ) -> Model:
-    """Compiles a Paddle 3 model, or takes it from the cache.
+    """Compiles a model, or takes it from the cache.
 
-    source    a folder, a .json, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
+    source    a folder, a .json, a .pdmodel, IR text, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
     optimize  False is irc's -O0
     passes    functions of an irrun.passes.Program, or what that module's decorators make
     cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
