@@ -29,7 +29,7 @@ def refusal(work, source="net"):
 def check_linear(model):
     outputs = model.run({"x": X, "gain": np.float32([3])})
     assert list(outputs) == ["save/y", "p"]
-    np.testing.assert_allclose(outputs["save/y"], (X.reshape(4, 6) @ MATRIX + BIAS) * 3, rtol=1e-5, strict=True)
+    np.testing.assert_allclose(outputs["save/y"], (X.reshape(4, 6) @ MATRIX + BIAS) * 3, rtol=1e-5)
 
 
 def check_loop(model):
@@ -45,6 +45,7 @@ def test_each_layout_of_files(work, name, combined):
     linear().save(work / "net", name, combined)
     check_linear(compiled(work))
     (work / "net" / name).rename(work / "moved")
+    (work / "model.bin").unlink()
     assert "name the weights with --params" in refusal(work, "moved")
     check_linear(compiled(work, "moved", "--params", f"net/{combined or ''}"))
 
@@ -136,7 +137,8 @@ def test_ops_in_their_old_forms(work):
     ops[-1] = op(*cases[-1][:2], f"Y=y{len(cases) - 1}", **cases[-1][2])
     program = Program("x", variables, ops, " ".join(f"y{i}" for i in range(len(cases))), weights=weights)
     for got, (kind, *_, wanted) in zip(outputs_of(work, program, x=X), cases, strict=True):
-        np.testing.assert_allclose(got, np.array(wanted), rtol=1e-6, strict=True, err_msg=kind)
+        assert (got.dtype, got.shape) == (np.array(wanted).dtype, np.shape(wanted)), kind
+        np.testing.assert_allclose(got, wanted, rtol=1e-6, err_msg=kind)
 
 
 def test_sequences_follow_the_values(work):

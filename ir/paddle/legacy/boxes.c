@@ -49,7 +49,7 @@ static Value *image_info(Translator *t) {
 }
 
 void translate_box_clip(Translator *t, const Recipe *recipe) {
-    Value *info = make(t, "reshape %v [3]", image_info(t));
+    Value *info = make(t, "reshape %v [-1]", image_info(t));
     Value *sizes = make(t, "divide %v %v", make(t, "gather %v [1,0,1,0] 0", info), make(t, "gather %v [2] 0", info));
     Value *ends = make(t, "scale %v 1 bias=-1", make(t, "floor %v", make(t, "scale %v 1 bias=0.5", sizes)));
     set_output(t, "Output", make(t, "relu %v", make(t, "minimum %v %v", input(t, "Input"), ends)));

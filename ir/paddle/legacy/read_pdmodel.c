@@ -134,8 +134,9 @@ static Value *as_declared(Translator *t, Value *value, const Type *declared) {
     add_doubt(value, DOUBT_ALL);
     if (declared->shape.rank != 1 || !dim_is(declared->shape.dims[0], 1) || !may_give_scalar(value->op))
         return value;
-    const Field *axes = take(t, ATTRIBUTE, "axes");
-    if (value->declared && axes && attr_items((Attr *)&axes->attr).count == input_rank(t, "X"))
+    Field *axes = take(t, ATTRIBUTE, "axes");
+    int squeezed = attr_items(axes ? &axes->attr : NULL).count;
+    if (value->declared && (!squeezed || squeezed == input_rank(t, "X")))
         value->declared = &scalar;
     return make(t, "reshape %v [-1]", value);
 }

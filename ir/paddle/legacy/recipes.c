@@ -169,8 +169,8 @@ static Value *as_vector(Translator *t, Value *integers) {
 // With a negative step, an end of -1 is before the first element, not at the last. The op ends with its ends and steps.
 static Value *follow_range(Translator *t, const Recipe *recipe, const char *steps) {
     Op *op = follow(t, recipe);
-    const Field *listed = take(t, ATTRIBUTE, steps); // which has -1 for a tensor
-    Attrs items = attr_items(listed ? (Attr *)&listed->attr : NULL);
+    Field *listed = take(t, ATTRIBUTE, steps); // which has -1 for a tensor
+    Attrs items = attr_items(listed ? &listed->attr : NULL);
     int last = op->operands.count - 1;
     bool may_go_back = !items.count && attr_items(attr_find(op, "axes")).count;
     FOR_EACH (step, items)
