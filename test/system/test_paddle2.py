@@ -90,6 +90,15 @@ def test_a_block_that_overwrites_a_variable_or_a_placeholder(work):
         assert [each.tolist() for each in model.run({"x": ROWS, "c": np.array([taken])}).values()] == wanted
 
 
+def test_the_side_of_lower_rank_gains_axes(work):
+    ops = [op("assign", "X=x", "Out=y"), op("conditional_block", "Cond=c", sub_block=1, is_scalar_condition=True)]
+    inner = block([variable("both", 2, 3, 2)], [op("stack", "X=x,x", "Y=both"), op("assign", "X=both", "Out=y")])
+    Program("x c", [variable("x", 3, 2), variable("c", 1, dtype="bool")], ops, "y", inner).save(work / "net")
+    model = compiled(work)
+    for count in (1, 2):
+        assert model.run({"x": ROWS, "c": np.array([count == 2])})["y"].tolist() == [ROWS.tolist()] * count
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_static_rnn(work, reverse):
     names = {"states": ["new"], "ex_states": ["old"], "reverse": reverse, "sub_block": 1}

@@ -25,6 +25,8 @@ static Binding *new_binding(Translator *t, Binding binding) {
 void assign_variable(Translator *t, Variable *variable, Value *value) {
     if (value)
         add_doubt(value, variable->parameter || is_input(value->op) ? 0 : DOUBT_ALL);
+    if (!map_find_pointer(&t->types, value))
+        map_put_pointer(&t->module->arena, &t->types, value, &variable->type);
     variable->binding = value ? new_binding(t, (Binding){.value = value}) : NULL;
 }
 
@@ -80,12 +82,30 @@ Value *read_variable(Translator *t, Variable *variable) {
     return t->has_failed ? NULL : value_of(t, variable, variable->binding);
 }
 
+// Paddle lets the ranks of two sides differ, as where a detector gives [[-1]] for its masks. Here a value has one rank.
+static void match_ranks(Translator *t, Op *branch) {
+    int index = branch->results.count - 1, ranks[2];
+    for (int i = 0; i < 2; i++) {
+        const Type *type = map_find_pointer(&t->types, operand(branch->blocks.items[i]->last, index));
+        ranks[i] = type && type->kind == TYPE_TENSOR ? type->shape.rank : -1;
+    }
+    int lower = ranks[1] < ranks[0];
+    if (ranks[lower] == ranks[!lower] || ranks[lower] < (ranks[!lower] > 1)) // rank 0 may also mean an unknown one
+        return;
+    Op *yield = branch->blocks.items[lower]->last;
+    Builder here = t->b;
+    t->b = builder_before(yield);
+    for (int i = ranks[lower]; i < ranks[!lower]; i++)
+        op_set_operand(yield, index, make(t, i ? "unsqueeze %v [0]" : "reshape %v [-1]", operand(yield, index)));
+    t->b = here;
+}
+
 static void join_sides(Translator *t, Op *branch, Variable *variable, Binding *then, Binding *otherwise) {
     variable->binding = new_binding(t, (Binding){NULL, branch, {then, otherwise}});
     if (is_unassigned(then) && is_unassigned(otherwise))
         variable->binding = then ? then : otherwise;
-    else if (then && otherwise)
-        value_of(t, variable, variable->binding);
+    else if (then && otherwise && value_of(t, variable, variable->binding))
+        match_ranks(t, branch);
 }
 
 static Op *build_branch(Translator *t, Value *condition) {

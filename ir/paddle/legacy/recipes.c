@@ -160,7 +160,8 @@ static void translate_slice(Translator *t, const Recipe *recipe) {
 
 // An operand of integers, which may be a list.
 static Value *as_vector(Translator *t, Value *integers) {
-    Values parts = {0}, given = integers && defined_by(integers, OP_COMBINE) ? list_items(integers) : (Values){&integers, 1, 1};
+    Values parts = {0},
+           given = integers && defined_by(integers, OP_COMBINE) ? list_items(integers) : (Values){&integers, 1, 1};
     FOR_EACH (part, given)
         PUSH(&t->module->arena, parts, make(t, "cast %v dtype=int64", make(t, "reshape %v [-1]", *part)));
     return make(t, "concat %V 0", parts);

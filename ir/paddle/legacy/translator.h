@@ -54,6 +54,7 @@ typedef struct {
     OldOp op;
     size_t next; // the place in its block of the op after it
     int op_count;
+    Map types;   // of a value: that of the first variable that holds it
     Map lengths; // of the sequences in a value's rows
     bool has_failed;
 } Translator;
