@@ -36,7 +36,9 @@ def programs_as_json():
 def old_op(kind, outputs, fields):
     variables, attributes, slots = [], {}, []
     for name, given in fields.items():
-        listed = [each["X"][0] if isinstance(each, dict) else each for each in (given if type(given) is list else [given])]
+        listed = [
+            each["X"][0] if isinstance(each, dict) else each for each in (given if type(given) is list else [given])
+        ]
         if not listed or not isinstance(listed[0], np.ndarray):
             attributes[name] = given
             continue

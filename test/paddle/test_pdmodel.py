@@ -1,4 +1,4 @@
-"""Paddle 2 programs, which Paddle 3 can still write and run. This file runs under Paddle 2.6 too, which has more ops."""
+"""Paddle 2 programs, which Paddle 3 can still write and run. This runs under Paddle 2.6 too, which has more ops."""
 
 import contextlib
 
@@ -50,7 +50,9 @@ def append_op(kind, outputs, fields, feeds):
     listed = {name: given if isinstance(given, list) else [given] for name, given in fields.items()}
     slots = {name: given for name, given in listed.items() if given and isinstance(given[0], (np.ndarray, dict))}
     inputs = {name: list(map(variable, given)) for name, given in slots.items()}
-    results = {word: [block.create_var(dtype="float32") for _ in range(int(word.partition("*")[2] or 1))] for word in outputs}
+    results = {
+        word: [block.create_var(dtype="float32") for _ in range(int(word.partition("*")[2] or 1))] for word in outputs
+    }
     attributes = {name: given for name, given in fields.items() if name not in slots}
     by_slot = {word.split("*")[0].rstrip("-"): each for word, each in results.items()}
     by_slot |= {f"{name}Out": inputs[name] for name in ("Mean", "Variance") if name in inputs}
@@ -99,7 +101,9 @@ def loop_with_a_branch(x):
         return op("increment", X=i), grown
 
     count = op("slice", Input=op("shape", Input=x), axes=[0], starts=[0], ends=[1])
-    return static.nn.while_loop(lambda i, _: op("less_than", X=i, Y=count), turn, [paddle.zeros([1], "int32"), op("relu", X=x)])
+    return static.nn.while_loop(
+        lambda i, _: op("less_than", X=i, Y=count), turn, [paddle.zeros([1], "int32"), op("relu", X=x)]
+    )
 
 
 @pytest.mark.parametrize("network", [branches, loop_with_a_branch], ids=lambda each: each.__name__)

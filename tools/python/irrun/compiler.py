@@ -135,7 +135,9 @@ def _is_pdmodel(path: Path) -> bool:
 
 def _files_named_in(program: bytes, folder: Path) -> list[Path]:
     named = [path for path in sorted(folder.iterdir()) if os.fsencode(path.name) in program]
-    inner = [path for path in named if path.is_dir() and not path.is_symlink() and os.fsencode(f"{path.name}/") in program]
+    inner = [
+        path for path in named if path.is_dir() and not path.is_symlink() and os.fsencode(f"{path.name}/") in program
+    ]
     return named + [file for path in inner for file in _files_named_in(program, path)]
 
 
