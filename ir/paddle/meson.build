@@ -6,6 +6,7 @@ ir_sources += files(
   'read_params.c', 'recurrent.c', 'reduction.c', 'regions.c', 'repeat.c', 'resize.c', 'respell.c', 'sampler.c',
   'sampling.c', 'scatter.c', 'shuffle.c', 'slicing.c', 'special.c', 'spelling.c', 'split.c', 'suppression.c',
   'transformer.c', 'unique.c', 'viterbi.c', 'weight_only.c', 'window.c',
+  'complex.c', 'fft.c', 'fourier.c', 'pairs.c',
 )
 ir_sources += files('legacy/boxes.c', 'legacy/build.c', 'legacy/control_flow.c', 'legacy/fields.c',
   'legacy/read_pdmodel.c', 'legacy/recipes.c', 'legacy/sequences.c')

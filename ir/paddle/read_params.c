@@ -179,13 +179,22 @@ Type saved_type(Module *module, const Saved__Tensor *saved) {
     return type;
 }
 
+// A complex tensor is read as a real one, with a last axis for the parts.
 static bool parse_description(Module *module, Cursor message, Type *type) {
+    enum { F32 = 5, COMPLEX64 = 23, COMPLEX128 };
     ProtobufCAllocator allocator = allocator_in(&module->scratch);
-    const Saved__Tensor *saved = saved__tensor__unpack(&allocator, message.left, message.next);
-    for (size_t i = 0; saved && i < saved->n_extents; i++)
+    Saved__Tensor *saved = saved__tensor__unpack(&allocator, message.left, message.next);
+    if (!saved)
+        return false;
+    bool is_complex = saved->dtype == COMPLEX64 || saved->dtype == COMPLEX128;
+    saved->dtype -= is_complex ? COMPLEX64 - F32 : 0;
+    *type = saved_type(module, saved);
+    if (is_complex)
+        shape_append(&type->shape, dim_constant(&module->dims, 2));
+    for (size_t i = 0; i < saved->n_extents; i++)
         if (saved->extents[i] < 0)
             return false;
-    return saved && (*type = saved_type(module, saved)).kind == TYPE_TENSOR;
+    return type->kind == TYPE_TENSOR;
 }
 
 // Returns what is wrong with the record, or null.
