@@ -6,6 +6,7 @@ import shutil
 import pytest
 from harness import ROOT, call, succeeded
 from modes import needs_cuda, on_stand_in
+from pdmodel_files import linear
 
 DIGITS = ROOT / "docs/examples/digits"
 PROGRAM, WEIGHTS = DIGITS / "model.json", DIGITS / "model.pdiparams"
@@ -138,3 +139,9 @@ def test_running_out_of_memory_is_an_error(compile_by_library, work):
 def test_all_that_it_exports_starts_with_irc(folder):
     exported = succeeded(call("nm", "-D", "--defined-only", "--just-symbols", folder / "libirc.so")).stdout.split()
     assert "irc_compile" in exported and "irc_run" not in exported and all(name[:4] == "irc_" for name in exported)
+
+
+def test_a_paddle_2_model(compile_by_library, work):
+    linear().save(work / "old")
+    compile_by_library("--target", "cpu", program="old/inference.pdmodel", weights="old/inference.pdiparams")
+    assert "save/y" in succeeded(work.irrun("made.bin", "--info")).stdout
