@@ -8,4 +8,7 @@ ir_sources += files(
   'transformer.c', 'unique.c', 'viterbi.c', 'weight_only.c', 'window.c',
   'complex.c', 'fft.c', 'fourier.c', 'pairs.c',
 )
+ir_sources += files('legacy/boxes.c', 'legacy/build.c', 'legacy/control_flow.c', 'legacy/fields.c',
+  'legacy/read_pdmodel.c', 'legacy/recipes.c', 'legacy/sequences.c')
+ir_sources += custom_target(input: 'saved.proto', kwargs: from_schema)
 built_in_rules = files('compositions.rules')
