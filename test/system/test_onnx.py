@@ -146,6 +146,23 @@ def test_old_opsets_mean_what_they_meant(work):
 # ---- Extents
 
 
+@pytest.mark.parametrize("axes", ["", ", axes"])
+def test_the_lists_of_a_slice_may_have_an_open_length(work, axes):
+    """As in PyTorch's EmbeddingBag, which slices them from its offsets."""
+    lists = [port(name, "int64", [None]) for name in ("starts", "ends")]
+    data = model([node("Slice", f"x, starts, ends{axes}", "y")], ROWS + lists, "y", {"axes": np.int64([1])})
+    program = compiled(work, data)
+
+    def feed(starts, ends):
+        return {"x": X, "starts": np.int64(starts), "ends": np.int64(ends)}
+
+    np.testing.assert_array_equal(program.run(feed([1], [9]))["y"], X[:, 1:] if axes else X[1:])
+    assert "differ in length" in program.run_error(feed([1], [9, 9]))
+    if not axes:
+        np.testing.assert_array_equal(program.run(feed([0, 1], [1, -1]))["y"], X[:1, 1:-1])
+        assert "more starts than axes" in program.run_error(feed([0, 0, 0], [1, 1, 1]))
+
+
 def two_inputs(first, second):
     return model([node("Add", "a, b", "y")], [port("a", shape=first), port("b", shape=second)], "y")
 
