@@ -193,7 +193,8 @@ def compile(
 ) -> Model:
     """Compiles a model, or takes it from the cache.
 
-    source    a folder, a .json, a .pdmodel, IR text, an .onnx or its bytes, or "hf:OWNER/NAME[@REVISION]" on Hugging Face
+    source    a folder, a .json, a .pdmodel, IR text, an .onnx or its bytes, or
+              "hf:OWNER/NAME[@REVISION]" on Hugging Face
     optimize  False is irc's -O0
     passes    functions of an irrun.passes.Program, or what that module's decorators make
     cache     a folder, or False for none; by default $IRRUN_CACHE, or else ~/.cache/irrun
