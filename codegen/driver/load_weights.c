@@ -27,10 +27,7 @@ const char *array_name(const Op *parameter) {
 
 // The parameters, and the constants whose data is in an array.
 static Ops ops_with_weights(Module *module) {
-    Ops ops = {0};
-    FOR_ALL (op, module_parameters(module))
-        if (!(*op)->weights)
-            PUSH(&module->arena, ops, *op);
+    Ops ops = module_parameters(module);
     FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PURE)) {
         const Attr *array = attr_find(*op, "array");
         if ((*op)->kind == OP_CORE_CONSTANT && !constant_data(result(*op, 0)) && array && array->kind == ATTR_STRING)
@@ -162,7 +159,17 @@ static const char *find_weights(Module *module, Arena *arena, bool is_printed) {
     return has_pdiparams ? pdiparams : is_from_pdmodel(module) ? find_old_weights(module, arena) : NULL;
 }
 
+static bool holds_weights(Module *module) {
+    FOR_ALL (op, list_ops(&module->scratch, module->body, IS_PARAMETER))
+        if ((*op)->weights)
+            return true;
+    return false;
+}
+
 bool load_weights(Module *module, Command *command, bool is_printed) {
+    if (holds_weights(module))
+        return (!command->params && !command->source.weights.data) ||
+               program_error(module, "it holds its own weights, so it takes no others");
     if (command->source.weights.data)
         return load_pdiparams(module, "weights", command->source.weights);
     bool is_needed = ops_with_weights(module).count > 0, is_in_memory = command->source.program.data;

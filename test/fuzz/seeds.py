@@ -10,6 +10,7 @@ import numpy as np
 import pdmodel_files
 from cases import FAMILIES, batch
 from harness import IRC, ROOT, call, succeeded
+from system import test_onnx
 from system import test_paddle_files as saved
 from system import test_rules as ruled
 
@@ -54,6 +55,11 @@ def pdmodel():
     cases = runpy.run_path(ROOT / "test/paddle/old_ops.py")["CASES"]
     programs = [pdmodel_files.linear(), pdmodel_files.loop(), *(old_op(*case) for case in cases)]
     return [program.bytes for program in programs]
+
+
+def onnx():
+    yield from (example() for example in test_onnx.EXAMPLES)
+    yield from (test_onnx.squeezing(["rows", 3]), test_onnx.beside("data", offset=0))
 
 
 def rules():
@@ -102,4 +108,4 @@ def model():
 
 
 SEEDS = {"text": text, "json": programs_as_json, "pdmodel": pdmodel}
-SEEDS |= {make.__name__: make for make in (rules, pdiparams, npy, npz, model)}
+SEEDS |= {make.__name__: make for make in (onnx, rules, pdiparams, npy, npz, model)}

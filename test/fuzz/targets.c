@@ -46,6 +46,8 @@ static bool make_up_weights(Module *module) {
     Ops parameters = module_parameters(module);
     FOR_EACH (parameter, parameters) {
         const Value *value = result(*parameter, 0);
+        if ((*parameter)->weights)
+            continue;
         if (!value->declared || value->declared->kind != TYPE_TENSOR)
             return error_at(module, (Location){0}, "a parameter has no type");
         double bytes = dtype_size(value->declared->dtype);
@@ -189,7 +191,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const struct {
         const char *names;
         void (*run)(const uint8_t *, size_t);
-    } targets[] = {{"text json pdmodel", fuzz_program},
+    } targets[] = {{"text json pdmodel onnx", fuzz_program},
                    {"rules", fuzz_rules},
                    {"pdiparams", fuzz_weights},
                    {"npy npz", fuzz_arrays},
@@ -199,6 +201,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
             targets[i].run(bytes, size);
             return 0;
         }
-    insist(false, "IRC_FUZZ must be text, json, pdmodel, rules, pdiparams, npy, npz or model");
+    insist(false, "IRC_FUZZ must be text, json, pdmodel, onnx, rules, pdiparams, npy, npz or model");
     return 0;
 }

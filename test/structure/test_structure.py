@@ -65,7 +65,8 @@ def test_each_attribute_that_the_code_names_is_declared():
     rows = "".join(
         text for text in SOURCES.values() if "OP(" in text or "irc_add_kernel(" in text or "attribute lists" in text
     )
-    declared = set(re.findall(r'[" ](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
+    rows += "".join(path.read_text() for path in ROOT.glob("ir/*/*.rules"))
+    declared = set(re.findall(r'[" {](\w+):(?:bool|int|real|number|string|dtype|expr|dims|data|\w*\||")', rows))
     hung = {"reason", "outputs", "level_body", "direct_body", "persistable", "record", "array", "multiply_adds"}
     hung |= {"extends", "unfilled", "on_gpu", "check_body", "order_space", "order_body", "needed", "kernel"}
     named = re.findall(r'\b(?:attr_\w+|set_(?:ints?|bool|word|string|dim\w+)|op_set_expr)\([^"();]*"(\w+)"', code)

@@ -88,7 +88,28 @@ def sequences():
     return model(nodes, ROWS, "y, n", {"last": np.int64(-1), "first": np.int64(0)})
 
 
-EXAMPLES = [layer, branching, looping, scanning, calling, sequences]
+def assortment():
+    """The ops that are written in C."""
+    ones = {"filter": (2, 1, 2), "spread": (2, 1, 2), "gates": (1, 6, 2)}
+    weights = {name: np.full(shape, 0.5, np.float32) for name, shape in ones.items()}
+    weights |= {"middle": [1], "pads": [0, 0, 1, 0, 0, 2], "scales": np.float32([1, 1, 1.5]), "rows": [[0], [-1]]}
+    nodes = [
+        node("Unsqueeze", "x, middle", "a"),
+        node("Pad", "a, pads", "b", mode="wrap"),
+        node("Conv", "b, filter", "c", auto_pad="SAME_UPPER"),
+        node("ConvTranspose", "c, spread", "d", strides=[2]),
+        node("Resize", "d, , scales", "e", mode="cubic"),
+        node("MaxPool", "e", "f, where", kernel_shape=[5], strides=[5], ceil_mode=1),
+        node("Split", "f", "g, h", axis=2, num_outputs=2),
+        node("GRU", "g, gates, gates", ", state", hidden_size=2),
+        node("GatherND", "h, rows", "i"),
+        node("ScatterND", "h, rows, i", "j", reduction="add"),
+        node("LogSoftmax", "j", "y"),
+    ]
+    return model(nodes, ROWS, "y, where, state", weights)
+
+
+EXAMPLES = [layer, branching, looping, scanning, calling, sequences, assortment]
 
 
 def test_a_model_is_found_by_its_name_its_bytes_or_its_folder(work):

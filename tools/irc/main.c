@@ -20,7 +20,7 @@ static const char common_usage[] =
 static const char irc_usage[] =
     "usage: irc MODEL -o model.bin [options]\n"
     "\n"
-    "MODEL is IR text, a program of Paddle 3 (.json) or 2 (.pdmodel, __model__), or a folder that holds one.\n"
+    "MODEL is IR text, a program of Paddle 3 (.json) or 2 (.pdmodel, __model__), ONNX, or a folder that holds one.\n"
     "\n"
     "  --params FILE        the weights, as .pdiparams or .npz; by default the file of the same stem\n"
     "  --target LIST        cpu, cuda (this machine's GPUs) or cuda:sm_90, joined by commas;\n"
