@@ -1,10 +1,11 @@
-"""Write docs/ops.md from the OP rows and the rules files of ir/paddle/."""
+"""Write docs/ops.md from the OP rows and the rules files of ir/paddle/ and ir/onnx/."""
 
 from __future__ import annotations
 
 import ast
 import re
 import subprocess
+import textwrap
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -15,10 +16,10 @@ PAGE = ROOT / "docs/ops.md"
 INTRODUCTION = """\
 # Ops
 
-<!-- Generated from ir/paddle/ by `python3 tools/op_table.py`. -->
+<!-- Generated from ir/ by `python3 tools/op_table.py`. -->
 
 irc compiles these {count} ops for every device. A name without a dialect is in `pd_op`. Their meaning is Paddle's, but
-for [a few differences](differences.md).
+for [a few differences](differences.md). [ONNX's ops](#onnx) follow them.
 
 | notation | meaning |
 |---|---|
@@ -67,6 +68,23 @@ def read_bodies() -> list[Row]:
     ]
 
 
+def onnx_names(domain: str) -> list[str]:
+    """The ops that the dialect defines, and those that its reader turns into others. Helpers are in lower case."""
+    text = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("ir/onnx/*"))
+    names = set(re.findall(rf'(?:^op |"){domain}\.([A-Z]\w*)', text, re.MULTILINE))
+    if domain == "onnx":
+        names |= {"Identity", *re.findall(r'\{"(\w+)", read_\w+\}', text)}
+    return sorted(names, key=str.lower)
+
+
+def onnx_section() -> list[str]:
+    lines = ["## ONNX\n", "Operands and attributes are the standard's, within [these limits](onnx.md#ops).\n"]
+    for domain in "onnx", "com.microsoft":
+        names = onnx_names(domain)
+        lines.append(textwrap.fill(f"{len(names)} in `{domain}`: {', '.join(names)}.", 120) + "\n")
+    return lines
+
+
 def cell(fields: str) -> str:
     return " ".join(f"`{field}`" for field in fields.replace("|", "\\|").split())
 
@@ -82,7 +100,7 @@ def page() -> str:
             columns = row.name.removeprefix("pd_op."), row.operands, row.attributes, row.results
             lines.append(f"| {' | '.join(map(cell, columns))} |")
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join(lines + onnx_section())
 
 
 if __name__ == "__main__":

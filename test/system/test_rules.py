@@ -160,6 +160,20 @@ def test_the_ops_of_the_manual(work, mode):
     np.testing.assert_allclose(mode.run(model, {"x": X})["y"], want, 1e-5, 1e-6)
 
 
+def test_a_body_chooses_names_and_requires(work):
+    def projecting(operands, columns):
+        return program(f"(%y) = my.project ({operands}) {{heads:2}}", x="-1x4xf32", w=f"4x{columns}xf32", b="1xf32")
+
+    feeds = {"x": X, "w": RNG.normal(size=(4, 6)).astype(np.float32), "b": np.float32([3])}
+    want = (X @ feeds["w"]).reshape(3, 2, 3)
+    for operands, bias in ("%x, %w", 0), ("%x, %w, %b", 3):
+        model = work.compile(projecting(operands, -1), *plugin(work, MANUAL))
+        np.testing.assert_allclose(model.run(feeds)["y"], want + bias, 1e-5, 1e-6)
+    cause = "the columns do not divide among the heads"
+    assert cause in model.run_error({**feeds, "w": feeds["w"][:, :5]})
+    assert cause in work.compile_error(projecting("%x, %w", 5), *plugin(work, MANUAL))
+
+
 def test_the_core_rule_of_the_manual(work):
     text = program("(%a) = pd_op.exp (%x)\n(%b) = pd_op.abs (%a)\n(%y) = pd_op.abs (%b)")
     assert "body:(abs(abs(exp(" in work.emit(text, "core")
@@ -181,6 +195,9 @@ def test_the_core_rule_of_the_manual(work):
         ("pow(2, 3) == 8, sqrt(4) == abs(-2), floor(exp(1)) == 2, log(1) == min(0, max(1, 2))", True),
         ("concat(range(1, 3), 0) == [1, 2, 0], length([5, 6]) == 2, [5, 6, 7][[2, 0]] == [7, 5]", True),
         ("rank(%x) < 3 or extent(%x, 2) == 1, select(false, extent(%x, 7), 1) == 1", True),
+        ("head([5, 6, 7], -1) == [5, 6], tail([5, 6, 7], 1) == [6, 7], [reverse([1, 2]), 3] == [2, 1, 3]", True),
+        ("without([5, 6, 7], [0, -1]) == [6], with_ones([5, 6], [0, -1]) == [1, 5, 6, 1]", True),
+        ("repeat(2, 3) == [2, 2, 2], product([]) == 1, product(shape(%x)) == 4 * extent(%x, 0)", True),
         ("extent(%x, 0) == 1", False),
         ("extent(%x, 0) != 1", False),
         ("not extent(%x, 0) > 5", False),
