@@ -138,8 +138,9 @@ void translate_sequence_conv(Translator *t, const Recipe *recipe) {
 
 // Each row of X is repeated to the length of a sequence of Y.
 void translate_sequence_expand(Translator *t, const Recipe *recipe) {
-    if (integer_attribute(t, "ref_level", -1) > 0 || known_lengths(t, input(t, "X")))
-        refuse(t, "sequences of sequences (LoD level 2) are not supported");
+    if (integer_attribute(t, "ref_level", -1) > 0 || known_lengths(t, input(t, "X")) ||
+        variable_in(t, INPUT, "X")->levels_of_sequences)
+        refuse(t, "only rows can be repeated, not whole sequences, and only to the first level of LoD");
     Value *lengths = lengths_of(t, input(t, "Y"));
     Value *rows = make(t, "repeat_interleave_with_tensor_index %v %v axis=0", input(t, "X"), lengths);
     set_lengths(t, rows, lengths);
