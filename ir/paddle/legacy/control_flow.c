@@ -72,6 +72,7 @@ static Value *value_of(Translator *t, const Variable *variable, Binding *binding
         hand_on(t, join->blocks.items[i]->last, variable, binding->sides[i]);
     binding->value = op_add_result(join, (Type){0});
     add_doubt(binding->value, DOUBT_ALL);
+    name_after(t->module, binding->value, variable->name);
     return binding->value;
 }
 

@@ -141,8 +141,7 @@ static Value *as_declared(Translator *t, Value *value, const Type *declared) {
     return make(t, "reshape %v [-1]", value);
 }
 
-// So that --fetch takes a variable's name.
-static void name_after(Module *module, Value *value, const char *variable) {
+void name_after(Module *module, Value *value, const char *variable) {
     char *name = module_text(module, "%s", variable);
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) || *c == '.' ? *c : '_';

@@ -73,6 +73,8 @@ Recipe recipe_for(Module *module, const char *type);
 
 // read_pdmodel.c
 Variable *find_variable(Translator *t, const Scope *scope, const char *name);
+// So that --fetch takes a variable's name.
+void name_after(Module *module, Value *value, const char *variable);
 // Makes the next op of the block the current one.
 void open_next_op(Translator *t);
 // Assigns its outputs, and checks that nothing of it was overlooked.
