@@ -16,9 +16,9 @@ def convert(work, *words):
     return call(sys.executable, "-m", "irrun.convert", *words, cwd=work.folder)
 
 
-def check_linear(model, matrix=MATRIX):
+def check_linear(model, matrix=MATRIX, output="save/y"):
     assert [info.name for info in model.inputs] == ["x", "gain"]
-    np.testing.assert_array_equal(model.run([X, GAIN])["save/y"], (X.reshape(2, 6) @ matrix + BIAS) * 3)
+    np.testing.assert_array_equal(model.run([X, GAIN])[output], (X.reshape(2, 6) @ matrix + BIAS) * 3)
 
 
 @pytest.mark.parametrize("names", [("a.pdmodel", "a.pdiparams"), ("__model__", "__params__"), ("__model__", None)])
@@ -44,7 +44,7 @@ def test_a_converted_model_gives_the_old_ones_answers(work, names):
     (work / "old/inference.yml").write_text("Global: {}")
     succeeded(convert(work, "old", "new"))
     assert sorted(path.suffix for path in (work / "new").iterdir()) == [".json", ".pdiparams", ".yml"]
-    check_linear(irrun.compile(work / "new"))
+    check_linear(irrun.compile(work / "new"), output="fetch_name_0")
 
 
 def test_control_flow_without_weights(work):

@@ -161,6 +161,17 @@ def test_sequences_follow_the_values(work):
     np.testing.assert_array_equal(y, np.stack([X[0, 1], X[1, 0], X[2, 0] * 0, X[3, 1]]) * 2, strict=True)
 
 
+def test_sequences_that_leave_a_branch_are_not_taken_for_one(work):
+    variables = [variable("x", -1, 2, 3), variable("n", -1, dtype="int64"), variable("c", 1, dtype="bool")]
+    ops = [
+        op("sequence_unpad", "X=x Length=n", "Out=rows"),
+        op("conditional_block", "Cond=c", "Out=rows", sub_block=1, is_scalar_condition=True),
+        op("sequence_reverse", "X=rows", "Y=y"),
+    ]
+    Program("x n c", variables, ops, "y", block([], [op("relu", "X=rows", "Out=rows")])).save(work / "net")
+    assert "does not carry their lengths" in refusal(work)
+
+
 def test_a_fed_lod_tensor_is_one_sequence(work):
     ops = [op("ctc_align", "Input=x", "Output=y", blank=0)]
     Program("x", [variable("x", -1, 1, dtype="int64", levels=1)], ops, "y").save(work / "net")

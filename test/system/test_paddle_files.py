@@ -222,7 +222,7 @@ def test_wrong_weights(work, weights, expected):
         ("a.ir", "{}".encode("utf-16")[:-1], "UTF-16 text, but is damaged"),
         ("a.pdparams", pickle.dumps({"w": BIAS}), "a Python pickle"),
         ("a.json", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
-        ("a.onnx", b"\x08\x07\x12\x00", "an ONNX model"),
+        ("a.onnx", b"\x08\x07\x12\x00", "not a whole ONNX model"),
         ("a.pdmodel", b"\x0a\x90\x01\x08\x00", "Paddle 2 program, but is cut short"),
         ("a.pdiparams", WEIGHTS, "it holds weights"),
     ],

@@ -57,7 +57,9 @@ static Value *value_of(Translator *t, const Variable *variable, Binding *binding
 
 static void hand_on(Translator *t, Op *user, const Variable *variable, Binding *binding) {
     const Type *type = is_loop(user) || is_loop(user->block->owner) ? &variable->type : NULL;
-    op_add_operand(user, is_unassigned(binding) ? stand_in(t, user, type) : value_of(t, variable, binding));
+    Value *value = is_unassigned(binding) ? stand_in(t, user, type) : value_of(t, variable, binding);
+    op_add_operand(user, value);
+    lose_lengths(t, value);
 }
 
 static Value *value_of(Translator *t, const Variable *variable, Binding *binding) {

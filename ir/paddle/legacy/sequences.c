@@ -27,7 +27,20 @@ static Value *row_count(Translator *t, Value *x) {
     return make(t, "slice %v [0] [1] axes=[0]", make(t, "shape64 %v", x));
 }
 
+// In a loop, either may come first.
+static void check_one_sequence(Translator *t) {
+    if (t->has_lost_lengths && t->has_assumed_one_sequence)
+        refuse(t, "a batch of sequences passes through a branch or a loop, which does not carry their lengths");
+}
+
+void lose_lengths(Translator *t, const Value *value) {
+    t->has_lost_lengths |= known_lengths(t, value) != NULL;
+    check_one_sequence(t);
+}
+
 static Value *lengths_of(Translator *t, Value *x) {
+    t->has_assumed_one_sequence |= !known_lengths(t, x);
+    check_one_sequence(t);
     return known_lengths(t, x) ? known_lengths(t, x) : row_count(t, x);
 }
 

@@ -56,6 +56,7 @@ typedef struct {
     int op_count;
     Map types;   // of a value: that of the first variable that holds it
     Map lengths; // of the sequences in a value's rows
+    bool has_lost_lengths, has_assumed_one_sequence;
     bool has_failed;
 } Translator;
 
@@ -134,6 +135,8 @@ Translation translate_branch, translate_select, translate_while, translate_recur
 
 // sequences.c
 void inherit_lengths(Translator *t, const Value *value);
+// For a value that enters or leaves a block, where its lengths do not follow.
+void lose_lengths(Translator *t, const Value *value);
 Translation translate_lstm, translate_gru, translate_crf, translate_ctc_align, translate_im2sequence,
     translate_lod_reset, translate_sequence_conv, translate_sequence_expand, translate_sequence_pad,
     translate_sequence_pool, translate_sequence_reverse, translate_sequence_softmax, translate_sequence_unpad;

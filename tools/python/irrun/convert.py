@@ -100,6 +100,8 @@ class _Program:
         op: _Json = {"#": f"{_DIALECTS[dialect]}.{name}"}
         op["I"] = [{"%": self._numbers[each]} for each in re.findall(r"%[^,]+|<<NULL VALUE>>", operands)]
         pairs = re.findall(r'(\w+):("(?:\\"|[^"])*"|\[.*?\]|[^,]*)', attributes)
+        if name == "fetch":  # as Paddle 3 names outputs
+            pairs = [("col", column := dict(pairs)["col"]), ("name", f'"fetch_name_{column}"')]
         op["A"] = [{"N": key, "AT": _attribute_of(text)} for key, text in pairs if key != "record"]
         self._number(results, 1)
         if has_blocks:
