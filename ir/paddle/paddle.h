@@ -10,7 +10,8 @@ MUST_CHECK bool read_json(Module *module, const char *text);
 MUST_CHECK bool verify_as_read(Module *module);
 // Lists these ops, each the first of its name, as those that irc lacks. True if there are none.
 MUST_CHECK bool refuse_unsupported(Module *module, Ops firsts);
-// The first step of verify_as_read. It replaces each pd_op.pylayer by its forward block, and each pd_op.select_input by an `if`.
+// The first step of verify_as_read. It replaces each pd_op.pylayer by its forward block, and each pd_op.select_input by
+// an `if`.
 MUST_CHECK bool respell_control_flow(Module *module);
 // Its last step, which makes each complex value a pair of real ones.
 MUST_CHECK bool split_complex_values(Module *module);

@@ -15,7 +15,9 @@ LEFT_OUT = ("training", "bernoulli", "expanded")
 
 
 def arrays_of(test):
-    sides = [[numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in side] for side in test.data_sets[0]]
+    sides = [
+        [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in side] for side in test.data_sets[0]
+    ]
     is_plain = all(isinstance(v, np.ndarray | np.generic) and v.dtype.name in DTYPES for side in sides for v in side)
     return [list(map(np.asarray, side)) for side in sides] if is_plain else None
 

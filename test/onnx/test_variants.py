@@ -101,7 +101,10 @@ def test_a_window_that_overhangs_a_small_image_gives_one_output(work):
     [
         ("LSTM", {}),
         ("LSTM", {"clip": 0.5, "input_forget": 1}),
-        ("LSTM", {"activations": ["HardSigmoid", "Tanh", "Softsign"], "activation_alpha": [0.3], "activation_beta": [0.4]}),
+        (
+            "LSTM",
+            {"activations": ["HardSigmoid", "Tanh", "Softsign"], "activation_alpha": [0.3], "activation_beta": [0.4]},
+        ),
         ("GRU", {}),
         ("GRU", {"linear_before_reset": 1}),
         ("RNN", {"activations": ["Relu"]}),
@@ -113,13 +116,19 @@ def test_recurrent_layers(work, op, attributes, direction):
     weights = {"w": reals(ways, gates, 4) / 2, "r": reals(ways, gates, 5) / 2, "b": reals(ways, 2 * gates)}
     outputs = "y, last_h, last_c" if op == "LSTM" else "y, last_h"
     nodes = [node(op, "x, w, r, b, lengths, h", outputs, hidden_size=5, direction=direction, **attributes)]
-    feeds = [{"x": reals(max(n), len(n), 4), "lengths": np.int32(n), "h": reals(ways, len(n), 5)} for n in ([3], [2, 6, 1])]
+    feeds = [
+        {"x": reals(max(n), len(n), 4), "lengths": np.int32(n), "h": reals(ways, len(n), 5)} for n in ([3], [2, 6, 1])
+    ]
     compare(work, nodes, outputs, weights, feeds)
 
 
 def test_the_state_of_one_row_is_joined_in_place(work):
     weights = {"w": reals(1, 128, 4), "r": reals(1, 128, 32) / 4}
-    nodes = [node("Tanh", "s", "h"), node("Sin", "s", "c"), node("LSTM", "x, w, r, , , h, c", "y, a, b", hidden_size=32)]
+    nodes = [
+        node("Tanh", "s", "h"),
+        node("Sin", "s", "c"),
+        node("LSTM", "x, w, r, , , h, c", "y, a, b", hidden_size=32),
+    ]
     compare(work, nodes, "y, a, b", weights, [{"x": reals(steps, 1, 4), "s": reals(1, 1, 32)} for steps in (2, 5)])
 
 

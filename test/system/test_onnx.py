@@ -401,12 +401,16 @@ def nested(depth):
     inner = graph([], [], "x")
     for _ in range(depth):
         inner = graph([node("If", "flag", "y", then_branch=inner, else_branch=graph([], [], "x"))], [], "y")
-    return model([node("If", "flag", "z", then_branch=inner, else_branch=inner)], [*ROWS, port("flag", "bool", [])], "z")
+    return model(
+        [node("If", "flag", "z", then_branch=inner, else_branch=inner)], [*ROWS, port("flag", "bool", [])], "z"
+    )
 
 
 def doubling_calls(depth):
     calls = [[node(f"my.F{i + 1}", "a", "b"), node(f"my.F{i + 1}", "b", "c")] for i in range(depth)]
-    functions = [function(f"my.F{i}", "a", "c", nodes) for i, nodes in enumerate([*calls, [node("Identity", "a", "c")]])]
+    functions = [
+        function(f"my.F{i}", "a", "c", nodes) for i, nodes in enumerate([*calls, [node("Identity", "a", "c")]])
+    ]
     return model([node("my.F0", "x", "y")], ROWS, "y", functions=functions)
 
 
