@@ -9,10 +9,13 @@
 #include "passes/kept.h"
 #include "passes/quantised.h"
 
+#include <stdlib.h>
+
 _Static_assert((int)GROUP == (int)GROUP_DEPTH, "a group of the input meets one scale of the weights");
 
-// The `weight_body` of integers gives the first term of each sum, and that of rounded the scale of a group.
-#define DOTS "tile:ints window:dims factors:words|bytes|bf16 zero:int=0 border:int=0 epilogue:expr"
+// The `weight_body` of integers gives the first term of each sum, and that of rounded the scale of a group. With
+// `pairs`, AVX2 adds only two products of bytes in 16 bits, and not four.
+#define DOTS "tile:ints window:dims factors:words|bytes|bf16 pairs:bool=false zero:int=0 border:int=0 epilogue:expr"
 OP(CPU_DOT_MATMUL, "cpu.dot_matmul", "x panels ...", DOTS, "out", verify_expressions, .traits = TILED_TRAITS,
    .steps = window_steps)
 OP(CPU_DOT_CONV, "cpu.dot_conv", "x panels ...", DOTS " " CONV_GEOMETRY, "out", verify_expressions,
@@ -33,8 +36,8 @@ static Tile tile_for(Builder *b, const Op *op, int factors) {
     return tile;
 }
 
-// Two steps are under way at once, with their weights, their inputs and their products.
-static Tile tile_for_quads(const Op *op) {
+// For sums of 16 bits, two steps are under way at once, with their weights, their inputs and their products.
+static Tile tile_for_short_sums(const Op *op) {
     const CpuTarget *cpu = cpu_of(op);
     int64_t vectors = dim_value(shape_last(shape(result(op, 0)))) > cpu->lanes ? 2 : 1,
             rows = (cpu->registers - 4) / vectors - 2;
@@ -51,6 +54,7 @@ static Op *replace_by_dots(Builder *b, Op *op, Tile tile, int factors, Packed we
     set_word(kernel, "factors", factor_names[factors]);
     set_int(kernel, "zero", weights.zero);
     set_int(kernel, "border", 0);
+    set_bool(kernel, "pairs", false);
     return kernel;
 }
 
@@ -76,6 +80,15 @@ static bool has_light_quads(Module *module, const int8_t *codes, int64_t depth, 
     return true;
 }
 
+// As those of 7 bits have, which exporters offer for this reason.
+static bool has_light_pairs(const int8_t *codes, int64_t depth, int64_t columns) {
+    for (int64_t n = 0; n < columns; n++, codes += depth)
+        for (int64_t k = 0; k + 1 < depth; k += 2)
+            if (abs(codes[k] + codes[k + 1]) > QUAD_LIMIT)
+                return false;
+    return true;
+}
+
 // The input's zero is taken out in integers, as the sums' first term, so that only the scale rounds.
 static bool build_integer(Builder *b, Op *op, void *context) {
     Module *module = b->module;
@@ -91,11 +104,13 @@ static bool build_integer(Builder *b, Op *op, void *context) {
     if (!whole || !read_matrix(fixed_element(operand(op, 1)), extents, &weights) ||
         !find_weight_grid(&weights, grid.scale, codes, scales, &module->scratch))
         return irc_decline(b, "its weights do not lie on a grid of 8 bits in each column");
-    bool has_bytes = has_dots(cpu_of(op)) ||
-                     (cpu_of(op)->lanes >= 8 && has_light_quads(module, codes, weights.depth, weights.columns));
+    bool has_pairs =
+        !has_dots(cpu_of(op)) && cpu_of(op)->lanes >= 8 && has_light_pairs(codes, weights.depth, weights.columns);
+    bool has_quads = has_pairs && has_light_quads(module, codes, weights.depth, weights.columns);
+    bool has_bytes = has_dots(cpu_of(op)) || has_pairs;
     bool flips = has_bytes && cpu_of(op)->architecture == ARCH_X86_64;
     int factors = has_bytes ? BYTES : WORDS;
-    Tile tile = flips && !has_dots(cpu_of(op)) ? tile_for_quads(op) : tile_for(b, op, factors);
+    Tile tile = has_pairs ? tile_for_short_sums(op) : tile_for(b, op, factors);
     Packed packed = pack_matrix(expr_load(whole, SHAPE(at.dims[1], at.dims[0])), extents,
                                 packing_for(tile, factors, has_bytes ? 8 : 1, 8));
     if (!packed.tensor)
@@ -115,6 +130,7 @@ static bool build_integer(Builder *b, Op *op, void *context) {
     op_set_operand(op, 0, build_codes(operand(op, 0)));
     Op *kernel = replace_by_dots(b, op, tile, factors, packed, "integers: both operands have 8 bits");
     set_int(kernel, "border", grid.zero);
+    set_bool(kernel, "pairs", has_pairs && !has_quads);
     set_decoding(kernel, space, start);
     return true;
 }
@@ -207,7 +223,7 @@ static void describe(const Op *op, Binding *binding) {
     tiles = tiles < FEWEST_TILES ? FEWEST_TILES : tiles > MOST_TILES ? MOST_TILES : tiles;
     binding->features = cpu->features & (kind == BF16_PAIRS ? CPU_BF16 : CPU_DOTS);
     const int64_t factors = kind, has_dots = cpu->features & CPU_DOTS, is_split = is_split_target(cpu),
-                  rounds = is_rounded, border = attr_int(op, "border"),
+                  pairs = attr_bool(op, "pairs"), rounds = is_rounded, border = attr_int(op, "border"),
                   flips = kind == BYTES && !is_rounded && cpu->architecture == ARCH_X86_64, bits = has_nibbles ? 4 : 8,
                   zero = attr_int(op, "zero"), steps = dim_value(extent(panels, 1)) * (has_nibbles ? 2 : 1),
                   row_bytes = bytes, block_tiles = tiles,

@@ -7,8 +7,8 @@
 // weights have `bits`, and lack their `zero`. A row has so many `steps`, and takes `row_bytes` when it is staged.
 // clang-format off
 #define OWN_FIELDS(X) \
-    X(factors) X(has_dots) X(is_split) X(rounds) X(border) X(flips) X(bits) X(zero) X(steps) X(row_bytes) \
-    X(block_tiles) X(may_be_single)
+    X(factors) X(has_dots) X(is_split) X(pairs) X(rounds) X(border) X(flips) X(bits) X(zero) X(steps) \
+    X(row_bytes) X(block_tiles) X(may_be_single)
 // clang-format on
 
 enum { WORDS, BYTES, BF16_PAIRS };

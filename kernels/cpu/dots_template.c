@@ -147,7 +147,10 @@ INLINE Integers add_step(const Problem *p, Integers sums, const Tile *t, int64_t
 }
 
 INLINE void add_steps(const Problem *p, Dots *dots, const Tile *t, int64_t first, int64_t count) {
-    if (p->flips && !p->has_dots)
+    if (p->pairs)
+        _Pragma("clang loop unroll_count(2)") for (int64_t step = first; step < first + count; step++)
+            FOR_TILE (p, r, v) dots->at[r][v] += add_pairs(p, add_step(p, 0, t, step, r, v));
+    else if (p->flips && !p->has_dots)
         ROLLED for (int64_t step = first; step < first + count; step += 2) FOR_TILE (p, r, v) dots->at[r][v] +=
             add_pairs(p, add_step(p, add_step(p, 0, t, step, r, v), t, step + 1, r, v));
     else

@@ -11,8 +11,9 @@ from narrow_programs import Products, plain, quantised
 pytestmark = pytest.mark.usefixtures("guard_pages")
 SPLIT = "x86-64-v4-split+vnni+bf16"
 LEVELS = [*HOST_LEVELS, pytest.param(SPLIT, marks=needs_x86)]
-# Any codes; those whose sums are the greatest; and those that just allow AVX2 its sums of 16 bits.
+# Any codes; those whose sums are the greatest; and those that just allow AVX2 four products, or two, in 16 bits.
 CODES = {"any": range(-128, 128), "extreme": [-128, -128, -128, 127], "light": [32] * 20 + [-32, 31]}
+CODES["seven bits"] = [64] * 20 + [-64, 63]
 
 
 @pytest.mark.sampled
@@ -29,12 +30,18 @@ def test_integer_sums_are_exact(work, level, codes):
 @needs_x86
 @pytest.mark.parametrize(
     ("level", "codes", "factors"),
-    [("x86-64-v3", [32, -32, 31], "bytes"), ("x86-64-v3", [33, 32], "words"), ("x86-64-v3+vnni", [127, 1], "bytes")],
+    [
+        ("x86-64-v3", [32, -32, 31], ("bytes", "false")),
+        ("x86-64-v3", [33, 32], ("bytes", "true")),
+        ("x86-64-v3", [64, -64, 63], ("bytes", "true")),
+        ("x86-64-v3", [65, 64], ("words", "false")),
+        ("x86-64-v3+vnni", [127, 1], ("bytes", "false")),
+    ],
 )
 def test_bytes_are_taken_only_where_they_cannot_saturate(work, level, codes, factors):
     p = quantised(lambda shape: np.random.default_rng(0).choice(codes, shape))
     kernels = work.emit(p.text, "kernels", "--cpu", level, weights=p.weights)
-    assert re.findall(r'"cpu\.dot_.*factors:(\w+)', kernels) == [factors] * len(p.answers)
+    assert re.findall(r'"cpu\.dot_.*factors:(\w+),.*pairs:(\w+)', kernels) == [factors] * len(p.answers)
 
 
 @pytest.mark.parametrize(
