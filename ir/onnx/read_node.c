@@ -155,13 +155,20 @@ static bool casts_to_float(const Op *op) {
     return to && to->kind == ATTR_WORD && dtype_computed(dtype_from_name(to->text)) == DT_F32;
 }
 
-void relax_integer_products(Module *module) {
-    FOR_ALL (op, list_ops(&module->scratch, module->body, 0)) {
-        bool may_round = text_is_one_of((*op)->name, "onnx.MatMulInteger onnx.ConvInteger") && result(*op, 0) &&
-                         *attribute_kind(*op, "may_round");
-        for (int i = 0; may_round && i < result(*op, 0)->users.count; i++)
-            may_round = casts_to_float(result(*op, 0)->users.items[i]);
-        if (may_round)
-            set_bool(*op, "may_round", true);
+// Quantisers add a conv's bias in integers first.
+static bool becomes_floats(const Value *sums, bool may_get_bias) {
+    for (int i = 0; sums && i < sums->users.count; i++) {
+        Op *user = sums->users.items[i];
+        if (!casts_to_float(user) &&
+            !(may_get_bias && text_equal(user->name, "onnx.Add") && becomes_floats(result(user, 0), false)))
+            return false;
     }
+    return sums;
+}
+
+void relax_integer_products(Module *module) {
+    FOR_ALL (op, list_ops(&module->scratch, module->body, 0))
+        if (text_is_one_of((*op)->name, "onnx.MatMulInteger onnx.ConvInteger") && *attribute_kind(*op, "may_round") &&
+            becomes_floats(result(*op, 0), true))
+            set_bool(*op, "may_round", true);
 }

@@ -160,14 +160,28 @@ def test_regions_of_several_images_in_any_order(work):
     compare(work, nodes, "y", {}, feeds)
 
 
-def test_dynamic_quantisation_takes_the_integer_kernel(work):
+@pytest.mark.parametrize(
+    "shift", [np.zeros(48, np.int8), np.uint8(171), np.arange(48, dtype=np.uint8) * 5], ids=["none", "one", "each"]
+)
+def test_dynamic_quantisation_takes_the_integer_kernel(work, shift):
     nodes = [
         node("DynamicQuantizeLinear", "x", "q, scale, zero"),
         node("MatMulInteger", "q, w, zero, shift", "sums"),
         node("Cast", "sums", "y", to=1),
     ]
-    weights = {"w": codes("int8", 320, 48), "shift": np.zeros(48, np.int8)}
-    assert "cpu.dot_matmul" in compare(work, nodes, "y", weights, [{"x": reals(n, 320)} for n in (1, 9)], tolerance=0)
+    weights, feeds = {"w": codes(shift.dtype.name, 320, 48), "shift": shift}, [{"x": reals(2, n, 320)} for n in (1, 9)]
+    assert "cpu.dot_matmul" in compare(work, nodes, "y", weights, feeds, tolerance=0)
+
+
+def test_an_integer_conv_with_a_bias_is_summed_in_f32(work):
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "q, scale, zero"),
+        node("ConvInteger", "q, w, zero, shift", "sums", pads=[1] * 4),
+        node("Add", "sums, b", "biased"),
+        node("Cast", "biased", "y", to=1),
+    ]
+    weights = {"w": codes("uint8", 16, 32, 3, 3), "shift": np.uint8(120), "b": np.int32(reals(16, 1, 1) * 999)}
+    assert "f64" not in compare(work, nodes, "y", weights, images(32), tolerance=0)
 
 
 def test_long_sums_of_integers_are_exact(work):
