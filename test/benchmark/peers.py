@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, on any Paddle 3 model folder.
+"""Time irrun beside Paddle Inference, ONNX Runtime and OpenVINO on the CPU, on a Paddle 3 model folder or an .onnx.
 
 Each is called from Python. They take turns, each run is timed alone, and the tenth percentile counts, since a busy
 machine only adds time. With --precision, the peers are irrun in f32 and OpenVINO in that precision, and the
@@ -73,6 +73,8 @@ def paddle(s: Setting, feed: Feed, onednn: bool) -> Engine:
 
 @functools.cache
 def as_onnx(s: Setting) -> str:
+    if s.program.suffix == ".onnx":
+        return str(s.program)
     files = ["-m", s.program.parent, "-mf", s.program.name, "-pf", s.program.stem + ".pdiparams"]
     onnx = str(s.scratch / "model.onnx")
     run(Path(sys.executable).with_name("paddle2onnx"), *files, "-s", onnx, "-ov", 17, "--optimize_tool", "None")
@@ -151,13 +153,13 @@ def narrow_engines(s: Setting, feed: Feed) -> dict[str, Engine]:
     return {"irrun": irrun(s, feed, "narrow.bin"), "irrun in f32": irrun(s, feed), "openvino": open_vino(s, feed)}
 
 
-def agreeing_engines(s: Setting, feed: Feed, peers: list[str]) -> dict[str, Engine]:
+def agreeing_engines(s: Setting, feed: Feed, peers: list[str], tolerance: float) -> dict[str, Engine]:
     engines = {"irrun": irrun(s, feed)}
     answer = engines["irrun"]()
     for name in peers:
         try:
             engine = PEERS[name](s, feed)
-            np.testing.assert_allclose(engine(), answer, rtol=1e-2, atol=1e-2 * np.abs(answer).max())
+            np.testing.assert_allclose(engine(), answer, rtol=tolerance, atol=tolerance * np.abs(answer).max())
             engines[name] = engine
         except Exception as error:
             print(f"{name:13} fails or disagrees: {' '.join(str(error).split())[:100]}")
@@ -166,21 +168,22 @@ def agreeing_engines(s: Setting, feed: Feed, peers: list[str]) -> dict[str, Engi
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds NAME.json and NAME.pdiparams")
+    parser.add_argument("model", type=Path, help="a folder that holds NAME.json and NAME.pdiparams, or an .onnx")
     parser.add_argument("feed", nargs="+", help="the shape of each input, as 1x3x48x320, or one .npz")
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--precision", choices=["f32", "bf16", "int8"], default="f32")
+    parser.add_argument("--tolerance", type=float, default=1e-2, help="of a peer's answer, as a share of the greatest")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=6)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        program = next(args.folder.glob("*.pdiparams")).with_suffix(".json")
+        program = next(args.model.glob("*.pdiparams")).with_suffix(".json") if args.model.is_dir() else args.model
         setting = Setting(program, Path(scratch), args.threads, args.precision)
         run(TOOLS / "irc", setting.program, "-o", setting.scratch / "model.bin", "--target", "cpu")
         feed = make_feed(setting.scratch / "model.bin", args.feed)
         if args.precision == "f32":
-            engines = agreeing_engines(setting, feed, args.peers.split(","))
+            engines = agreeing_engines(setting, feed, args.peers.split(","), args.tolerance)
         else:
             engines = narrow_engines(setting, feed)
         times = milliseconds(engines, args.rounds)
