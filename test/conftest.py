@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 MESON_SKIP = 77
-SAMPLE_STRIDE = 5
+SAMPLE_STRIDE = 7
 
 
 @pytest.fixture

@@ -224,8 +224,7 @@ bool parse_command(Command *command, int argc, char **argv) {
     command->tolerance = -1;
     command->emits = is_iropt(command);
     command->stage = is_iropt(command) ? STAGE_IR : STAGE_PLAN;
-    return !command->options.registry.failed &&
-           parse_options(command->program, options, COUNT(options), (int)command->caller, command, &command->arena,
+    return parse_options(command->program, options, COUNT(options), (int)command->caller, command, &command->arena,
                          argc, argv) &&
            (command->action != COMPILE || take_model(command, command->words.count, command->words.items));
 }

@@ -191,7 +191,7 @@ bool load_plugins(Command *command) {
 }
 
 static int carry_out(Command *command) {
-    if (!load_plugins(command))
+    if (command->options.registry.failed || !load_plugins(command))
         return EXIT_BAD_INPUT;
     if (!check_pass_names(command))
         return EXIT_BAD_USAGE;

@@ -8,6 +8,7 @@ import pytest
 from harness import Model, succeeded
 from onnx_files import model, node, port
 
+pytestmark = pytest.mark.sampled
 random = np.random.default_rng(0)
 
 

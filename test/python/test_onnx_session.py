@@ -156,7 +156,7 @@ def test_cuda_is_taken_where_there_is_a_gpu(saved, has_gpu):
         session = ort.InferenceSession(sys.argv[1], providers=[("{CUDA}", dict(device_id="0")), "{CPU}"])
         print(ort.get_device(), *session.get_providers(), session.run(["y"], dict(x=[[1, 2]]))[0])
         print(*(each.context().device for each in session._models.values()))"""
-    env = {"LD_LIBRARY_PATH": str(STAND_IN)} if has_gpu else {"CUDA_VISIBLE_DEVICES": ""}
+    env = {"LD_LIBRARY_PATH": str(STAND_IN)} if has_gpu else {"LD_LIBRARY_PATH": "", "CUDA_VISIBLE_DEVICES": ""}
     done = succeeded(call(sys.executable, "-c", script, saved(scaling()), env=env))
     assert done.stdout == (f"GPU {CUDA} {CPU} [[2. 4.]]\ncuda\n" if has_gpu else f"CPU {CPU} [[2. 4.]]\ncpu\n")
     assert (f"{CUDA} is passed over" in done.stderr) != has_gpu

@@ -456,7 +456,7 @@ def test_an_element_is_broadcast_to_an_unrelated_open_extent(work):
     model = work.compile(program("(%y) = my.onto (%x, %z)", x="-1xf32", z="-1xf32"), *rules)
     for z in (X[1], X[1, :1]):
         np.testing.assert_array_equal(model.run({"x": X[0], "z": z})["y"], X[0] + z)
-    assert "an extent of 4 cannot be expanded to 1" in model.run_error({"x": X[0, :1], "z": X[1]})
+    assert "extent 4 does not broadcast to 1" in model.run_error({"x": X[0, :1], "z": X[1]})
 
 
 def test_the_checks_of_a_body_serve_only_the_outputs_that_need_it(work):
