@@ -16,6 +16,16 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def compiles(monkeypatch):
+    """The calls of irc that wrote a model."""
+    from irrun import compiler  # once the path leads to it
+
+    calls, irc = [], compiler._irc
+    monkeypatch.setattr(compiler, "_irc", lambda *words: ("-o" in words and calls.append(words), irc(*words))[1])
+    return calls
+
+
+@pytest.fixture
 def source(work):
     """Writes IR text, and gives its path."""
     return lambda text, weights=None: work / work.write_program(text, weights)

@@ -29,14 +29,6 @@ def factor(model):
     return model.run({"x": [1, 1]})["y"][0]
 
 
-@pytest.fixture
-def compiles(monkeypatch):
-    """The calls of irc that wrote a model."""
-    calls, irc = [], compiler._irc
-    monkeypatch.setattr(compiler, "_irc", lambda *words: ("-o" in words and calls.append(words), irc(*words))[1])
-    return calls
-
-
 def test_the_key_is_the_content_and_not_the_place(work, compiles):
     for name in "a", "b":
         irrun.compile(shutil.copytree(ROOT / "docs/examples/digits", work / name))

@@ -9,7 +9,7 @@ import irrun.onnx as ort
 import numpy as np
 import pytest
 from harness import IRC, STAND_IN, call, succeeded
-from irrun import _native, compiler
+from irrun import _native
 from onnx_files import external, field, function, graph, model, node, port
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -29,14 +29,6 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    """The calls of irc that wrote a model."""
-    calls, irc = [], compiler._irc
-    monkeypatch.setattr(compiler, "_irc", lambda *words: ("-o" in words and calls.append(words), irc(*words))[1])
-    return calls
 
 
 def test_a_path_and_its_bytes_are_one_model(saved, compiles):
