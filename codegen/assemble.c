@@ -145,15 +145,12 @@ static void add_slots(Assembler *a) {
                                          [SLOT_GROWABLE] = FILE_SLOT_GROWABLE};
     Tables *tables = &a->tables;
     FOR_EACH (slot, a->plan->slots) {
-        FileSlot record = {.kind = (uint16_t)((*slot)->is_state ? FILE_SLOT_STATE : kinds[(*slot)->kind]),
+        FileSlot record = {.kind = (uint8_t)((*slot)->is_state ? FILE_SLOT_STATE : kinds[(*slot)->kind]),
                            .is_on_gpu = (*slot)->place == PLACE_GPU,
                            .is_exclusive = (*slot)->is_exclusive};
-        Value *value = (*slot)->value;
         if ((*slot)->kind == SLOT_CONSTANT) {
-            record.size = register_of(a, byte_count(value));
-            record.offset = tables->constant_bytes;
-            tables->constant_bytes += file_aligned((uint64_t)dim_value(byte_count(value)));
-            PUSH(a->arena, tables->constants, value);
+            record.size = register_of(a, byte_count((*slot)->value));
+            PUSH(a->arena, tables->constants, *slot);
         }
         PUSH(a->arena, tables->slots, record);
     }

@@ -11,8 +11,8 @@ typedef struct {
     VEC(FileInstruction) instructions;
     VEC(FileLaunch) launches;
     VEC(uint32_t) operands;
-    Values constants; // in the order of their offsets
-    uint64_t constant_bytes;
+    VEC(const Slot *) constants; // store_constants.h places them, and adds the moves
+    VEC(FileMove) moves;
 } Tables;
 
 Tables assemble(const Plan *plan, const Code *code);

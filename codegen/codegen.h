@@ -90,5 +90,6 @@ typedef struct {
     Code code;
 } Compiled;
 
-// A program that is not wanted has no module. Errors in writing are left on the stream.
-void write_model(const Compiled programs[PROGRAM_COUNT], FILE *out);
+// A program that is not wanted has no module. Errors in writing are left on the stream. Unless it `prepacks`, the
+// file holds the weights in one layout, from which the loader makes the others.
+void write_model(const Compiled programs[PROGRAM_COUNT], bool prepacks, FILE *out);

@@ -13,7 +13,7 @@ llvm = declare_dependency(
   link_args: llvm_link_args)
 
 codegen_sources = files(
-  'assemble.c', 'loop_nest.c', 'own_kernels.c', 'write_model.c',
+  'assemble.c', 'loop_nest.c', 'own_kernels.c', 'store_constants.c', 'write_model.c',
   'host/bind_template.c', 'host/borders.c', 'host/emit_dim.c', 'host/emit_expr.c', 'host/emit_group.c',
   'host/emit_loops.c', 'host/emit_map.c', 'host/emit_memory.c', 'host/emit_reduce.c', 'host/emit_rows.c',
   'host/emit_scan.c', 'host/emit_scatter.c', 'host/emit_shuffles.c', 'host/emit_sieve.c', 'host/emit_support.c',

@@ -40,6 +40,7 @@ typedef struct {
     const char *data;
     DType dtype;
     int64_t depth, columns, strides[2];
+    const Expr *load; // of the same, over the two loops
 } Matrix;
 // False if the element cannot be computed now. What it has to compute lasts until unused data is released.
 bool read_matrix(const Expr *element, Shape extents, Matrix *matrix);

@@ -1,6 +1,7 @@
 passes_sources = files(
-  'affine.c', 'boxes.c', 'coding.c', 'exactness.c', 'groups.c', 'inlining.c', 'kept.c', 'manager.c', 'needs.c', 'packing.c',
-  'patterns.c', 'peaks.c', 'pipeline.c', 'plugins.c', 'quantised.c', 'registry.c', 'remove_dead_code.c', 'select.c', 'target.c',
+  'affine.c', 'boxes.c', 'coding.c', 'exactness.c', 'find_moves.c', 'groups.c', 'inlining.c', 'kept.c', 'layouts.c',
+  'manager.c', 'needs.c', 'packing.c', 'patterns.c', 'peaks.c', 'pipeline.c', 'plugins.c', 'quantised.c', 'registry.c',
+  'remove_dead_code.c', 'select.c', 'target.c',
   'api/boundary.c', 'api/build_core.c', 'api/clone.c', 'api/control.c', 'api/edit.c', 'api/expr.c', 'api/python.c',
   'api/read.c', 'api/weights.c',
   'lower/choose_outputs.c', 'lower/lost_digits.c', 'lower/lower_to_core.c', 'lower/recurrences.c',

@@ -1,5 +1,6 @@
 // Laying codes and scales out for a kernel; coding.h describes the layout.
 #include "passes/coding.h"
+#include "passes/layouts.h"
 
 // Neither a constant that nothing uses yet nor a new layout counts as an edit, so a pattern may still decline.
 Value *build_blank(Module *module, DType dtype, Shape extents, void **data) {
@@ -23,11 +24,13 @@ bool read_matrix(const Expr *element, Shape extents, Matrix *matrix) {
     if (start && dim_is_constant(start) && offset->facts.low >= 0 &&
         offset->facts.high < dim_value(element_count(element->tensor))) {
         matrix->data = (const char *)constant_data(element->tensor) + dim_value(start) * dtype_size(element->dtype);
+        matrix->load = element;
         return true;
     }
     Builder b = {element->module, element->module->body, NULL, {0}};
     Trial trial = begin_trial(&b);
-    const Value *computed = build_evaluated(&b, extents, element);
+    Value *computed = build_evaluated(&b, extents, element);
+    matrix->load = computed ? load_element(computed) : NULL;
     matrix->data = computed ? constant_data(computed) : NULL;
     matrix->strides[DEPTH_LOOP] = matrix->columns, matrix->strides[COLUMN_LOOP] = 1;
     abandon_trial(trial);
@@ -72,21 +75,24 @@ int code_bits(const Expr *element, Shape extents) {
 }
 
 // The last panel is padded with copies of the last column, and the depth with zeros.
-static void lay_out(const Matrix *matrix, Packed packed, uint8_t *data) {
-    const int64_t width = packed.packing.width, run = packed.packing.run, steps = dim_value(extent(packed.tensor, 1));
-    const int paired = packed.bits == 4, size = dtype_size(dtype(packed.tensor));
-    for (int64_t column = 0; column < dim_value(extent(packed.tensor, 0)) * width; column++) {
-        const int64_t source = column < matrix->columns ? column : matrix->columns - 1;
-        uint8_t *lane = data + (column / width * steps * width + column % width) * run * size;
-        for (int64_t step = 0, k = 0; k < matrix->depth; step++) {
-            uint8_t *to = lane + (step >> paired) * width * run * size;
-            for (int64_t i = 0; i < run && k < matrix->depth; i++, k++, to += size)
-                if (dtype_is_float(matrix->dtype))
-                    memcpy(to, matrix->data + place_in(matrix, k, source) * size, (size_t)size);
-                else
-                    *to |= (uint8_t)((uint8_t)(integer_at(matrix, k, source) - packed.zero) << 4 * (step & paired));
-        }
-    }
+static bool fill_panels(const Matrix *matrix, Packed packed, void *data) {
+    Module *module = matrix->load->module;
+    const int64_t paired = packed.bits == 4 ? 2 : 1;
+    Shape layout = shape(packed.tensor);
+    const Dim *width = layout.dims[2], *run = layout.dims[3];
+    Shape extents = SHAPE(dim_like(run, matrix->depth), dim_mul(layout.dims[0], width)), at = shape_indices(extents, 0);
+    const Dim *k = at.dims[DEPTH_LOOP], *column = at.dims[COLUMN_LOOP], *step = dim_div(k, run);
+    const Dim *element = offset_in(
+        module, layout, SHAPE(dim_div(column, width), dim_over(step, paired), dim_mod(column, width), dim_mod(k, run)));
+    const Dim *indices[MAX_AXES] = {k, dim_min(column, dim_like(k, matrix->columns - 1))};
+    Moves moves = {0};
+    if (!find_moves(extents, dim_add(dim_times(element, paired), dim_mod(step, dim_like(k, paired))),
+                    expr_substitute(matrix->load, indices), &moves))
+        return false;
+    FOR_EACH (move, moves)
+        move->file.to.bits = (uint32_t)packed.bits, move->file.addend = -packed.zero;
+    lay_out(module, moves, data, (size_t)dim_value(byte_count(packed.tensor)));
+    return true;
 }
 
 static const Expr *modulo(const Expr *index, int64_t divisor) {
@@ -117,10 +123,10 @@ typedef struct {
     const Value *table;
     int depth_axis;
     Packed packed;
-} Move;
+} MovedTable;
 
 static const Expr *load_moved(const Expr *expr, void *context) {
-    const Move *move = context;
+    const MovedTable *move = context;
     if (expr->kind != EXPR_LOAD || expr->tensor != move->table)
         return expr;
     return expr_cast(load_packed(move->packed, expr->args[move->depth_axis], expr->args[!move->depth_axis]),
@@ -132,7 +138,7 @@ static void move_gathers(const Expr *element, Shape extents, Packed packed) {
         return;
     Value *table = element->tensor;
     Shape at = shape_indices(extents, 0);
-    Move move = {table, element != expr_load(table, at), packed};
+    MovedTable move = {table, element != expr_load(table, at), packed};
     if (move.depth_axis && element != expr_load(table, SHAPE(at.dims[1], at.dims[0])))
         return;
     if (extent(table, move.depth_axis) == extents.dims[0] && extent(table, !move.depth_axis) == extents.dims[1])
@@ -167,9 +173,8 @@ Packed pack_matrix(const Expr *element, Shape extents, Packing packing) {
                                 : packed.bits == 8 ? DT_I8
                                                    : element->dtype,
                                 layout, &data);
-    if (!packed.tensor)
-        return packed;
-    lay_out(&matrix, packed, data);
+    if (!packed.tensor || !fill_panels(&matrix, packed, data))
+        return (Packed){0};
     int64_t edits = module->edits;
     move_gathers(element, extents, packed);
     module->edits = edits;

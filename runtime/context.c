@@ -8,9 +8,7 @@
 
 // A GPU that is there and fails is an error even for IRC_DEVICE_AUTO.
 static bool choose_program(irc_context *context, const irc_options *options, irc_error *error) {
-    const Program *for_cpu = &context->model->programs[PROGRAM_CPU], *for_gpu = &context->model->programs[PROGRAM_CUDA];
-    while (for_cpu + 1 < for_gpu && for_cpu[1].cpu && !irc_machine_runs(for_cpu->cpu))
-        for_cpu++;
+    const Program *for_cpu = irc_cpu_program(context->model), *for_gpu = &context->model->programs[PROGRAM_CUDA];
     if (options->device == IRC_DEVICE_CUDA && !for_gpu->cpu)
         return irc_fail(error, IRC_DEVICE_ERROR, "it has no code for cuda; compile it with irc --target cuda");
     if (options->device == IRC_DEVICE_CPU && !for_cpu->cpu)
@@ -29,18 +27,32 @@ static bool choose_program(irc_context *context, const irc_options *options, irc
                     context->program->cpu);
 }
 
+static bool make_constants_once(const irc_context *context, irc_error *error) {
+    Residence *residence = context->model->residence;
+    if (context->gpu || !context->program->made_bytes)
+        return true;
+    pthread_mutex_lock(&residence->lock);
+    if (!residence->made)
+        residence->made = irc_make_constants(context->program, context->options.threads, error);
+    bool is_made = residence->made;
+    pthread_mutex_unlock(&residence->lock);
+    return is_made;
+}
+
 // Beside a GPU, the host's memory is pinned, so that copies to and from it are asynchronous.
 static void set_up_slots(irc_context *context) {
     const Program *program = context->program;
     context->arenas[0].kind = context->gpu ? MEMORY_PINNED : MEMORY_HOST;
     context->arenas[1].kind = MEMORY_GPU;
-    for (size_t i = 0; i < program->slots.count; i++) {
+    const char *made = context->gpu || !program->made_bytes ? NULL : context->model->residence->made;
+    for (size_t i = 0, on_gpu = 0; i < program->slots.count; i++) {
         const FileSlot *slot = &program->slots.items[i];
         context->slots[i].on_gpu = slot->is_on_gpu;
         context->slots[i].own.kind = context->arenas[slot->is_on_gpu].kind;
         if (slot->kind == FILE_SLOT_CONSTANT)
-            context->slots[i].data =
-                (slot->is_on_gpu ? irc_gpu_constants(context->gpu) : (char *)program->constants.items) + slot->offset;
+            context->slots[i].data = slot->is_on_gpu ? irc_gpu_constants(context->gpu) + on_gpu
+                                                     : (char *)constant_on_host(program, slot, made);
+        on_gpu += room_on_gpu(program, slot);
     }
 }
 
@@ -75,7 +87,8 @@ static bool check_options(const irc_options *options, irc_error *error) {
 
 static bool equip(irc_context *context, irc_error *error) {
     irc_options *options = &context->options;
-    if (!check_options(options, error) || !choose_program(context, options, error))
+    if (!check_options(options, error) || !choose_program(context, options, error) ||
+        !make_constants_once(context, error))
         return false;
     const Program *program = context->program;
     context->args = calloc(program->operands.count + 1, sizeof *context->args);

@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89irc\r\n\x1a\n"
 enum {
-    FORMAT_VERSION = 4,
+    FORMAT_VERSION = 5,
     FORMAT_ALIGNMENT = 256,
     FORMAT_MAX_RANK = 10,
     FORMAT_MAX_STREAMS = 16,
@@ -27,9 +27,10 @@ typedef enum {
     SECTION_LAUNCHES,     // FileLaunch
     SECTION_OPERANDS,     // uint32_t: the lists that launches point into
     SECTION_CODE,         // one position-independent image, which starts with a cell for each import
-    SECTION_CONSTANTS,
-    SECTION_GPU_IMAGES, // FileGpuImage
+    SECTION_CONSTANTS,    // the stored ones, which the programs may share
+    SECTION_GPU_IMAGES,   // FileGpuImage
     SECTION_GPU_CODE,
+    SECTION_MOVES, // FileMove: they make the other constants
     SECTION_COUNT
 } SectionId;
 
@@ -41,8 +42,8 @@ typedef struct {
     char magic[8];
     uint32_t version, section_count;
     uint64_t file_size;
-    uint64_t checksum; // XXH3 of everything after it
-    FileSection programs[PROGRAM_COUNT][SECTION_COUNT];
+    uint64_t checksum;                                   // XXH3 of everything after it
+    FileSection sections[PROGRAM_COUNT * SECTION_COUNT]; // `section_count` for each program; the rest are empty
 } FileHeader;
 
 // The functions that code may call, in the order of their cells. The list only ever grows at its end, and with the
@@ -63,13 +64,41 @@ static inline OutputSet output_set_of(uint32_t index) { return (OutputSet)1 << (
 // A slot of state is a growable one whose contents last between runs.
 typedef enum { FILE_SLOT_INPUT, FILE_SLOT_CONSTANT, FILE_SLOT_ARENA, FILE_SLOT_GROWABLE, FILE_SLOT_STATE } FileSlotKind;
 
+// Where a constant lies: in the file, or in zeroed memory that the program's moves fill before its first run. What a
+// program for a GPU makes is only uploaded. Spare memory holds what a chain of moves passes on.
+typedef enum { AREA_STORED, AREA_MADE, AREA_SPARE } Area;
+
 typedef struct {
-    uint16_t kind;
+    uint8_t kind, area;
     uint8_t is_on_gpu;
     uint8_t is_exclusive; // it holds one tensor, so a run may put other memory in its place
     uint32_t size;        // of an arena slot or a constant: the register that holds its bytes
-    uint64_t offset;      // of a constant: where it lies in its section
+    uint64_t offset;      // of a constant: where it lies in its area
 } FileSlot;
+
+enum { FORMAT_MOVE_LOOPS = 8, FORMAT_MIXING_LOOPS = 3, FORMAT_MOST_TAPS = 64 };
+
+typedef struct {
+    uint32_t area, bits;                       // of an element: 4, 8, 16, 32 or 64
+    uint64_t offset;                           // of the tensor in its area
+    int64_t start, strides[FORMAT_MOVE_LOOPS]; // in elements
+} FileBox;
+
+// Copies each element of one box to another, adding `addend` to its bits and keeping as many as fit.
+//
+// A move that `mixes` stores sums of f32 in place of copies. Its first loop runs over `to` alone, and the next two,
+// the taps, over `from` alone. Each term has a factor, from an f64 table over those three loops.
+typedef struct {
+    int64_t counts[FORMAT_MOVE_LOOPS];
+    FileBox to, from;
+    int64_t addend;
+    uint64_t factors; // an offset among the stored constants
+    uint32_t mixes;
+    // Of the first move of a chain: how many it has, and the spare memory that is zeroed for them. They run in order,
+    // and chains in any order.
+    uint32_t chain;
+    uint64_t spare_bytes;
+} FileMove;
 
 #define NO_SLOT UINT32_MAX
 

@@ -1,6 +1,6 @@
 runtime_sources = files(
-  'caches.c', 'context.c', 'cpu.c', 'dlpack.c', 'error.c', 'inputs.c', 'interface.c', 'interpreter.c', 'launch.c',
-  'memory.c', 'model.c', 'outputs.c', 'pool.c', 'stopping.c', 'tensor.c', 'trace.c', 'validate.c',
+  'caches.c', 'constants.c', 'context.c', 'cpu.c', 'dlpack.c', 'error.c', 'inputs.c', 'interface.c', 'interpreter.c',
+  'launch.c', 'memory.c', 'model.c', 'moves.c', 'outputs.c', 'pool.c', 'stopping.c', 'tensor.c', 'trace.c', 'validate.c',
 )
 if with_cuda
   runtime_sources += files(

@@ -1,6 +1,8 @@
 // The loader. The checksum catches damage, and validate.c tables that irc cannot have written.
 #include "runtime/model.h"
 
+#include "runtime/cpu.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -29,10 +31,10 @@ static bool check_header(const FileHeader *header, size_t size, irc_error *error
 
 static bool check_contents(const irc_model *model, irc_error *error) {
     const FileHeader *header = model->file;
-    const size_t unchecked = offsetof(FileHeader, programs);
+    const size_t unchecked = offsetof(FileHeader, sections);
     assert(header);
     return check_header(header, model->file_size, error) &&
-           ((header->section_count == SECTION_COUNT &&
+           ((header->section_count == (header->version < 5 ? SECTION_MOVES : SECTION_COUNT) &&
              header->checksum == XXH3_64bits((const char *)model->file + unchecked, model->file_size - unchecked)) ||
             irc_fail(error, IRC_BAD_FILE, "it is damaged: its checksum does not match; copy or compile it again"));
 }
@@ -115,7 +117,9 @@ static bool has_sound_sections(const irc_model *model, const FileSection *sectio
 }
 
 static bool load_program(irc_model *model, ProgramId id, irc_error *error) {
-    const FileSection *sections = ((const FileHeader *)model->file)->programs[id];
+    const FileHeader *header = model->file;
+    FileSection sections[SECTION_COUNT] = {0};
+    memcpy(sections, &header->sections[(size_t)id * header->section_count], header->section_count * sizeof *sections);
     Program *program = &model->programs[id];
     if (!sections[SECTION_CPU].size)
         return true;
@@ -137,6 +141,7 @@ static bool load_program(irc_model *model, ProgramId id, irc_error *error) {
     VIEW(operands, SECTION_OPERANDS);
     VIEW(gpu_images, SECTION_GPU_IMAGES);
     VIEW(gpu_code, SECTION_GPU_CODE);
+    VIEW(moves, SECTION_MOVES);
 #undef VIEW
     const void *image = section(model, &sections[SECTION_CODE], 1, &program->code_size);
     return irc_validate(program, model->interface, error) && load_code(program, image, error);
@@ -190,9 +195,18 @@ irc_model *irc_model_load(const void *bytes, size_t size, irc_error *error) {
     return load_programs(model, model && copy_bytes(model, bytes, size, error), error);
 }
 
+const Program *irc_cpu_program(const irc_model *model) {
+    const Program *program = &model->programs[PROGRAM_CPU];
+    while (program + 1 < &model->programs[PROGRAM_CUDA] && program[1].cpu && !irc_machine_runs(program->cpu))
+        program++;
+    return program;
+}
+
 void irc_model_close(irc_model *model) {
     if (!model)
         return;
+    if (model->residence->made)
+        irc_free_constants(irc_cpu_program(model), model->residence->made);
     if (model->file)
         munmap(model->file, model->file_size);
     for (int i = 0; i < PROGRAM_COUNT; i++)

@@ -27,6 +27,8 @@ typedef struct {
     SECTION_OF(FileLaunch) launches;
     SECTION_OF(uint32_t) operands;
     SECTION_OF(FileGpuImage) gpu_images;
+    SECTION_OF(FileMove) moves;
+    size_t made_bytes, spare_bytes; // that the moves need: in all, and for one chain
 } Program;
 
 // The constants on each GPU that has a context. They are uploaded once, and shared.
@@ -38,6 +40,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     ResidentConstants on_gpu[MAX_GPUS];
+    char *made; // by the first context on the CPU, for as long as the model is open
 } Residence;
 
 struct irc_model {
@@ -74,8 +77,24 @@ static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total) {
 // memory.c. Zeroed pages, huge where the size allows, for munmap to give back; null if there are none.
 char *irc_map_pages(size_t bytes);
 
-// `interface` is another program of the same file, or this one.
-bool irc_validate(const Program *program, const Program *interface, irc_error *error);
+// constants.c. Runs the moves of a program that has some, on as many threads as an irc_options allows.
+char *irc_make_constants(const Program *program, int threads, irc_error *error);
+void irc_free_constants(const Program *program, char *made);
+static inline size_t constant_bytes(const Program *program, const FileSlot *slot) {
+    return slot->kind == FILE_SLOT_CONSTANT ? (size_t)program->registers.items[slot->size] : 0;
+}
+static inline const char *constant_on_host(const Program *program, const FileSlot *slot, const char *made) {
+    return (slot->area == AREA_MADE ? made : program->constants.items) + slot->offset;
+}
+// On a GPU, the constants follow one another in the order of their slots.
+static inline size_t room_on_gpu(const Program *program, const FileSlot *slot) {
+    return slot->is_on_gpu ? round_up(constant_bytes(program, slot), FORMAT_ALIGNMENT) : 0;
+}
+// Of the programs for CPUs, the best that this machine runs, or else the last.
+const Program *irc_cpu_program(const irc_model *model);
+
+// Also sets the sizes that the moves need. `interface` is another program of the same file, or this one.
+bool irc_validate(Program *program, const Program *interface, irc_error *error);
 
 // These return false. In a `message`, {0} and {1} stand for the values shown, and {{ for a brace.
 bool irc_fail_showing(irc_error *error, const char *message, const int64_t shown[2]);

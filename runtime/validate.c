@@ -1,5 +1,8 @@
 // Checks that every number in a program's tables names something that is there. What the code does is trusted.
 #include "runtime/model.h"
+#include "runtime/moves.h"
+
+#define MOST_BYTES ((size_t)1 << 48)
 
 static bool is_string(const Program *p, uint64_t offset) { return offset < p->strings.count; }
 
@@ -13,7 +16,43 @@ static bool is_sound_slot(const Program *p, const FileSlot *slot) {
     if (slot->kind != FILE_SLOT_CONSTANT)
         return slot->kind != FILE_SLOT_ARENA || is_register(p, slot->size);
     return is_register(p, slot->size) && slot->offset % FORMAT_ALIGNMENT == 0 &&
-           lies_within(slot->offset, (uint64_t)p->registers.items[slot->size], p->constants.count);
+           (slot->area == AREA_STORED || (slot->area == AREA_MADE && slot->is_on_gpu == p->is_for_gpu)) &&
+           lies_within(slot->offset, constant_bytes(p, slot),
+                       slot->area == AREA_MADE ? MOST_BYTES : p->constants.count);
+}
+
+static bool is_sound_box(const Program *p, const FileMove *move, const FileBox *box, size_t spare_bytes) {
+    const size_t sizes[] = {
+        [AREA_STORED] = p->constants.count, [AREA_MADE] = p->made_bytes, [AREA_SPARE] = spare_bytes};
+    return box->area <= AREA_SPARE && box->bits >= 4 && box->bits <= 64 && !(box->bits & (box->bits - 1)) &&
+           (!move->mixes || box->bits == 32) && box->offset % FORMAT_ALIGNMENT == 0 &&
+           lies_within(box->offset, irc_box_reach(move, box), sizes[box->area]);
+}
+
+static bool is_sound_mixture(const Program *p, const FileMove *move) {
+    const int64_t *counts = move->counts;
+    return counts[0] <= UINT32_MAX && counts[1] <= FORMAT_MOST_TAPS && counts[2] <= FORMAT_MOST_TAPS / counts[1] &&
+           move->factors % FORMAT_ALIGNMENT == 0 &&
+           lies_within(move->factors, sizeof(double) * (size_t)(counts[0] * counts[1] * counts[2]), p->constants.count);
+}
+
+static bool is_sound_chain(const Program *p, const FileMove *first) {
+    bool ok = first->chain <= (size_t)(p->moves.items + p->moves.count - first) && first->spare_bytes <= MOST_BYTES;
+    for (const FileMove *move = first; ok && move < first + first->chain; move++) {
+        ok = move->to.area != AREA_STORED && is_sound_box(p, move, &move->to, first->spare_bytes) &&
+             is_sound_box(p, move, &move->from, first->spare_bytes) && (!move->mixes || is_sound_mixture(p, move));
+    }
+    return ok;
+}
+
+static void measure_areas(Program *p) {
+    for (const FileSlot *slot = p->slots.items; slot < p->slots.items + p->slots.count; slot++)
+        if (slot->kind == FILE_SLOT_CONSTANT && slot->area == AREA_MADE &&
+            slot->offset + constant_bytes(p, slot) >= p->made_bytes)
+            p->made_bytes = round_up(slot->offset + constant_bytes(p, slot) + 1, FORMAT_ALIGNMENT);
+    for (const FileMove *move = p->moves.items; move < p->moves.items + p->moves.count; move++)
+        if (move->spare_bytes > p->spare_bytes)
+            p->spare_bytes = round_up(move->spare_bytes, FORMAT_ALIGNMENT);
 }
 
 static bool is_sound_tensor(const Program *p, const FileTensor *tensor) {
@@ -86,7 +125,7 @@ static bool is_sound_instruction(const Program *p, const FileInstruction *in) {
 
 static bool is_sound_image(const Program *p, const FileGpuImage *image) { return image->offset < p->gpu_code.count; }
 
-bool irc_validate(const Program *p, const Program *interface, irc_error *error) {
+bool irc_validate(Program *p, const Program *interface, irc_error *error) {
     if ((p->strings.count && p->strings.items[p->strings.count - 1]) || p->inputs.count != interface->inputs.count ||
         p->outputs.count != interface->outputs.count)
         return irc_fail(error, IRC_BAD_FILE,
@@ -96,6 +135,8 @@ bool irc_validate(const Program *p, const Program *interface, irc_error *error) 
         if (!is_sound(p, &p->table.items[i]))                                                                          \
     return irc_fail(error, IRC_BAD_FILE, "it is malformed: entry %zu of its " #table " is out of range", i)
     CHECK_EACH(slots, is_sound_slot);
+    measure_areas(p);
+    CHECK_EACH(moves, is_sound_chain);
     CHECK_EACH(inputs, is_sound_tensor);
     CHECK_EACH(outputs, is_sound_output);
     CHECK_EACH(launches, is_sound_launch);

@@ -182,7 +182,7 @@ static irc_model *open_compiled(const Compiled *compiled, bool for_gpu, irc_erro
     size_t size;
     FILE *file = open_memstream(&bytes, &size);
     if (file)
-        write_model(programs, file);
+        write_model(programs, true, file);
     if (!file || ferror(file) || fclose(file))
         out_of_memory();
     irc_model *model = irc_model_load(bytes, size, error);

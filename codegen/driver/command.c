@@ -138,6 +138,7 @@ static const Option options[] = {
     {"shape", VALUES, .takers = ALL | SHAPES, .parse = parse_pin},
     {"fetch", VALUES, AT(options.fetches), ALL | SHAPES},
     {"retype", SWITCH, AT(retype), ALL | SHAPES},
+    {"prepack", SWITCH, AT(prepacks), COMPILERS | SHAPES},
     {"emit", VALUE, .takers = COMPILERS, .parse = parse_stage},
     {"plan", ONE_FILE, AT(plan), IRC},
     {"print-targets", ACTION, AT(action), IRC, SHOW_TARGETS},

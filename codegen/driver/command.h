@@ -24,7 +24,7 @@ typedef struct {
     Options options;
     VEC(Pin) pins;
     Targets targets;
-    bool retype, emits, emits_dot, emits_metadata;
+    bool retype, prepacks, emits, emits_dot, emits_metadata;
     Stage stage;
     Listing listing;
     Strings passes; // what iropt runs

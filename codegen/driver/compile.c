@@ -86,7 +86,7 @@ static bool write_product(FILE *file, void *context) {
     const Product *product = context;
     const Command *command = product->command;
     if (!command->emits)
-        write_model(product->compiled, file);
+        write_model(product->compiled, command->prepacks, file);
     for (ProgramId id = PROGRAM_CPU; command->emits && id < PROGRAM_COUNT; id++) {
         const Plan *plan = &product->compiled[id].plan;
         if (!plan->module)

@@ -5,6 +5,7 @@
 #include "codegen/codegen.h"
 #include "passes/cpu/tiles.h"
 #include "passes/exactness.h"
+#include "passes/layouts.h"
 
 #include <float.h>
 #include <math.h>
@@ -28,6 +29,7 @@ typedef struct {
 enum { MAX_CHUNK = 128, MIN_CHUNK = 32, MAX_SLICE = 128, FEW_PATCHES = 16, MANY_PATCHES = 48, MAX_WINDOW = 32 };
 
 static int64_t ceil_over(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t taps_of(Scheme scheme) { return scheme.size - scheme.step + 1; }
 static int64_t windows_along(const Design *d, int axis) { return ceil_over(d->window[axis], taps_of(d->along[axis])); }
 static int64_t point_count(const Design *d) { return d->along[0].size * d->along[1].size; }
@@ -87,52 +89,51 @@ static double tap_factor(Scheme scheme, int64_t point, int64_t tap) {
     return factor;
 }
 
-// Fills one point's [panel, channel, lane] from the window whose first tap is at `top` and `left`.
-static void transform_point(const Design *d, const float *filter, int64_t top, int64_t left, int64_t point,
-                            int64_t columns, float *out) {
-    struct {
-        const float *weights;
-        double factor;
-    } taps[MAX_PATCH * MAX_PATCH];
-    int count = 0;
-    for (int64_t i = 0; i < taps_of(d->along[0]) && top + i < d->window[0]; i++)
-        for (int64_t j = 0; j < taps_of(d->along[1]) && left + j < d->window[1]; j++) {
-            taps[count].weights = filter + ((top + i) * d->window[1] + left + j) * d->depth * d->columns;
-            taps[count].factor = tap_factor(d->along[0], point / d->along[1].size, i) *
-                                 tap_factor(d->along[1], point % d->along[1].size, j);
-            count += taps[count].factor != 0;
-        }
-    for (int64_t channel = 0; channel < d->chunk; channel++) {
-        double sums[MAX_SLICE] = {0};
-        for (int i = 0; i < count; i++)
-            for (int64_t column = 0; column < columns; column++)
-                sums[column] += taps[i].factor * taps[i].weights[channel * d->columns + column];
-        for (int64_t panel = 0; panel < d->slice; panel += d->tile.columns)
-            for (int64_t lane = 0; lane < d->tile.columns; lane++)
-                out[panel * d->chunk + channel * d->tile.columns + lane] = (float)sums[panel + lane];
-    }
+// Makes a copy of the window's first tap, which is at `top` and `left`, a sum over its taps for each point.
+static void mix_taps(Module *module, const Design *d, int64_t top, int64_t left, Move *move) {
+    const int64_t down = least(taps_of(d->along[0]), d->window[0] - top),
+                  across = least(taps_of(d->along[1]), d->window[1] - left), tap = d->depth * d->columns;
+    double *factor = NEW(&module->arena, double, point_count(d) * down * across);
+    move->factors = factor;
+    for (int64_t point = 0; point < point_count(d); point++)
+        for (int64_t i = 0; i < down * across; i++)
+            *factor++ = tap_factor(d->along[0], point / d->along[1].size, i / across) *
+                        tap_factor(d->along[1], point % d->along[1].size, i % across);
+    FileMove *file = &move->file;
+    file->mixes = true;
+    arrange_loops(file); // of the channels and the columns there are five at most
+    file->counts[0] = point_count(d), file->to.strides[0] = d->chunk * d->slice;
+    file->counts[1] = down, file->from.strides[1] = d->window[1] * tap;
+    file->counts[2] = across, file->from.strides[2] = tap;
 }
 
 // [KH, KW, C, O] becomes [slice, piece, point, panel, channel, lane]; null if there is not the memory.
-static Value *transform_filter(Builder *b, const Design *d, const float *filter) {
-    int64_t chunks = d->depth / d->chunk, across = windows_along(d, 1);
-    int64_t extents[] = {ceil_over(d->columns, d->slice),
-                         windows_along(d, 0) * across * chunks,
-                         point_count(d),
-                         d->slice / d->tile.columns,
-                         d->chunk,
-                         d->tile.columns};
-    Shape packed = {0};
+static Value *transform_filter(Builder *b, const Design *d, Value *filter) {
+    Module *module = b->module;
+    int64_t chunks = d->depth / d->chunk, across = windows_along(d, 1), windows = windows_along(d, 0) * across;
+    int64_t extents[] = {ceil_over(d->columns, d->slice), windows * chunks, point_count(d),
+                         d->slice / d->tile.columns,      d->chunk,         d->tile.columns};
+    Shape packed = {0}, matrix = shape_range(shape(filter), 2, 4), at = shape_indices(matrix, 0);
     for (int i = 0; i < COUNT(extents); i++)
-        shape_append(&packed, dim_constant(&b->module->dims, extents[i]));
-    float *data = module_allocate(b->module, sizeof(float) * (size_t)dim_value(volume(b->module, packed))), *out = data;
-    for (int64_t first = 0; data && first < d->columns; first += d->slice)
-        for (int64_t piece = 0; piece < extents[1]; piece++)
-            for (int64_t point = 0; point < extents[2]; point++, out += d->chunk * d->slice)
-                transform_point(d, filter + piece % chunks * d->chunk * d->columns + first,
-                                piece / chunks / across * taps_of(d->along[0]),
-                                piece / chunks % across * taps_of(d->along[1]), point,
-                                d->columns - first < d->slice ? d->columns - first : d->slice, out);
+        shape_append(&packed, dim_constant(&module->dims, extents[i]));
+    const Dim *channel = at.dims[0], *column = at.dims[1], *panel = dim_over(column, d->tile.columns);
+    Moves moves = {0};
+    for (int64_t window = 0; window < windows; window++) {
+        int64_t top = window / across * taps_of(d->along[0]), left = window % across * taps_of(d->along[1]);
+        Shape to = SHAPE(dim_over(column, d->slice), dim_plus(dim_over(channel, d->chunk), window * chunks),
+                         dim_like(column, 0), dim_mod(panel, packed.dims[3]), dim_mod(channel, packed.dims[4]),
+                         dim_mod(column, packed.dims[5]));
+        const Expr *tap = expr_load(filter, SHAPE(dim_like(column, top), dim_like(column, left), channel, column));
+        int first = moves.count;
+        if (!find_moves(matrix, offset_in(module, packed, to), tap, &moves))
+            return NULL;
+        while (first < moves.count)
+            mix_taps(module, d, top, left, &moves.items[first++]);
+    }
+    size_t bytes = sizeof(float) * (size_t)dim_value(volume(module, packed));
+    void *data = module_allocate(module, bytes);
+    if (data)
+        lay_out(module, moves, data, bytes);
     return data ? build_constant(b, tensor_type(DT_F32, packed), data) : NULL;
 }
 
@@ -205,10 +206,10 @@ static Shape steps(const Op *op) { return shape_join(attr_shape(op, "window"), S
 OP(CPU_WINOGRAD, "cpu.winograd", "x panels zeros ...", "window:ints patch:ints step:ints block:int " TILED_CONV, "out", verify_expressions, .traits = TILED_TRAITS, .steps = steps)
 
 static bool build(Builder *b, Op *op, void *context) {
-    const Value *filter = operand(op, 1);
+    Value *filter = operand(op, 1);
     Design d = design_for(b, op);
     Trial trial = begin_trial(b);
-    Value *gains = build_gains(b, &d, filter), *weights = gains ? transform_filter(b, &d, constant_data(filter)) : NULL;
+    Value *gains = build_gains(b, &d, filter), *weights = gains ? transform_filter(b, &d, filter) : NULL;
     if (!weights) {
         abandon_trial(trial);
         return irc_decline(b, "a weight is huge or not finite, or there is no memory to transform them");

@@ -2,6 +2,7 @@
 // by side. Each user then reads its own part of the result.
 #include "passes/cuda/ops.h"
 #include "passes/inlining.h"
+#include "passes/layouts.h"
 
 // As the gate of a gated MLP is.
 static bool loads_sibling(const Op *op) {
@@ -26,14 +27,24 @@ static int64_t width_of(const Op *op) { return dim_value(extent(operand(op, 1), 
 
 // The weights or the biases of all the parts, side by side in `rows` rows. Null if memory runs out.
 static const void *join_columns(Ops parts, bool of_biases, int64_t rows, int64_t columns) {
-    float *joined = module_allocate(parts.items[0]->module, (size_t)(rows * columns) * sizeof(float)), *next = joined;
-    for (int64_t row = 0; joined && row < rows; row++) {
-        FOR_EACH (part, parts) {
-            const float *own = constant_data(of_biases ? find_bias(*part).bias : operand(*part, 1));
-            memcpy(next, own + row * width_of(*part), (size_t)width_of(*part) * sizeof(float));
-            next += width_of(*part);
-        }
+    Module *module = parts.items[0]->module;
+    size_t bytes = (size_t)(rows * columns) * sizeof(float);
+    Moves moves = {0};
+    int64_t start = 0;
+    FOR_EACH (part, parts) {
+        int64_t width = width_of(*part);
+        Move move = {{{rows, width, 1, 1, 1, 1, 1, 1},
+                      {.bits = 32, .start = start, {columns, 1}},
+                      .from = {.bits = 32, .strides = {width, 1}}},
+                     .tensor = of_biases ? find_bias(*part).bias : operand(*part, 1)};
+        arrange_loops(&move.file);
+        if (rows && width)
+            PUSH(&module->scratch, moves, move);
+        start += width;
     }
+    void *joined = module_allocate(module, bytes);
+    if (joined)
+        lay_out(module, moves, joined, bytes);
     return joined;
 }
 

@@ -2,6 +2,7 @@
 #include "ir/limits.h"
 #include "passes/coding.h"
 #include "passes/exactness.h"
+#include "passes/layouts.h"
 
 // A result much larger than what it is made from, such as a big fill, is better computed than stored.
 // The allowance covers the padding of packed weights.
@@ -124,7 +125,7 @@ static bool fold(irc_rewriter *r, Op *op, void *context) {
         return irc_decline(r, "it would take too long");
     if (!fits(budget, op))
         return irc_decline(r, "it would take too much memory");
-    const void *data = evaluate(op);
+    const void *data = evaluate_or_lay_out(op);
     if (!data) // its branch may never run, and if it does the run reports it
         return irc_decline(r, "it fails on its data");
     Values sources = {0};

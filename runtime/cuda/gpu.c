@@ -153,23 +153,35 @@ static bool create_streams(Gpu *gpu, irc_error *error) {
     return ok && (gpu->libraries || irc_out_of_memory(error));
 }
 
-static char *upload_constants(Gpu *gpu, irc_error *error) {
+static char *upload_constants(Gpu *gpu, int threads, irc_error *error) {
     const Driver *cu = &gpu->driver;
-    size_t bytes = gpu->program->constants.count;
-    char *data = irc_gpu_allocate(gpu, true, bytes + 1, error);
-    if (!data || !bytes ||
-        (CU(cu, cuMemcpyHtoDAsync, address(data), gpu->program->constants.items, bytes, gpu->streams[0]) &&
-         CU(cu, cuStreamSynchronize, gpu->streams[0])))
-        return data;
-    irc_gpu_free(gpu, true, data);
-    return NULL;
+    const Program *program = gpu->program;
+    const FileSlot *slots = program->slots.items, *end = slots + program->slots.count;
+    size_t bytes = 0;
+    for (const FileSlot *slot = slots; slot < end; slot++)
+        bytes += room_on_gpu(program, slot);
+    char *data = irc_gpu_allocate(gpu, true, bytes + 1, error), *next = data;
+    char *made = data && program->made_bytes ? irc_make_constants(program, threads, error) : NULL;
+    bool ok = data && (made || !program->made_bytes);
+    for (const FileSlot *slot = slots; ok && slot < end; next += room_on_gpu(program, slot++))
+        ok = !room_on_gpu(program, slot) ||
+             CU(cu, cuMemcpyHtoDAsync, address(next), constant_on_host(program, slot, made),
+                constant_bytes(program, slot), gpu->streams[0]);
+    // The copies that were queued read `made`, even if a later one failed.
+    if (!ok && next != data)
+        cu->cuStreamSynchronize(gpu->streams[0]);
+    ok = ok && (!bytes || CU(cu, cuStreamSynchronize, gpu->streams[0]));
+    irc_free_constants(program, made);
+    if (!ok)
+        irc_gpu_free(gpu, true, data);
+    return ok ? data : NULL;
 }
 
-static bool acquire_constants(Gpu *gpu, irc_error *error) {
+static bool acquire_constants(Gpu *gpu, int threads, irc_error *error) {
     pthread_mutex_lock(&gpu->residence->lock);
     ResidentConstants *resident = &gpu->residence->on_gpu[gpu->number];
     if (!resident->users)
-        resident->data = upload_constants(gpu, error);
+        resident->data = upload_constants(gpu, threads, error);
     gpu->constants = resident->data;
     resident->users += gpu->constants != NULL;
     pthread_mutex_unlock(&gpu->residence->lock);
@@ -196,12 +208,12 @@ static bool create_kernel_error(Gpu *gpu, irc_error *error) {
     return gpu->seen_error && irc_clear_kernel_error(gpu, error);
 }
 
-static bool equip(Gpu *gpu, int architecture, irc_error *error) {
+static bool equip(Gpu *gpu, int architecture, int threads, irc_error *error) {
     if (!allocate_tables(gpu, error) || !CU(&gpu->driver, cuDevicePrimaryCtxRetain, &gpu->context, gpu->device) ||
         !irc_gpu_enter(gpu, error))
         return false;
     bool ok = load_kernels(gpu, (uint32_t)architecture, error) && create_streams(gpu, error) &&
-              acquire_constants(gpu, error) && create_kernel_error(gpu, error);
+              acquire_constants(gpu, threads, error) && create_kernel_error(gpu, error);
     irc_gpu_leave(gpu);
     return ok;
 }
@@ -220,7 +232,7 @@ GpuStatus irc_gpu_open(const irc_model *model, const irc_options *options, Gpu *
     gpu->workspace_limit = SIZE_MAX;
     int architecture = 0;
     GpuStatus status = choose_device(gpu, &architecture, error);
-    if (status == GPU_READY && !equip(gpu, architecture, error))
+    if (status == GPU_READY && !equip(gpu, architecture, options->threads, error))
         status = GPU_FAILED;
     if (status == GPU_READY)
         *opened = gpu;

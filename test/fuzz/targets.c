@@ -82,7 +82,7 @@ static bool compile(Module *module, const irc_registry *known, uint64_t choices,
     char *bytes;
     size_t size;
     FILE *file = open_memstream(&bytes, &size);
-    write_model(programs, file);
+    write_model(programs, false, file);
     fclose(file);
     irc_error error;
     irc_model *model = irc_model_load(bytes, size, &error);
@@ -176,7 +176,7 @@ static void fuzz_model(const uint8_t *bytes, size_t size) {
     FileHeader *file = memcpy(malloc(size + 1), bytes, size);
     if (size >= sizeof *file && file->checksum) {
         file->file_size = size;
-        file->checksum = XXH3_64bits(file->programs, size - offsetof(FileHeader, programs));
+        file->checksum = XXH3_64bits(file->sections, size - offsetof(FileHeader, sections));
     }
     irc_error error = {0};
     irc_model *model = irc_model_load(file, size, &error);

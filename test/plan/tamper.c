@@ -14,7 +14,7 @@ static bool judge(const Compiled *compiled, int number, const char *folder) {
         return true;
     FILE *file = fopen(arena_printf(&compiled->plan.module->arena, "%s/%d.bin", folder, number), "wb");
     if (file)
-        write_model((Compiled[PROGRAM_COUNT]){[PROGRAM_CUDA] = *compiled}, file);
+        write_model((Compiled[PROGRAM_COUNT]){[PROGRAM_CUDA] = *compiled}, false, file);
     return file && fclose(file) == 0;
 }
 
