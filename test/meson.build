@@ -31,7 +31,7 @@ pytest_runs = {
   'ops': [files('system/test_ops.py'), '-k', 'not simgpu'],
 }
 foreach name : ['other_cpus', 'gpu', 'gpu_cliffs', 'gpu_costs', 'gpu_kernels', 'gpu_kit',
-  'gpu_plans', 'precision', 'narrow_weights', 'cpu_precision', 'fourier',
+  'gpu_plans', 'first_look', 'stored_weights', 'precision', 'narrow_weights', 'cpu_precision', 'fourier',
   'check', 'failed_runs', 'commands', 'compiler_library', 'extensions', 'debugging', 'formats', 'library', 'limits',
   'loops', 'math', 'names', 'numpy_files', 'onnx', 'ordered', 'own_kernels',
   'paddle2', 'paddle_files', 'passes', 'measure', 'plugins',

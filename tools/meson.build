@@ -6,7 +6,7 @@ if for_wheel
 endif
 
 # It takes three files from ir/ that need nothing else, so that it builds without the compiler too.
-irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 'irrun/measure.c', 'irrun/profile.c',
+irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 'irrun/make_up.c', 'irrun/measure.c', 'irrun/profile.c',
   'irrun/summary.c', '../ir/dtype.c', '../ir/report.c', '../ir/support.c',
   link_args: placed_link_args, dependencies: io, kwargs: placed)
 if with_compiler

@@ -1,27 +1,10 @@
 #include "codegen/driver/command.h"
 
-#include "ir/limits.h"
-
-#include <errno.h>
 #include <stdlib.h>
 
 static bool parse_pin(void *context, const char *text) {
     Command *command = context;
-    const char *equals = strrchr(text, '='), *cursor = equals;
-    Pin pin = {0};
-    bool ok = equals > text, is_scalar = ok && !equals[1];
-    for (char *end; ok && !is_scalar && *cursor; cursor = end) {
-        errno = 0;
-        int64_t extent = strtoll(cursor + 1, &end, 10);
-        ok = end != cursor + 1 && !errno && extent >= -1 && (!*end || *end == 'x') && pin.rank < MAX_FILE_RANK;
-        if (ok)
-            pin.extents[pin.rank++] = extent;
-    }
-    if (!ok)
-        return complain(command->program, "--shape takes a name and extents, as in x=1x3x48x-1, not '%s'", text);
-    pin.input = arena_copy_text(&command->arena, text, (size_t)(equals - text));
-    PUSH(&command->arena, command->pins, pin);
-    return true;
+    return parse_named_shape(command->program, text, &command->arena, &command->pins);
 }
 
 static bool parse_tolerance(void *context, const char *text) {
@@ -140,6 +123,7 @@ static const Option options[] = {
     {"retype", SWITCH, AT(retype), ALL | SHAPES},
     {"prepack", SWITCH, AT(prepacks), COMPILERS | SHAPES},
     {"emit", VALUE, .takers = COMPILERS, .parse = parse_stage},
+    {"info", SWITCH, AT(summarises), IRC},
     {"plan", ONE_FILE, AT(plan), IRC},
     {"print-targets", ACTION, AT(action), IRC, SHOW_TARGETS},
     {"list-options", ACTION, AT(action), IRC, LIST_OPTIONS},
@@ -199,6 +183,12 @@ static bool take_model(Command *command, int count, const char **words) {
     if (command->caller != LIBIRC && count != 1)
         return complain(command->program, "%s; see --help", count ? "give only one model" : "no model is given");
     command->source.name = count ? words[0] : command->source.name;
+    if (command->summarises) {
+        command->stage = STAGE_IR;
+        return !(command->output || command->emits || command->view || command->check_feeds.count || command->plan) ||
+               complain(command->program,
+                        "--info compiles nothing, so it takes no -o, --emit, --view, --check or --plan");
+    }
     if (!is_iropt(command) && command->stage != STAGE_PLAN &&
         (command->view || command->check_feeds.count || command->plan))
         return complain(command->program, "--view, --check and --plan need the plan, and this --emit stops before it");

@@ -8,12 +8,6 @@
 #include "runtime/io/npy.h"
 
 typedef struct {
-    const char *input;
-    int rank;
-    int64_t extents[MAX_RANK];
-} Pin;
-
-typedef struct {
     enum { IRC = 1, IROPT = 2, LIBIRC = 4 } caller;
     irc_source source;
     FILE *out; // for the product, unless `output` names a file
@@ -21,10 +15,11 @@ typedef struct {
     Arena arena;
     const char *program; // the caller's name
     const char *output, *plan, *params;
+    irc_bytes piped_program, piped_weights;
     Options options;
-    VEC(Pin) pins;
+    NamedShapes pins;
     Targets targets;
-    bool retype, prepacks, emits, emits_dot, emits_metadata;
+    bool retype, prepacks, summarises, emits, emits_dot, emits_metadata;
     Stage stage;
     Listing listing;
     Strings passes; // what iropt runs
@@ -64,6 +59,8 @@ char *read_file(Module *module, const char *path, irc_bytes given, int64_t limit
 MUST_CHECK bool can_go_on(Module *module, bool through_pipeline);
 // Reads the model and its weights into an empty module, and applies --shape and --retype.
 MUST_CHECK bool load_model(Module *module, Command *command);
+// The same, after read_program.
+MUST_CHECK bool complete_model(Module *module, Command *command);
 // Fails if the command reads that file. `option` is the one that chooses it.
 MUST_CHECK bool spares_inputs(const Module *module, const Command *command, const char *path, const char *option);
 Options options_for(const Command *command, ProgramId id);
@@ -104,6 +101,8 @@ void hold_responsible(const char *plugin, const char *when);
 
 // --emit metadata.
 MUST_CHECK bool describe_model(const Command *command);
+// --info.
+MUST_CHECK bool summarise_model(Command *command);
 // Gives the options their calibration.
 MUST_CHECK bool calibrate(Command *command);
 MUST_CHECK bool reduce_module(Command *command, Module *module);

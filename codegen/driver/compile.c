@@ -14,8 +14,10 @@ Options options_for(const Command *command, ProgramId id) {
 }
 
 const char *program_name(const Command *command, ProgramId id) {
-    const CpuTarget *const *levels = command->targets.levels;
-    return id == PROGRAM_CUDA ? "cuda" : levels[1] ? levels[id]->name : "cpu";
+    const Targets *targets = &command->targets;
+    return id == PROGRAM_CUDA                             ? "cuda"
+           : targets->levels[1] && !targets->has_fallback ? targets->levels[id]->name
+                                                          : "cpu";
 }
 
 bool plan_module(Module *module, const Options *options, Plan *plan) {
@@ -130,7 +132,26 @@ static bool is_wanted(const Command *command, ProgramId id) {
         return id == PROGRAM_CPU;
     if (lists_gpu_code(command))
         return id == PROGRAM_CUDA;
-    return id == PROGRAM_CUDA ? targets->gpus.count > 0 : targets->cpu && targets->levels[id];
+    return id == PROGRAM_CUDA ? targets->gpus.count > 0
+                              : targets->cpu && targets->levels[id] && !(id && targets->has_fallback);
+}
+
+// It comes last and quietly, since the first level has shown all that there is to see of the model and the passes.
+static void add_fallback(Product *product) {
+    Command *command = product->command;
+    const Options options = options_for(command, PROGRAM_CPU + 1);
+    if (text_equal(product->compiled[PROGRAM_CPU].code.cpu_needed, options.cpu->name))
+        return;
+    Compiled *compiled = &product->compiled[PROGRAM_CPU + 1];
+    Module *module = new_module(command, false);
+    module->is_quiet = true;
+    if (load_model(module, command) && plan_module(module, &options, &compiled->plan) &&
+        generate_code(command, &options, compiled))
+        return;
+    warn_that(command->program, "the file will not run on a CPU that has only AVX2; --cpu %s shows why",
+              options.cpu->name);
+    module_destroy(module);
+    *compiled = (Compiled){0};
 }
 
 // Passes change a module, so the model is read once for each device.
@@ -144,6 +165,8 @@ static bool compile(Command *command) {
         ok = compile_for_device(&product, id) &&
              (!command->check_feeds.count || is_iropt(command) || check_passes(command, id, &(Fault){0}));
     }
+    if (ok && command->targets.has_fallback && is_wanted(command, PROGRAM_CPU))
+        add_fallback(&product);
     ok = ok && deliver(&product);
     for (int i = 0; i < PROGRAM_COUNT; i++)
         if (product.compiled[i].plan.module)
@@ -197,9 +220,13 @@ static int carry_out(Command *command) {
         return EXIT_BAD_USAGE;
     if (command->action == COMPILE && command->emits_metadata)
         return describe_model(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+    if (command->action == COMPILE && command->summarises)
+        return summarise_model(command) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
     bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
     if (needs_targets && !resolve_targets(&command->arena, &command->targets))
         return EXIT_BAD_INPUT;
+    if (command->action == SHOW_TARGETS || (command->action == COMPILE && makes_binary(command) && !command->plan))
+        add_fallback_level(&command->targets, command->options.precision);
     if (command->action == COMPILE && !check_precision(&command->targets, command->options.precision))
         return EXIT_BAD_USAGE;
     if (lists_gpu_code(command) && !command->targets.gpus.count) {

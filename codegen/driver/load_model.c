@@ -2,10 +2,14 @@
 #include "codegen/driver/command.h"
 #include "codegen/own_kernels.h"
 #include "ir/core/own_reads.h"
+#include "ir/limits.h"
 #include "ir/onnx/onnx.h"
 #include "ir/paddle/declared.h"
 #include "ir/paddle/paddle.h"
 #include "runtime/io/feeds.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
 
 bool can_go_on(Module *module, bool through_pipeline) {
     FOR_ALL (each, list_ops(&module->scratch, module->body, IS_CORE)) {
@@ -46,10 +50,26 @@ Module *new_module(const Command *command, bool is_first) {
     return module;
 }
 
+// Each target reads the model anew, and a pipe can be read only once.
+static bool keep_if_piped(Module *module, Command *command, const char *path, int64_t limit, irc_bytes *kept) {
+    struct stat status;
+    if (kept->data || !path || text_ends_with(path, ".npz") || stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
+        return true;
+    char *bytes = read_file(module, path, *kept, limit, &kept->size);
+    kept->data = bytes ? arena_copy_text(&command->arena, bytes, kept->size) : NULL;
+    free(bytes);
+    return kept->data;
+}
+
 bool load_model(Module *module, Command *command) {
+    return keep_if_piped(module, command, module->path, MAX_PROGRAM_BYTES, &command->piped_program) &&
+           keep_if_piped(module, command, command->params, MAX_WEIGHTS_BYTES, &command->piped_weights) &&
+           read_program(module, command->piped_program.data ? command->piped_program : command->source.program) &&
+           complete_model(module, command);
+}
+
+bool complete_model(Module *module, Command *command) {
     bool only_prints = command->stage == STAGE_IR && !command->passes.count && !command->check_feeds.count;
-    if (!read_program(module, command->source.program))
-        return false;
     bool is_printed = take_records(module) || module->is_lowered;
     if (!verify_as_read(module) || !load_weights(module, command, is_printed) ||
         !(only_prints || can_go_on(module, !is_iropt(command))) ||
@@ -57,8 +77,8 @@ bool load_model(Module *module, Command *command) {
         !spares_inputs(module, command, command->view, "--view"))
         return false;
     FOR_EACH (pin, command->pins)
-        if (!pin_onnx_extents(module, pin->input, pin->rank, pin->extents) &&
-            !pin_input_shape(module, pin->input, pin->rank, pin->extents))
+        if (!pin_onnx_extents(module, pin->name, pin->rank, pin->extents) &&
+            !pin_input_shape(module, pin->name, pin->rank, pin->extents))
             return false;
     return true;
 }

@@ -185,5 +185,5 @@ bool load_weights(Module *module, Command *command, bool is_printed) {
     if (has_mode(command->params, S_IFDIR))
         return load_folder(module, command->params);
     return text_ends_with(command->params, ".npz") ? load_npz(module, command->params)
-                                                   : load_pdiparams(module, command->params, (irc_bytes){0});
+                                                   : load_pdiparams(module, command->params, command->piped_weights);
 }

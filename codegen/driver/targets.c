@@ -59,6 +59,7 @@ bool parse_targets(Arena *arena, const char *list, Targets *targets) {
 }
 
 bool parse_cpu_levels(Arena *arena, const char *list, Targets *targets) {
+    targets->are_levels_given = true;
     memset((void *)targets->levels, 0, sizeof targets->levels);
     return parse_list(arena, list, parse_level, targets);
 }
@@ -86,6 +87,14 @@ bool resolve_targets(Arena *arena, Targets *targets) {
     if (obstacle && status != GPU_ABSENT)
         warn_that("irc", "compiling for the CPU alone: %s", obstacle);
     return true;
+}
+
+void add_fallback_level(Targets *targets, Precision precision) {
+    const CpuTarget *avx2 = cpu_target_named("x86-64-v3"), *own = targets->levels[0];
+    targets->has_fallback = !targets->are_levels_given && own->architecture == ARCH_X86_64 && own > avx2 &&
+                            precision != PRECISION_INT8 && precision != PRECISION_BF16;
+    if (targets->has_fallback)
+        targets->levels[1] = avx2;
 }
 
 bool check_precision(const Targets *targets, Precision precision) {

@@ -340,6 +340,18 @@ static const char *foreign_type(const Onnx__Port *port) {
     return type->has_sequence ? "a sequence" : type->has_map ? "a map" : type->has_maybe ? "an optional" : "undefined";
 }
 
+// Of a dense tensor. Its rank is 0 where the file gives none.
+static Type *port_type(Module *module, const Onnx__Port *port) {
+    const Onnx__Port__Shape *given = port->type->dense->shape;
+    Type *type = NEW(&module->arena, Type, 1);
+    *type = tensor_type(element_dtype(port->type->dense->element), (Shape){0});
+    for (size_t i = 0; given && i < given->n_extents; i++) {
+        bool is_fixed = given->extents[i]->has_value && given->extents[i]->value >= 0;
+        shape_append(&type->shape, dim_constant(&module->dims, is_fixed ? given->extents[i]->value : -1));
+    }
+    return type;
+}
+
 static Value *read_input(Builder *b, const Onnx__Port *port) {
     Module *module = b->module;
     if (foreign_type(port))
@@ -347,20 +359,15 @@ static Value *read_input(Builder *b, const Onnx__Port *port) {
     const Onnx__Port__Shape *given = port->type->dense->shape;
     if (given && given->n_extents > MAX_FILE_RANK)
         return build_refusal(b, "input '%s' has over %d axes", port->name, MAX_FILE_RANK);
-    Type *type = NEW(&module->arena, Type, 1);
-    *type = tensor_type(element_dtype(port->type->dense->element), (Shape){0});
     const char *names = "";
-    for (size_t i = 0; given && i < given->n_extents; i++) {
-        bool is_fixed = given->extents[i]->has_value && given->extents[i]->value >= 0;
-        shape_append(&type->shape, dim_constant(&module->dims, is_fixed ? given->extents[i]->value : -1));
+    for (size_t i = 0; given && i < given->n_extents; i++)
         names = module_text(module, "%s%s%s", names, i ? "," : "",
                             strpbrk(given->extents[i]->name, ",\\\n") ? "" : given->extents[i]->name);
-    }
     Op *op = build_op(b, OP_ONNX_INPUT);
     set_string(op, "name", module_text(module, "%s", port->name));
     set_string(op, "extent_names", names);
     set_bool(op, "lacks_rank", !given);
-    op_add_result(op, (Type){0})->declared = type;
+    op_add_result(op, (Type){0})->declared = port_type(module, port);
     return result(op, 0);
 }
 
@@ -388,6 +395,10 @@ static bool read_main_graph(Scope *scope, const Onnx__Graph *graph) {
         Op *fetch = build_op_on(b, OP_FETCH, value);
         set_string(fetch, "name", module_text(b->module, "%s", port->name));
         set_int(fetch, "col", i);
+        // Exporters get these types wrong, so they serve only where none can be inferred.
+        const Onnx__Port__Shape *given = foreign ? NULL : port->type->dense->shape;
+        if (scope->reader->lacks_any && given && given->n_extents <= MAX_FILE_RANK)
+            op_add_result(fetch, (Type){0})->declared = port_type(b->module, port);
     }
     return true;
 }

@@ -121,6 +121,7 @@ bool read_plain_node(Scope *scope, Node *node) {
                            text_equal(node->text->op, "Resize") && scope->opset < 11 ? "Upsample" : node->text->op);
     const OpKind *kind = op_kind_named(module, name);
     kind = kind->traits & (IS_CORE | (IS_STRUCTURE & ~HAS_EFFECT)) ? OP_UNKNOWN : kind;
+    r->lacks_any |= kind == OP_UNKNOWN;
     Values inputs = node->inputs;
     while (inputs.count && !inputs.items[inputs.count - 1])
         inputs.count--;

@@ -8,10 +8,10 @@ extern const OpKind OP_ONNX_INPUT[1], OP_ONNX_IF[1], OP_ONNX_REFUSED[1];
 
 typedef struct {
     Module *module;
-    bool has_folder;
-    Map functions;       // by domain, name and overload
-    Map elements;        // for a constant that was widened as it was read, the code of its type in the file
-    Map parameter_names; // those that are taken
+    bool has_folder, lacks_any; // of the ops that it has met
+    Map functions;              // by domain, name and overload
+    Map elements;               // for a constant that was widened as it was read, the code of its type in the file
+    Map parameter_names;        // those that are taken
     int node_count, depth;
 } Reader;
 

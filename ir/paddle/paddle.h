@@ -8,8 +8,8 @@ extern const Dialect paddle_dialect;
 MUST_CHECK bool read_json(Module *module, const char *text);
 // For a module that was just read: lists all unsupported ops, conforms the others to their kinds, checks structure.
 MUST_CHECK bool verify_as_read(Module *module);
-// Lists these ops, each the first of its name, as those that irc lacks. True if there are none.
-MUST_CHECK bool refuse_unsupported(Module *module, Ops firsts);
+// For an op that irc lacks: ": " and the reason, if there is more to say.
+const char *why_unsupported(const Op *op);
 // The first step of verify_as_read. It replaces each pd_op.pylayer by its forward block, and each pd_op.select_input by
 // an `if`.
 MUST_CHECK bool respell_control_flow(Module *module);
@@ -44,6 +44,7 @@ uint64_t data_digest(const Value *value, const void *data);
 bool take_records(Module *module);
 // What a stored parameter is to be printed with.
 const char *record_of(const Op *parameter);
+// What it has read of a large file is zero afterwards.
 MUST_CHECK bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size);
 // Paddle 2 may also store each parameter in a file of its own.
 MUST_CHECK bool read_parameter_file(Op *parameter, const char *path, const void *bytes, size_t size);

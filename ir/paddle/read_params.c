@@ -6,6 +6,7 @@
 #include "ir/print.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <xxhash.h>
 
 // A record is "3/120:9f3a61c2" for the third of 120 tensors and a digest of its name, or else this.
@@ -227,7 +228,16 @@ static const char *place_in_file(const Op *parameter, long *place, long *count) 
     return text_equal(end, name_digest(parameter)) ? NULL : "was renamed since the text was printed";
 }
 
+// So that the file and its copies are not held side by side, which a further target would add to.
+static void give_back(uintptr_t *from, const void *end) {
+    enum { UNIT = 32 << 20 };
+    uintptr_t first = (*from + UNIT - 1) / UNIT * UNIT, last = (uintptr_t)end / UNIT * UNIT;
+    if (first < last && madvise((char *)end - ((uintptr_t)end - first), last - first, MADV_DONTNEED) == 0)
+        *from = last;
+}
+
 bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t size) {
+    uintptr_t held = (uintptr_t)bytes;
     Cursor cursor = {bytes, size, false};
     if (cursor.left && cursor.next[0] == 0x80)
         return error_in_file(module, path, "it is a Python pickle (.pdparams); irc needs the .pdiparams of an export");
@@ -248,6 +258,7 @@ bool read_pdiparams(Module *module, const char *path, const void *bytes, size_t 
             fault = take_tensor(module, &cursor, &type, &data);
         if (fault)
             return error_in_file(module, path, "%s parameter '%s'", fault, name);
+        give_back(&held, data);
         if (!bind_parameter(*parameter, path, &type, data))
             return false;
     }

@@ -57,7 +57,7 @@ static const char inert_attributes[] =
 const Dialect paddle_dialect = {identify,         build_literal,    check_declared_result, follow_elements,
                                 note_replacement, inert_attributes, "pd_op.tensor_array"};
 
-static const char *why_not(const Op *op) {
+const char *why_unsupported(const Op *op) {
     const char *dot = strchr(op->name, '.'), *start = dot ? dot + 1 : op->name;
     const char *name = arena_copy_text(&op->module->arena, start, strlen(start) - text_ends_with(start, "_"));
     if (text_starts_with(op->name, "custom_op."))
@@ -83,14 +83,15 @@ static const char *why_not(const Op *op) {
     return "";
 }
 
-bool refuse_unsupported(Module *module, Ops firsts) {
+static bool refuse_unsupported(Module *module, Ops firsts) {
     if (firsts.count <= 1)
-        return !firsts.count || op_error(firsts.items[0], "this op is not supported%s", why_not(firsts.items[0]));
+        return !firsts.count ||
+               op_error(firsts.items[0], "this op is not supported%s", why_unsupported(firsts.items[0]));
     const char *list = "";
     FOR_EACH (op, firsts) {
         Location place = (*op)->location;
         list = module_text(module, "%s\n    %s (first at %s %d)%s", list, (*op)->name, place.line ? "line" : "op",
-                           location_number(&place), why_not(*op));
+                           location_number(&place), why_unsupported(*op));
     }
     Location first = firsts.items[0]->location;
     first.op_name = NULL;

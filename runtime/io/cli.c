@@ -123,3 +123,21 @@ void set_up_process(void) {
     if (isatty(STDOUT_FILENO))
         stdout = escaping(stdout, _IOLBF, buffers[1]);
 }
+
+bool parse_named_shape(const char *program, const char *text, Arena *arena, NamedShapes *shapes) {
+    const char *equals = strrchr(text, '='), *cursor = equals;
+    NamedShape shape = {0};
+    bool ok = equals > text, is_scalar = ok && !equals[1];
+    for (char *end; ok && !is_scalar && *cursor; cursor = end) {
+        errno = 0;
+        int64_t extent = strtoll(cursor + 1, &end, 10);
+        ok = end != cursor + 1 && !errno && extent >= -1 && (!*end || *end == 'x') && shape.rank < COUNT(shape.extents);
+        if (ok)
+            shape.extents[shape.rank++] = extent;
+    }
+    if (!ok)
+        return complain(program, "--shape takes a name and extents, as in x=1x3x48x-1, not '%s'", text);
+    shape.name = arena_copy_text(arena, text, (size_t)(equals - text));
+    PUSH(arena, *shapes, shape);
+    return true;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/report.h"
+#include "runtime/format.h"
 
 #include <stdio.h>
 
@@ -28,6 +29,14 @@ typedef struct {
 bool parse_options(const char *program, const Option *table, int count, int taker, void *command, Arena *arena,
                    int argc, char **argv);
 bool parse_count(const char *program, const char *option, const char *text, int64_t most, int64_t *count);
+// What --shape gives: NAME=1x3x48x-1, or NAME= for a scalar.
+typedef struct {
+    const char *name;
+    int rank;
+    int64_t extents[FORMAT_MAX_RANK - 1];
+} NamedShape;
+typedef VEC(NamedShape) NamedShapes;
+bool parse_named_shape(const char *program, const char *text, Arena *arena, NamedShapes *shapes);
 
 // Calls `write` on a temporary file beside `path`, and renames it if all went well. A device or a pipe is written
 // directly.

@@ -50,6 +50,12 @@ bool read_feed(const char *feed, Arrays *arrays) {
     return true;
 }
 
+static int next_unfed(const irc_model *model, const irc_context *context, const irc_tensor *inputs, int next) {
+    while (next < irc_input_count(model) && (inputs[next].dtype || !irc_needs_input(context, next)))
+        next++;
+    return next;
+}
+
 bool gather_feeds(const irc_model *model, const irc_context *context, Strings feeds, Arrays *arrays,
                   irc_tensor *inputs) {
     FOR_EACH (feed, feeds) {
@@ -61,15 +67,18 @@ bool gather_feeds(const irc_model *model, const irc_context *context, Strings fe
                 return false;
     }
     int next = 0;
-    for (int i = 0; i <= arrays->count; i++) {
-        while (next < irc_input_count(model) && (inputs[next].dtype || !irc_needs_input(context, next)))
-            next++;
-        if (i == arrays->count || arrays->items[i].name)
+    for (int i = 0; i < arrays->count; i++) {
+        if (arrays->items[i].name)
             continue;
-        if (next == irc_input_count(model))
+        if ((next = next_unfed(model, context, inputs, next)) == irc_input_count(model))
             return complain("irrun", "there are more feeds than inputs") || list_inputs(model);
         inputs[next] = arrays->items[i].tensor;
     }
+    return true;
+}
+
+bool are_all_fed(const irc_model *model, const irc_context *context, const irc_tensor *inputs) {
+    int next = next_unfed(model, context, inputs, 0);
     return next == irc_input_count(model) ||
            complain("irrun", "input '%s' is not fed; give it with --feed", irc_input_name(model, next)) ||
            list_inputs(model);

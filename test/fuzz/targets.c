@@ -10,6 +10,7 @@
 #include "runtime/irrun.h"
 #include "test/fuzz/fuzz.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -171,6 +172,18 @@ static size_t describe(const irc_model *model) {
     return length;
 }
 
+// A sound file may ask for any amount of time and memory to lay its weights out.
+static bool starts_quickly(const Program *program) {
+    double work = (double)program->made_bytes;
+    for (const FileMove *move = program->moves.items; move < program->moves.items + program->moves.count; move++) {
+        double points = 1;
+        for (int i = 0; i < FORMAT_MOVE_LOOPS; i++)
+            points *= (double)move->counts[i];
+        work += (double)move->spare_bytes + fabs(points) * (double)program->moves.count;
+    }
+    return work < 1e8;
+}
+
 // The size and the checksum are put right, or nearly every change would stop there.
 static void fuzz_model(const uint8_t *bytes, size_t size) {
     FileHeader *file = memcpy(malloc(size + 1), bytes, size);
@@ -181,7 +194,7 @@ static void fuzz_model(const uint8_t *bytes, size_t size) {
     irc_error error = {0};
     irc_model *model = irc_model_load(file, size, &error);
     insist(model ? describe(model) < SIZE_MAX : *error.message != 0, "it failed with no message");
-    if (model)
+    if (model && starts_quickly(irc_cpu_program(model)))
         irc_context_destroy(irc_context_create(model, &(irc_options){.device = IRC_DEVICE_CPU, .threads = 1}, &error));
     irc_model_close(model);
     free(file);

@@ -53,12 +53,14 @@ static void print_program(const Program *program, bool is_for_gpu) {
     bool grows = false;
     for (size_t i = 0; i < program->instructions.count; i++)
         grows |= program->instructions.items[i].opcode == OPCODE_LAUNCH && program->instructions.items[i].c;
-    size_t weights = 0;
-    for (size_t i = 0; i < program->slots.count; i++)
-        weights += constant_bytes(program, &program->slots.items[i]);
+    size_t weights = 0, made = 0;
+    for (const FileSlot *slot = program->slots.items; slot < program->slots.items + program->slots.count; slot++) {
+        weights += constant_bytes(program, slot);
+        made += slot->area == AREA_MADE ? constant_bytes(program, slot) : 0;
+    }
     print_size("    weights: ", weights, ", shared by all contexts");
-    if (program->made_bytes)
-        print_size("        of which ", program->made_bytes, " are laid out at the start, in each process");
+    if (made)
+        print_size("        of which ", made, " are laid out at the start, in each process");
     print_size("    code: ", program->code_size + program->gpu_code.count, "");
     print_size("    scratch: ", scratch, grows ? " for each thread, or more as the run needs" : " for each thread");
     print_arena(program, false);

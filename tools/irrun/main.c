@@ -24,7 +24,9 @@ static const char usage[] =
     "  --timeout S      fail a run that takes longer than S seconds\n"
     "  --info           print the inputs, outputs, targets and memory needs; with feeds, also what a run uses\n"
     "  --kernels        print the GPU kernels by the names that profilers show, and the ops that they came from\n"
-    "  --bench          print the median and p95 time of a run, and the peak memory\n"
+    "  --bench          print the median and p95 time of a run, and the peak memory; inputs without a feed are made "
+    "up\n"
+    "  --shape x=1x3x8  the extents of an input that is made up, or one open extent, as in x.3=8; may be repeated\n"
     "  --profile        print the time by kind of op, and then for each instruction\n"
     "  --trace FILE     the same, and write a trace that Perfetto opens\n"
     "  --help, --version\n"
@@ -33,17 +35,20 @@ static const char usage[] =
     "  irrun rec.bin --info\n"
     "  irrun rec.bin --feed line.npy -o out.npz\n"
     "  irrun bert.bin --feed ids=ids.npy --feed mask=mask.npy --cast --fetch logits -o logits.npy\n"
-    "  irrun rec.bin --feed line.npy --threads 1 --bench\n";
+    "  irrun rec.bin --bench --shape x=1x3x48x320 --threads 1\n";
 
 typedef struct {
     Arena arena;
     const char *model, *output, *trace;
     Strings feeds, fetches, feedbacks;
+    NamedShapes shapes;
     enum { RUN, SHOW_HELP, SHOW_VERSION } action;
     int64_t repeat; // 0 where it is not given
     bool cast, info, kernels, bench, profile;
     irc_options options;
 } Command;
+
+static bool is_measured(const Command *command) { return command->bench || command->profile; }
 
 static bool parse_device(void *command, const char *text) {
     irc_options *chosen = &((Command *)command)->options;
@@ -93,6 +98,11 @@ static bool parse_repeat(void *command, const char *text) {
     return parse_count("irrun", "--repeat", text, INT32_MAX, &((Command *)command)->repeat);
 }
 
+static bool parse_made_up_shape(void *context, const char *text) {
+    Command *command = context;
+    return parse_named_shape("irrun", text, &command->arena, &command->shapes);
+}
+
 #define AT(field) .place = offsetof(Command, field)
 static const Option options[] = {{"", VALUES, .parse = parse_word},
                                  {"o", ONE_FILE, AT(output)},
@@ -105,6 +115,7 @@ static const Option options[] = {{"", VALUES, .parse = parse_word},
                                  {"threads", VALUE, .parse = parse_threads},
                                  {"repeat", VALUE, .parse = parse_repeat},
                                  {"bench", SWITCH, AT(bench)},
+                                 {"shape", VALUES, .parse = parse_made_up_shape},
                                  {"profile", SWITCH, AT(profile)},
                                  {"trace", ONE_FILE, AT(trace)},
                                  {"seed", VALUE, .parse = parse_seed},
@@ -120,6 +131,8 @@ static bool parse_command(Command *command, int argc, char **argv) {
     if (!parse_options("irrun", options, COUNT(options), 0, command, &command->arena, argc, argv))
         return false;
     command->profile |= command->trace != NULL;
+    if (command->shapes.count && !is_measured(command))
+        return complain("irrun", "--shape is for the inputs that --bench and --profile make up");
     FOR_EACH (pair, command->feedbacks)
         if (!strchr(*pair, '='))
             return complain("irrun", "--feed-back takes OUTPUT=INPUT, not '%s'", *pair);
@@ -175,9 +188,10 @@ static bool measure(const Command *command, Measurement m) {
 typedef struct {
     irc_tensor *inputs;
     bool *wanted, *is_fed_back;
-    void **casts;     // for each input, its converted data if any
+    void **made;      // for each input, its data if that is converted or made up
     void **downloads; // for each output that was left on the GPU
     Arrays feeds, outputs;
+    Arena arena;
 } Exchange;
 
 // The runtime would refuse another dtype too, but cannot know of --cast.
@@ -192,10 +206,10 @@ static bool settle_dtypes(const Command *command, const irc_model *model, const 
             return complain(command->model, "input '%s' must be %s, but was given %s; --cast converts the dtype", name,
                             irc_tensor_type(&wanted, texts[0], sizeof texts[0]),
                             irc_tensor_type(given, texts[1], sizeof texts[1]));
-        if (!(x->casts[i] = cast_input(name, given, wanted.dtype)))
+        if (!(x->made[i] = cast_input(name, given, wanted.dtype)))
             return false;
         given->dtype = wanted.dtype;
-        given->data = x->casts[i];
+        given->data = x->made[i];
     }
     return true;
 }
@@ -241,17 +255,20 @@ static bool run_and_deliver(const Command *command, const irc_model *model, irc_
         return false;
     irc_select_outputs(context, command->fetches.count ? x->wanted : NULL);
     if (!gather_feeds(model, context, command->feeds, &x->feeds, x->inputs) ||
-        !settle_dtypes(command, model, context, x) || !arrange_feedback(command, model, context, x))
+        (is_measured(command) &&
+         !make_up_inputs(command->model, model, context, command->shapes, &x->arena, x->inputs, x->made)) ||
+        !are_all_fed(model, context, x->inputs) || !settle_dtypes(command, model, context, x) ||
+        !arrange_feedback(command, model, context, x))
         return false;
     Measurement m = {command->model, context, x->inputs, command->repeat, x->is_fed_back, irc_input_count(model)};
-    if (!(command->bench || command->profile ? measure(command, m) : run_repeatedly(m)))
+    if (!(is_measured(command) ? measure(command, m) : run_repeatedly(m)))
         return false;
     for (int i = 0; i < irc_output_count(model); i++)
         if (x->wanted[i] && !collect_output(command, model, context, i, x))
             return false;
     if (command->info)
         print_memory_used(context);
-    bool is_summary_unwanted = command->info || command->bench || command->profile;
+    bool is_summary_unwanted = command->info || is_measured(command);
     return flush_output("irrun", stdout) &&
            ((!command->output && is_summary_unwanted) || deliver(command, &x->outputs));
 }
@@ -272,8 +289,7 @@ static bool execute(const Command *command, const irc_model *model) {
         print_info(model);
     if (command->kernels)
         print_gpu_kernels(model);
-    if ((command->info || command->kernels) && !command->feeds.count && !command->output && !command->bench &&
-        !command->profile)
+    if ((command->info || command->kernels) && !command->feeds.count && !command->output && !is_measured(command))
         return flush_output("irrun", stdout);
     irc_error error;
     irc_context *context = irc_context_create(model, &command->options, &error);
@@ -283,19 +299,20 @@ static bool execute(const Command *command, const irc_model *model) {
         fprintf(stderr, "%s: warning: running on the CPU: %s\n", command->model, error.message);
     size_t inputs = (size_t)irc_input_count(model), outputs = (size_t)irc_output_count(model);
     Exchange x = {calloc(inputs + 1, sizeof *x.inputs),          calloc(outputs, sizeof *x.wanted),
-                  calloc(inputs + 1, sizeof *x.is_fed_back),     (void **)calloc(inputs + 1, sizeof *x.casts),
+                  calloc(inputs + 1, sizeof *x.is_fed_back),     (void **)calloc(inputs + 1, sizeof *x.made),
                   (void **)calloc(outputs, sizeof *x.downloads), .outputs.items = calloc(outputs, sizeof(Array))};
-    bool ok = x.inputs && x.wanted && x.is_fed_back && x.downloads && x.casts && x.outputs.items
+    bool ok = x.inputs && x.wanted && x.is_fed_back && x.downloads && x.made && x.outputs.items
                   ? run_and_deliver(command, model, context, &x)
                   : complain("irrun", "out of memory");
-    for (size_t i = 0; x.casts && i < inputs; i++)
-        free(x.casts[i]);
+    for (size_t i = 0; x.made && i < inputs; i++)
+        free(x.made[i]);
     for (size_t i = 0; x.downloads && i < outputs; i++)
         free(x.downloads[i]);
     free((void *)x.downloads);
     free(x.is_fed_back);
-    free((void *)x.casts);
+    free((void *)x.made);
     free_arrays(&x.feeds);
+    arena_free(&x.arena);
     free(x.outputs.items);
     free(x.wanted);
     free(x.inputs);

@@ -19,6 +19,12 @@ void print_gpu_kernels(const irc_model *model);
 // What the context holds after a run.
 void print_memory_used(const irc_context *context);
 
+// make_up.c: the inputs of a measurement that has no feeds for them.
+// Fills in those that are needed and have no dtype, and prints their types. Their `data` is the caller's to free.
+// Reports its own errors, under `path`.
+bool make_up_inputs(const char *path, const irc_model *model, const irc_context *context, NamedShapes shapes,
+                    Arena *arena, irc_tensor *inputs, void **data);
+
 // measure.c: timing a model: irrun's --bench, --profile and --trace.
 typedef struct {
     const char *model; // for messages

@@ -4,4 +4,7 @@
 #include "ir/ir.h"
 
 MUST_CHECK bool read_pdmodel(Module *module, const void *bytes, size_t size);
-bool is_from_pdmodel(Module *module);
+// An op for each of the file's, with its name and place there; null for a module of another format. The inputs and
+// outputs have their declared types, and an op without a translation is unknown.
+Block *pdmodel_outline(Module *module);
+static inline bool is_from_pdmodel(Module *module) { return pdmodel_outline(module); }

@@ -10,18 +10,18 @@
 enum { DENSE_TENSOR = 7, TENSOR_ARRAY = 13 }; // kinds of variable
 
 typedef struct {
-    bool is_pdmodel;
+    Block *outline;
 } Origin;
 
-bool is_from_pdmodel(Module *module) { return MODULE_TABLE(module, Origin)->is_pdmodel; }
+Block *pdmodel_outline(Module *module) { return MODULE_TABLE(module, Origin)->outline; }
 
 // The walk before the translation.
 typedef struct {
     Translator *t;
     size_t block_count;
-    Map parameters, unsupported; // by name
+    Map parameters; // by name
     Variables persistent;
-    Ops firsts; // stand for the first op of each unsupported type
+    bool lacks_any;
     int op_count;
 } Survey;
 
@@ -67,14 +67,22 @@ static void note_assignment(Translator *t, Scope *scope, Variable *variable) {
     }
 }
 
-static void note_if_unsupported(Survey *s, const char *type, Location location) {
+static void add_to_outline(Survey *s, const Scope *scope, const Saved__Op *saved, Location location) {
     Module *module = s->t->module;
-    if (map_find_text(&s->unsupported, type) || recipe_for(module, type).name)
+    bool feeds = text_equal(saved->type, "feed"), fetches = text_is_one_of(saved->type, "fetch fetch_v2");
+    bool is_known = recipe_for(module, saved->type).name;
+    Op *op = build_op(&(Builder){module, pdmodel_outline(module), NULL, location}, feeds      ? OP_FEED
+                                                                                   : fetches  ? OP_FETCH
+                                                                                   : is_known ? OP_ASSIGN
+                                                                                              : OP_UNKNOWN);
+    op->name = saved->type;
+    s->lacks_any |= !is_known;
+    size_t ports = feeds ? saved->n_outputs : fetches ? saved->n_inputs : 0;
+    if (!ports || !(feeds ? saved->outputs : saved->inputs)[0]->n_variables)
         return;
-    Op *first = NEW(&module->arena, Op, 1);
-    *first = (Op){OP_UNKNOWN, type, location, .module = module};
-    map_put_text(&module->arena, &s->unsupported, type, first);
-    PUSH(&module->arena, s->firsts, first);
+    Variable *variable = find_variable(s->t, scope, (feeds ? saved->outputs : saved->inputs)[0]->variables[0]);
+    set_string(op, "name", variable->name);
+    op_add_result(op, (Type){0})->declared = &variable->type;
 }
 
 static bool survey_block(Survey *s, const Saved__Program *program, int64_t index, Scope *outer, int depth) {
@@ -92,7 +100,7 @@ static bool survey_block(Survey *s, const Saved__Program *program, int64_t index
         int64_t inner = block_of(op);
         if (!count_op(t->module, location, &s->op_count))
             return false;
-        note_if_unsupported(s, op->type, location);
+        add_to_outline(s, scope, op, location);
         if (inner >= (int64_t)s->block_count)
             return error_at(t->module, location, "the file lacks its block, number %ld; is it cut short?", inner);
         if (inner >= 0 && t->scopes[inner].saved)
@@ -214,11 +222,15 @@ bool read_pdmodel(Module *module, const void *bytes, size_t size) {
     const Saved__Program *program = saved__program__unpack(&allocator, size, bytes);
     if (!program || !program->n_blocks)
         return program_error(module, "it starts as a Paddle 2 program, but is cut short or damaged");
-    MODULE_TABLE(module, Origin)->is_pdmodel = true;
+    MODULE_TABLE(module, Origin)->outline = NEW(&module->arena, Block, 1);
     Translator t = {module, {module, .block = module->body}, .scopes = NEW(&module->arena, Scope, program->n_blocks)};
     Survey survey = {&t, .block_count = program->n_blocks};
-    if (!survey_block(&survey, program, 0, NULL, 0) || !refuse_unsupported(module, survey.firsts))
+    if (!survey_block(&survey, program, 0, NULL, 0))
         return false;
+    if (survey.lacks_any) { // the outline is enough to refuse it, or to describe it
+        module->body = pdmodel_outline(module);
+        return true;
+    }
     translate_scope(&t, t.scopes, module->body);
     if (t.has_failed)
         return false;
