@@ -1,5 +1,6 @@
 """The Python examples of docs/examples, PaddleOCR and RapidOCR."""
 
+import ast
 import json
 import re
 import sys
@@ -36,11 +37,16 @@ def test_ocr_reads_the_page_and_draws_around_its_text(ocr_models, tmp_path):
     assert cv2.connectedComponents(outlines)[0] - 1 == len(done.stdout.splitlines())
 
 
-def test_paddleocr_reads_the_page_without_paddle(ocr_models, isolated):
+def test_the_paddleocr_command_reads_the_page_without_paddle(ocr_models, isolated):
     assert not any(file.name == "libpaddle.so" for file in Path(sys.prefix).rglob("*.so"))
-    script = ROOT / "test/benchmark/paddleocr_page.py"
-    done = isolated(sys.executable, script, "irrun", EXAMPLES / "page.png", *ocr_models, "--repeat", 1, env={})
-    assert letters("\n".join(json.loads(succeeded(done).stdout)["texts"])) == letters(PAGE)
+    options = [f"--use_{step}=False" for step in ("doc_orientation_classify", "doc_unwarping", "textline_orientation")]
+    for step, folder in zip(["detection", "recognition"], ocr_models, strict=True):
+        options += [f"--text_{step}_model_dir={folder}", f"--text_{step}_model_name=PP-OCRv4_mobile_{step[:3]}"]
+    command = ["paddleocr", "ocr", "-i", EXAMPLES / "page.png", *options]
+    env = {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "1"}
+    done = succeeded(isolated(sys.executable, "-m", "irrun.paddle", *command, env=env))
+    texts = ast.literal_eval(re.search(r"'rec_texts': (\[.*?\])", done.stdout + done.stderr)[1])
+    assert letters("\n".join(texts)) == letters(PAGE)
 
 
 def test_rapidocr_reads_the_page_as_on_onnx_runtime(isolated):
