@@ -86,7 +86,8 @@ class Config:
         if params is None:
             self._settings.update(model_dir=os.fspath(program), prog_file="", params_file="")
         else:
-            files = files_with_prefix(os.path.join(program, params)) if os.path.isdir(program) else (program, params)
+            is_prefix = os.path.isdir(program) and not os.path.isfile(params)
+            files = files_with_prefix(os.path.join(program, params)) if is_prefix else (program, params)
             self._settings.update(model_dir="", prog_file=os.fspath(files[0]), params_file=os.fspath(files[1]))
         self._buffers, self._settings["model_from_memory"] = None, False
 
@@ -161,9 +162,8 @@ class Config:
     def _source(self) -> Source | None:
         if self._buffers:
             return self._buffers
-        if self._settings["prog_file"]:
-            return Files(self._settings["prog_file"], self._settings["params_file"])
-        return Files(self._settings["model_dir"]) if self._settings["model_dir"] else None
+        program = self._settings["prog_file"] or self._settings["model_dir"]
+        return Files(program, self._settings["params_file"]) if program else None
 
     def _request(self) -> Request:
         """Of the engines that are enabled for the device, the first that asks for a lower precision decides."""

@@ -79,7 +79,7 @@ def options_for(request: Request, source: Source, on_gpu: bool) -> dict[str, Any
             warnings.warn(
                 f"{source.name} is not quantised, so int8 only narrows its weights; to compute in int8, save sample "
                 f"inputs beside the program, under its stem and {_SAMPLES}",
-                stacklevel=2,
+                stacklevel=5,
             )
     kept = _kinds_named(request.kept_in_f32) | (_PRODUCTS - _kinds_named(request.only) if request.only else set())
     return options | {"keep_f32": sorted(kept and kept & _kinds_with_kernels(source))}

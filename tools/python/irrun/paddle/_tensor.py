@@ -47,7 +47,7 @@ class Tensor:
         return Tensor(self._array.astype(dtype))
 
     def set_value(self, value: Any) -> None:
-        if np.shape(value) != self._array.shape:
+        if list(np.shape(value)) != self.shape:
             raise BadInputError(f"set_value: the tensor has the shape {self.shape}, and the value {np.shape(value)}")
         self._array[...] = value
 
