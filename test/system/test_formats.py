@@ -49,9 +49,9 @@ def test_a_binary_on_the_stand_in(work, path):
 
 @kept("moves-v*.bin")
 def test_weights_that_are_laid_out_at_the_start(work, path):
-    """Its weights count from 0 to 12 and from -7 to 7, again and again."""
+    """Its weights count from 0 to 12 sevenths and from -7 to 7, again and again."""
     x = np.random.default_rng(0).normal(size=(2, 32, 12, 12)).astype(np.float32)
-    filters, codes = np.resize(np.arange(13.0), (48, 32, 3, 3)), np.resize(np.arange(-7, 8), (48, 203))
+    filters, codes = np.resize(np.arange(13) / 7, (48, 32, 3, 3)), np.resize(np.arange(-7, 8), (48, 203))
     wanted = conv(np.float64(x), filters).mean((2, 3)) @ codes
     np.testing.assert_allclose(copied(work, path).run({"x": x})["y"], wanted, atol=1e-4 * abs(wanted).max())
 
