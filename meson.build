@@ -26,11 +26,16 @@ cuda_headers = declare_dependency(compile_args: cuda_include, dependencies: cc.f
 for_wheel = get_option('wheel')
 package_dir = for_wheel ? import('python').find_installation(pure: false).get_install_dir() / 'irrun' : ''
 wheel_link_args = '-Wl,-s,-rpath=$ORIGIN/@0@/nvidia/cu13/lib:$ORIGIN/@0@/nvidia/cudnn/lib'
+library_dir = for_wheel ? package_dir / 'lib' : get_option('libdir')
+# Each file is named by its soname, since a wheel holds no links. That changes only if a program built on it would break.
+as_library = {'soversion': '1', 'install': true}
+as_library += for_wheel ? {'install_dir': library_dir, 'install_tag': 'wheel'} : {}
+library_link_args = for_wheel ? [wheel_link_args.format('../..')] : []
 
 # The compiler's own headers are installed too, for plugins.
 own_headers = run_command('sh', '-c', 'ls ir/*.h ir/*/*.h passes/*.h passes/*/*.h codegen/*.h codegen/cuda/*.h' +
   ' | grep -v -e manager -e onnx/reader -e saved_types', env: {'LC_ALL': 'C'}, check: true).stdout().split()
-linked_headers = files(own_headers)
+linked_headers = files(own_headers, 'codegen/driver/command.h', 'runtime/io/cli.h') # irc's main calls these in libirc
 own_headers += ['kernels/abi.h', 'kernels/embedded.h', 'kernels/problem.h', 'kernels/cpu/direct.h',
   'kernels/cpu/template.h', 'kernels/cpu/tile.h', 'runtime/format.h']
 

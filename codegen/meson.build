@@ -23,7 +23,6 @@ codegen_sources = files(
   'cuda/own_source.c', 'cuda/source_chain.c', 'cuda/source_expr.c', 'cuda/source_factors.c', 'cuda/source_kernels.c',
   'cuda/source_ordered.c', 'cuda/warp_tiles.c',
 )
-codegen_sources += get_option('prefer_static') ? files('../tools/gpu_kit/arc4random.c') : []
 codegen_sources += files(with_cuda ? 'cuda/gpu_code.c' : 'cuda/no_cuda.c')
 subdir('driver')
 
@@ -32,9 +31,7 @@ compiler_needs = [base, io, llvm, dependency('jansson'), dependency('libprotobuf
 compiler = declare_dependency(dependencies: compiler_needs,
   link_whole: static_library('compiler', ir_sources, parser, lexer, passes_sources, kernels_sources, codegen_sources,
     dependencies: compiler_needs, c_args: '-DCUDA_ROOT="@0@"'.format(get_option('toolkit_dir'))))
-if not get_option('prefer_static')
-  libirc = shared_library('irc', dependencies: compiler, version: '1.0.0', install: true,
-    link_args: ['-Wl,--exclude-libs=libirrun.a,--version-script=' + meson.current_source_dir() / 'driver/exports.map'])
-  install_headers('driver/irc.h')
-  import('pkgconfig').generate(name: 'irc', description: 'Compiles models for irrun', libraries: ['-L${libdir}', '-lirc'])
-endif
+near_stdin = declare_dependency(sources: '../tools/wheel/near_stdin.c', link_args: '-Wl,--wrap=stdin')
+libirc = shared_library('irc', dependencies: [compiler, get_option('prefer_static') ? near_stdin : []],
+  kwargs: as_library, link_args: [library_link_args,
+    '-Wl,--build-id,--exclude-libs=libirrun.a,--version-script=' + meson.current_source_dir() / 'driver/exports.map'])

@@ -10,12 +10,10 @@ if with_cuda
 else
   runtime_sources += files('no_cuda.c')
 endif
-# Only what irrun.h declares is exported. The soname changes only if a program built against it would break.
+# Only what irrun.h declares is exported.
 libirrun = both_libraries('irrun', runtime_sources, include_directories: root, dependencies: [cuda_headers, libm, threads],
-  gnu_symbol_visibility: 'hidden', version: '1.0.0', install: true)
+  gnu_symbol_visibility: 'hidden', link_args: library_link_args, kwargs: as_library)
 runtime = declare_dependency(link_with: libirrun.get_static_lib(), include_directories: root, dependencies: [libm, threads])
-import('pkgconfig').generate(name: 'irrun', description: 'Runs models that irc has compiled',
-  libraries: ['-L${libdir}', '-lirrun'], libraries_private: ['-lm', '-ldl', '-pthread'])
 
 # What irrun and the compiler share. minizip is static, so that irrun needs only the C library where it is deployed.
 io_needs = [base, runtime, dependency('minizip', static: true), dependency('zlib', static: true)]

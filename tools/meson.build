@@ -10,8 +10,12 @@ irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 
   'irrun/summary.c', '../ir/dtype.c', '../ir/report.c', '../ir/support.c',
   link_args: placed_link_args, dependencies: io, kwargs: placed)
 if with_compiler
-  # The compile cache tells one irc from another by its build ID.
-  irc = executable('irc', 'irc/main.c', dependencies: compiler,
+  # A wheel holds LLVM once, in libirc, and no other libirc on LD_LIBRARY_PATH may take its place. With link_with, the
+  # rpath would be written again in the form that gives way to that.
+  from_libirc = declare_dependency(dependencies: base,
+    link_args: [libirc.full_path(), '-Wl,--disable-new-dtags,-rpath=$ORIGIN/../lib'])
+  # The compile cache tells one compiler from another by the build IDs of irc and libirc.
+  irc = executable('irc', 'irc/main.c', dependencies: for_wheel ? from_libirc : compiler, link_depends: for_wheel ? libirc : [],
     c_args: '-DIRC_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
     link_args: ['-Wl,--export-dynamic-symbol=irc_*,--build-id', placed_link_args],
     kwargs: placed)
@@ -19,12 +23,13 @@ if with_compiler
   install_symlink('iropt', pointing_to: 'irc', install_dir: get_option('bindir'))
   subdir('python')
 endif
+subdir('lib')
 
 described = {'irrun': [irrun, 'run a model that irc has compiled']}
 if with_compiler
   described += {'irc': [irc, 'compile a PaddlePaddle inference model'], 'iropt': [iropt, 'run chosen passes of irc']}
 endif
-foreach name, parts : meson.can_run_host_binaries() ? described : {}
+foreach name, parts : meson.can_run_host_binaries() and not for_wheel ? described : {}
   custom_target(output: name + '.1', command: [find_program('man_page.sh'), parts[0].full_path(), parts[1]],
     depends: parts[0], capture: true, install: true, install_dir: get_option('mandir') / 'man1')
 endforeach

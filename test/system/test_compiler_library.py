@@ -15,9 +15,9 @@ SMALL = '(%x) = pd_op.data () {name:"x"} -> tensor<2xf32>\n(%y) = pd_op.exp (%x)
 
 @pytest.fixture(scope="module")
 def folder(installed):
-    library = next(installed.parent.rglob("libirc.so"), None)
-    if not library or b"__asan" in library.read_bytes():
-        pytest.skip("this build is static, or has a sanitizer")
+    library = next(installed.parent.rglob("libirc.so"))
+    if b"__asan" in library.read_bytes():
+        pytest.skip("this build has a sanitizer")
     return library.parent
 
 

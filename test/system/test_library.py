@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,16 @@ def test_the_example_builds_with_pkg_config_alone(installed, library, work, link
     env = {} if linking else {"LD_LIBRARY_PATH": str(library.parent)}
     assert output(work / "read_digit", work / "digits.bin", env=env) == "it reads 1\n"
     assert "No such file" in call(work / "read_digit", work / "absent.bin", env=env).stderr
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
+def test_the_examples_build_with_cmake(installed, library, work):
+    output("cmake", "-S", EXAMPLE.parent, "-B", work / "made", f"-DCMAKE_PREFIX_PATH={installed.parent}")
+    output("cmake", "--build", work / "made")
+    output(installed / "irc", DIGITS, "-o", work / "digits.bin")
+    for program in "read_digit", "read_digit_static":
+        assert output(work / "made" / program, work / "digits.bin") == "it reads 1\n"
+    assert output(work / "made/sums") == "the total is 6\n"
 
 
 @needs_cuda

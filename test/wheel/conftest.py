@@ -1,11 +1,11 @@
 """These run where the wheel is installed, with requirements.txt; .ci/run shows how. IRC_MODELS names the folder that
-holds ocr_det_mobile and ocr_rec_mobile."""
+holds ocr_det_mobile and ocr_rec_mobile. Some take the wheels themselves from build/dist/."""
 
 import os
 from pathlib import Path
 
 import pytest
-from harness import call
+from harness import BUILD, call
 
 # A network with nothing but its own loopback, and processes that all end with the first.
 ALONE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -16,6 +16,12 @@ WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && mount --bind nsswitch.conf /e
 def caches(tmp_path_factory):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of Ray's many processes would compile its imports
     os.environ["IRRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def wheels():
+    """By the name of the distribution."""
+    return {path.name.split("-")[0].replace("_", "-"): path for path in (BUILD / "dist").glob("*.whl")}
 
 
 @pytest.fixture

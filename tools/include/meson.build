@@ -4,7 +4,7 @@ header_tag = for_wheel ? 'wheel' : 'devel'
 include_dir = for_wheel ? package_dir / 'include' : get_option('includedir')
 for_plugins = {'install_dir': for_wheel ? include_dir : include_dir / 'irc', 'install_tag': header_tag}
 public_headers = files('../../runtime/irrun.h') + (with_compiler ? files('../../passes/irc_pass.h') : [])
-foreach header : public_headers
+foreach header : public_headers + (with_compiler ? files('../../codegen/driver/irc.h') : [])
   configure_file(input: header, output: '@PLAINNAME@', copy: true, install_dir: include_dir, install_tag: header_tag)
 endforeach
 install_data(with_compiler and not for_wheel ? public_headers : [], kwargs: for_plugins)

@@ -9,7 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-FOLDER = Path(__file__).parent / "bin"
+from .errors import CompileError
+
+FOLDER, LIBRARIES = Path(__file__).parent / "bin", Path(__file__).parent / "lib"
+
+
+def compiler() -> Path:
+    if not (FOLDER / "irc").exists():
+        raise CompileError(
+            "irrun-runtime has no compiler. Give irrun.load a model.bin that was compiled elsewhere, "
+            "or uninstall irrun-runtime and install the full wheel, irrun"
+        )
+    return FOLDER / "irc"
 
 
 def environment() -> dict[str, str]:

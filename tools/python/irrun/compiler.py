@@ -21,7 +21,6 @@ from .model import Model, Options, _settings
 if TYPE_CHECKING:
     from .passes._plugin import Definition
 
-_IRC = _programs.FOLDER / "irc"
 _PROGRAMS, _WEIGHTS = (".json", ".ir"), (".pdiparams", ".npz")
 _OLD_WEIGHTS = "__params__", "params"
 _OWN_OPTIONS = "optimize", "passes", "cache", "share"
@@ -36,7 +35,7 @@ def _check(status: int, printed: bytes) -> None:
 
 
 def _irc(*words: str | os.PathLike[str]) -> str:
-    done = subprocess.run([_IRC, *words], capture_output=True, env=_programs.environment(), check=False)
+    done = subprocess.run([_programs.compiler(), *words], capture_output=True, env=_programs.environment(), check=False)
     _check(done.returncode, done.stderr)
     return done.stdout.decode(errors="replace")
 
@@ -49,7 +48,7 @@ def _irc_with_passes(passes: list[Definition], before: list[str], after: list[st
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryFile() as log:
         link = Link(ours, Plugin(lambda: passes).answer)
-        words = [_IRC, *before, f"--plugin=python:{theirs.fileno()}", *after]
+        words = [_programs.compiler(), *before, f"--plugin=python:{theirs.fileno()}", *after]
         irc = subprocess.Popen(words, stderr=log, pass_fds=[theirs.fileno()], env=_programs.environment())
         try:
             theirs.close()
@@ -69,9 +68,12 @@ def _irc_with_passes(passes: list[Definition], before: list[str], after: list[st
 
 @functools.cache
 def _compiler_identity() -> bytes:
-    """The start of an ELF file holds its build ID, which is a digest of the rest."""
-    with _IRC.open("rb") as file:
-        return file.read(4096)
+    """The start of an ELF file holds its build ID, which is a digest of the rest. A wheel's irc only calls libirc."""
+    starts = b""
+    for path in _programs.compiler(), *_programs.LIBRARIES.glob("libirc.so.*"):
+        with path.open("rb") as file:
+            starts += file.read(4096)
+    return starts
 
 
 @functools.cache

@@ -19,7 +19,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from .compiler import _IRC, _is_pdmodel
+from ._programs import compiler
+from .compiler import _is_pdmodel
 from .errors import BadFileError, Error
 
 _Json = dict[str, Any]
@@ -140,7 +141,8 @@ def _translate(old: Path, scratch: Path) -> None:
         if file.read(1) != b"\n":
             raise BadFileError(f"{old}: it is not a Paddle 2 program")
     text, archive = scratch / "translated.ir", scratch / "translated.npz"
-    done = subprocess.run(["iropt", "-o", str(text), "--", str(old)], executable=_IRC, capture_output=True, check=False)
+    words = ["iropt", "-o", str(text), "--", str(old)]
+    done = subprocess.run(words, executable=compiler(), capture_output=True, check=False)
     printed = done.stderr.decode(errors="replace")
     if done.returncode:
         raise BadFileError(f"{old}: it or its weights cannot be read:\n{printed.rstrip()}")
