@@ -27,9 +27,9 @@ for_wheel = get_option('wheel')
 package_dir = for_wheel ? import('python').find_installation(pure: false).get_install_dir() / 'irrun' : ''
 wheel_link_args = '-Wl,-s,-rpath=$ORIGIN/@0@/nvidia/cu13/lib:$ORIGIN/@0@/nvidia/cudnn/lib'
 library_dir = for_wheel ? package_dir / 'lib' : get_option('libdir')
-# Each file is named by its soname, since a wheel holds no links. That changes only if a program built on it would break.
+# A soname changes only if a program built against it would break. In a wheel, which holds no links, it names the file.
 as_library = {'soversion': '1', 'install': true}
-as_library += for_wheel ? {'install_dir': library_dir, 'install_tag': 'wheel'} : {}
+as_library += for_wheel ? {'install_dir': library_dir, 'install_tag': 'wheel'} : {'version': '1.0.0'}
 library_link_args = for_wheel ? [wheel_link_args.format('../..')] : []
 
 # The compiler's own headers are installed too, for plugins.

@@ -10,12 +10,13 @@ irrun = executable('irrun', 'irrun/elements.c', 'irrun/info.c', 'irrun/main.c', 
   'irrun/summary.c', '../ir/dtype.c', '../ir/report.c', '../ir/support.c',
   link_args: placed_link_args, dependencies: io, kwargs: placed)
 if with_compiler
-  # A wheel holds LLVM once, in libirc, and no other libirc on LD_LIBRARY_PATH may take its place. With link_with, the
-  # rpath would be written again in the form that gives way to that.
-  from_libirc = declare_dependency(dependencies: base,
-    link_args: [libirc.full_path(), '-Wl,--disable-new-dtags,-rpath=$ORIGIN/../lib'])
+  # A wheel holds LLVM once, so there irc calls libirc, and loads libirrun for plugins. None on LD_LIBRARY_PATH may take
+  # their place, and with link_with the rpath would be written again in the form that lets them.
+  libraries = for_wheel ? [libirc, libirrun.get_shared_lib()] : []
+  from_libraries = declare_dependency(dependencies: base, link_args: ['-Wl,--no-as-needed,--disable-new-dtags,-rpath=$ORIGIN/../lib',
+    libirc.full_path(), libirrun.get_shared_lib().full_path()])
   # The compile cache tells one compiler from another by the build IDs of irc and libirc.
-  irc = executable('irc', 'irc/main.c', dependencies: for_wheel ? from_libirc : compiler, link_depends: for_wheel ? libirc : [],
+  irc = executable('irc', 'irc/main.c', dependencies: for_wheel ? from_libraries : compiler, link_depends: libraries,
     c_args: '-DIRC_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
     link_args: ['-Wl,--export-dynamic-symbol=irc_*,--build-id', placed_link_args],
     kwargs: placed)

@@ -22,7 +22,7 @@ def test_it_needs_only_the_c_library():
     assert PACKAGE.is_relative_to(sys.prefix) and (PACKAGE / "py.typed").exists()
     for binary in "bin/irc", "bin/irrun", "_native.abi3.so", "lib/libirc.so.1", "lib/libirrun.so.1":
         needed = re.findall(r"Shared library: \[(\w+)", succeeded(call("readelf", "-d", PACKAGE / binary)).stdout)
-        assert set(needed) <= {"libc", "libm", "libpthread", "libdl", "librt", "ld", "libirc"}
+        assert set(needed) <= {"libc", "libm", "libpthread", "libdl", "librt", "ld", "libirc", "libirrun"}
 
 
 def test_it_holds_llvm_once():
@@ -82,6 +82,12 @@ def test_a_plugin_builds_against_its_headers(tmp_path):
         ).stdout
     )
     assert irrun.compile(EXAMPLES / "passes/swish.ir", plugins=[plugin]).outputs
+
+
+def test_a_plugin_may_call_the_runtime(tmp_path):
+    source = '#include <irc_pass.h>\n#include <stdio.h>\nIRC_PLUGIN(r) { fputs(irc_dtype_name(IRC_F32), stderr); }'
+    succeeded(call("cc", "-shared", "-fPIC", f"-I{PACKAGE}/include", "-xc", "-", "-o", tmp_path / "p.so", input=source))
+    assert succeeded(call(COMMANDS / "iropt", EXAMPLES / "digits", "--plugin", tmp_path / "p.so")).stderr == "f32"
 
 
 def test_the_recogniser_gives_paddles_answers(ocr_models):
