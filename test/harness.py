@@ -97,7 +97,8 @@ class Workspace:
 
     def _translate(self, text, weights, *flags):
         target = [] if "--target" in flags else ["--target", "cpu"]
-        return self.irc(self.write_program(text, weights), *target, *flags)
+        level = [] if "--cpu" in flags else ["--cpu", "native"]  # a second one would double the time, and never run
+        return self.irc(self.write_program(text, weights), *target, *level, *flags)
 
     def compile(self, text, *flags, weights=None, name="model.bin"):
         """Compiles IR text, for the CPU unless `flags` has a --target."""

@@ -46,6 +46,7 @@ def compiled_both_ways(work, text, weights, *flags):
     return work.compile(text, *flags, weights=weights), packed
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("kind", "size"), [("f32", 4), ("f16", 2), ("int8", 1), ("int4", 0.5)])
 def test_a_further_level_adds_no_weights(work, kind, size):
     weights = weights_for(SHAPES)
@@ -57,6 +58,7 @@ def test_a_further_level_adds_no_weights(work, kind, size):
 
 
 @needs_cuda
+@pytest.mark.sampled
 @pytest.mark.parametrize("flags", [("--products", "own"), ("--products", "libraries"), ("--weights", "int8")], ids=str)
 def test_a_gpu_adds_no_weights(work, flags):
     weights = weights_for(SHAPES)
@@ -109,6 +111,7 @@ REARRANGEMENTS = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
 def test_rearranged_weights_fold_to_what_numpy_gives(work, dtype):
     text = '(%w) = builtin.parameter () {parameter_name:"w"}\n() = pd_op.fetch (%w) {name:"w"}\n' + "".join(
@@ -121,7 +124,7 @@ def test_rearranged_weights_fold_to_what_numpy_gives(work, dtype):
 
 
 def test_the_default_file_runs_wherever_there_is_avx2(work):
-    work.compile(NETWORK, weights=weights_for(SHAPES))
+    succeeded(work.irc(ROOT / "docs/examples/digits", "--target", "cpu", "-o", "model.bin"))
     levels = re.findall(r"target cpu (\S+):", succeeded(work.irrun("model.bin", "--info")).stdout)
     assert levels[-1] in ("x86-64", "x86-64-v3")
 

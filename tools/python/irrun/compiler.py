@@ -210,6 +210,8 @@ def compile(
     _settings(**options)
     if keywords.get("target") is None and options.get("device") == "cpu":
         keywords["target"] = "cpu"
+    keywords["cpu"] = keywords.get("cpu") or "native"  # the cache is for this machine, and a second level takes as long
+    keywords.setdefault("prepack", share)
     machines, _ = _translate({name: keywords.pop(name) for name in ("target", "cpu") if name in keywords})
     shaping, named = _translate(keywords)
     flags = [*_machines(*machines), *shaping, *([] if optimize else ["-O0"])]
