@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..compiler import compile
-from ..errors import Error
-from ..model import Model, Options, load
+from .. import Error, Model, Options, compile, load
 from .batching import why_not_batchable
 from .settings import FILE_NAME, ModelSettings
 

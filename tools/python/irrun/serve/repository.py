@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import time
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from .runner import Runner
 from .settings import FILE_NAME, ModelSettings, ServerSettings, SettingsError, read_settings
 
 log = logging.getLogger(__package__)
+_C_LIBRARY = ctypes.CDLL(None)
 
 
 class Repository:
@@ -67,6 +69,8 @@ class Repository:
             await asyncio.sleep(self._server.poll)
             before, self._seen = self._seen, await asyncio.to_thread(self._look)
             await self._update(before)
+            # malloc would keep what large requests and the threads of old models have freed.
+            await asyncio.to_thread(_C_LIBRARY.malloc_trim, 0)
 
     def _look(self) -> dict[str, Source]:
         """What cannot be read counts as unchanged. Each complaint is logged once."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 FILE_NAME = "serve.toml"
 _STRICT = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+_CAUSES = {"extra_forbidden": "there is no such key", "model_type": "an object is expected"}
 
 
 class SettingsError(Exception):
@@ -46,7 +47,7 @@ class ServerSettings(BaseModel):
 def first_fault(error: ValidationError) -> str:
     fault = error.errors(include_input=False)[0]
     place = ".".join(map(str, fault["loc"]))
-    cause = "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
+    cause = _CAUSES.get(fault["type"], fault["msg"])
     return f"{place}: {cause}" if place else cause
 
 
