@@ -15,7 +15,7 @@ static bool check_input(const irc_model *model, int index, const irc_tensor *giv
         extents_match &= wanted.shape[i] < 0 || wanted.shape[i] == given->shape[i];
     if (given->dtype == wanted.dtype && given->rank == wanted.rank && extents_match) {
         size_t bytes = irc_tensor_bytes(given);
-        if ((uintptr_t)given->data % irc_dtype_size(given->dtype))
+        if (bytes && (uintptr_t)given->data % irc_dtype_size(given->dtype))
             return irc_fail(error, IRC_BAD_INPUT, "the data of input '%s' is not aligned to its elements", name);
         return (bytes != SIZE_MAX && (given->data || !bytes)) ||
                irc_fail(error, IRC_BAD_INPUT, "input '%s' has no data, or an extent that is negative or too large",

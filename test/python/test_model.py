@@ -327,6 +327,11 @@ def test_a_model_does_not_depend_on_its_file(work, cache, origin):
     assert path.read_bytes() == contents
 
 
+def test_an_empty_feed_may_lie_anywhere(source):
+    model = irrun.compile(source('(%x) = pd_op.data () {name:"x"} -> tensor<-1xf32>\n() = pd_op.fetch (%x) {name:"y"}'))
+    assert model.run(np.frombuffer(bytes(9), np.float32, 0, offset=1))["y"].shape == (0,)
+
+
 def test_sharing_maps_the_file(work, cache):
     path = work.compile(WEIGHTED, weights=weights_of(1)).path
     models = irrun.load(path, share=True), irrun.compile(work / "model.ir", share=True)

@@ -11,6 +11,7 @@ endforeach
 subdir('onnx')
 subdir('paddle')
 subdir('passes')
+subdir('serve')
 if not for_wheel
   custom_target(output: 'bin', command: ['ln', '-sfT', '../..', '@OUTPUT@'], build_by_default: true)
 endif

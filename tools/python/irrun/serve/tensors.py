@@ -64,7 +64,7 @@ def _from_bytes(data: bytes | memoryview, shape: tuple[int, ...], dtype: np.dtyp
         raise ValueError(f"the shape {list(shape)} needs {size} bytes, but {len(data)} were sent")
     if dtype.kind == "b" and np.frombuffer(data, np.uint8).max(initial=0) > 1:
         raise ValueError("a byte of BOOL must be 0 or 1")
-    return np.frombuffer(data, dtype) if size else np.empty(0, dtype)  # NumPy calls any empty view aligned
+    return np.frombuffer(data, dtype)
 
 
 def _from_values(data: list[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
