@@ -137,21 +137,24 @@ static bool is_wanted(const Command *command, ProgramId id) {
 }
 
 // It comes last and quietly, since the first level has shown all that there is to see of the model and the passes.
-static void add_fallback(Product *product) {
+// Only a plugin, whose own code may need that level, excuses a failure.
+static bool add_fallback(Product *product) {
     Command *command = product->command;
     const Options options = options_for(command, PROGRAM_CPU + 1);
     if (text_equal(product->compiled[PROGRAM_CPU].code.cpu_needed, options.cpu->name))
-        return;
+        return true;
     Compiled *compiled = &product->compiled[PROGRAM_CPU + 1];
     Module *module = new_module(command, false);
     module->is_quiet = true;
     if (load_model(module, command) && plan_module(module, &options, &compiled->plan) &&
         generate_code(command, &options, compiled))
-        return;
-    warn_that(command->program, "the file will not run on a CPU that has only AVX2; --cpu %s shows why",
-              options.cpu->name);
+        return true;
     module_destroy(module);
     *compiled = (Compiled){0};
+    if (!command->plugins.count)
+        return complain(command->program, "the code for AVX2 could not be made; --cpu x86-64-v3 shows why");
+    warn_that(command->program, "the file will not run on a CPU that has only AVX2; --cpu x86-64-v3 shows why");
+    return true;
 }
 
 // Passes change a module, so the model is read once for each device.
@@ -166,7 +169,7 @@ static bool compile(Command *command) {
              (!command->check_feeds.count || is_iropt(command) || check_passes(command, id, &(Fault){0}));
     }
     if (ok && command->targets.has_fallback && is_wanted(command, PROGRAM_CPU))
-        add_fallback(&product);
+        ok = add_fallback(&product);
     ok = ok && deliver(&product);
     for (int i = 0; i < PROGRAM_COUNT; i++)
         if (product.compiled[i].plan.module)

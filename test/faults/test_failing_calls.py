@@ -19,6 +19,7 @@ COMMANDS = {
     "text": (IRC, "model.ir", "--target", "cpu", "-o", "out/file"),
     "json": (IRC, DIGITS, "--emit", "ir", "-o", "out/file"),
     "run": (IRRUN, "model.bin", "--feed", "x.npz", "--cast", "--threads", "2", "-o", "out/file"),
+    "run-moves": (IRRUN, ROOT / "test/formats/moves-v5.bin", "--feed", "moves.npy", "--threads", "1", "-o", "out/file"),
     "run-npy": (IRRUN, "model.bin", "--feed", "x=x.npy", "--threads", "1", "-o", "out/file"),
 }
 # Jansson allocates for every token, always through one function.
@@ -31,6 +32,7 @@ def trial(request, work):
     work.compile(PROGRAM, weights={"w": np.ones(4, np.float32)})
     np.savez_compressed(work / "x.npz", x=np.ones((5000, 4), order="F"))
     np.save(work / "x.npy", np.ones((5000, 4), np.float32))
+    np.save(work / "moves.npy", np.ones((1, 32, 4, 4), np.float32))
     (work / "out").mkdir()
     succeeded(call(*COMMANDS[request.param], cwd=work.folder))
     whole = (work / "out/file").read_bytes()

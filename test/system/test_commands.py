@@ -213,7 +213,7 @@ def test_the_same_input_gives_the_same_bytes(work):
     def one_core():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-    succeeded(work.irc("elsewhere/model.ir", "--target", "cpu", "-o", "again.bin", preexec_fn=one_core))
+    succeeded(work.irc("elsewhere/model.ir", "--target=cpu", "--cpu=native", "-o", "again.bin", preexec_fn=one_core))
     assert (work / "again.bin").read_bytes() == first
 
 

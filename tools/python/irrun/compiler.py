@@ -210,20 +210,23 @@ def compile(
     _settings(**options)
     if keywords.get("target") is None and options.get("device") == "cpu":
         keywords["target"] = "cpu"
-    keywords["cpu"] = keywords.get("cpu") or "native"  # the cache is for this machine, and a second level takes as long
     keywords.setdefault("prepack", share)
     machines, _ = _translate({name: keywords.pop(name) for name in ("target", "cpu") if name in keywords})
     shaping, named = _translate(keywords)
-    flags = [*_machines(*machines), *shaping, *([] if optimize else ["-O0"])]
+    spelled = _machines(*machines)
+    # irc's own choice of levels, where none is given, goes by the precision too.
+    chosen = spelled if any(word.startswith("--cpu") for word in machines) else spelled[: spelled.index("--cpu")]
+    flags = [*shaping, *([] if optimize else ["-O0"])]
     path = _download(source[3:]) if isinstance(source, str) and source.startswith("hf:") else Path(source)
     functions = list(passes) if isinstance(passes, Iterable) else [passes]
 
     def key() -> str:
         files = [(file.name, file) for file in (*_files_of(path), *_external_files_of(path))] + named
-        return _cache.key_of([_compiler_identity(), flags, *((role, _cache.digest_of(file)) for role, file in files)])
+        digests = ((role, _cache.digest_of(file)) for role, file in files)
+        return _cache.key_of([_compiler_identity(), spelled, flags, *digests])
 
     def write(output: Path) -> None:
-        words = [*flags, *(f"{flag}={file}" for flag, file in named)]
+        words = [*chosen, *flags, *(f"{flag}={file}" for flag, file in named)]
         if functions:
             _irc_with_passes(functions, words, ["-o", output, "--", path])
         else:

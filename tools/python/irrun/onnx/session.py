@@ -84,6 +84,7 @@ class InferenceSession:
         return compile(
             self._source,
             target="cpu" if self._gpu is None else "cuda",
+            cpu="native",  # it never leaves this machine
             device="cpu" if self._gpu is None else f"cuda:{self._gpu}",
             threads=min(max(self._options.intra_op_num_threads, 0), _native.usable_cores()) or None,
             shape={name: [-1] * rank for name, rank in zip(self._rankless, ranks, strict=True)},

@@ -28,7 +28,7 @@ class Compiled:
             )
         self.source, self.narrows_io = source, request.narrows_io
         self._version = source.version()
-        self._options: dict[str, Any] = {"target": device.partition(":")[0], "device": device}
+        self._options: dict[str, Any] = {"target": device.partition(":")[0], "cpu": "native", "device": device}
         self._options |= options_for(request, source, device != "cpu")
         self._shapes: dict[str, list[int]] = {}
         self._lock = threading.Lock()

@@ -78,7 +78,7 @@ def load_model(source: Source) -> Model:
             raise Error(f"{path.with_name(FILE_NAME)}: compile: {path.name} is compiled already")
         model = load(path, **options)
     else:
-        keywords = settings.compile | _files_in_options(path.parent, settings.compile)
+        keywords = {"cpu": "native"} | settings.compile | _files_in_options(path.parent, settings.compile)
         try:
             model = compile(path, **options, **keywords)
         except TypeError as error:
