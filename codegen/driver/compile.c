@@ -137,24 +137,17 @@ static bool is_wanted(const Command *command, ProgramId id) {
 }
 
 // It comes last and quietly, since the first level has shown all that there is to see of the model and the passes.
-// Only a plugin, whose own code may need that level, excuses a failure.
 static bool add_fallback(Product *product) {
     Command *command = product->command;
     const Options options = options_for(command, PROGRAM_CPU + 1);
     if (text_equal(product->compiled[PROGRAM_CPU].code.cpu_needed, options.cpu->name))
         return true;
     Compiled *compiled = &product->compiled[PROGRAM_CPU + 1];
-    Module *module = new_module(command, false);
+    Module *module = compiled->plan.module = new_module(command, false);
     module->is_quiet = true;
-    if (load_model(module, command) && plan_module(module, &options, &compiled->plan) &&
-        generate_code(command, &options, compiled))
-        return true;
-    module_destroy(module);
-    *compiled = (Compiled){0};
-    if (!command->plugins.count)
-        return complain(command->program, "the code for AVX2 could not be made; --cpu x86-64-v3 shows why");
-    warn_that(command->program, "the file will not run on a CPU that has only AVX2; --cpu x86-64-v3 shows why");
-    return true;
+    return (load_model(module, command) && plan_module(module, &options, &compiled->plan) &&
+            generate_code(command, &options, compiled)) ||
+           complain(command->program, "the code for AVX2 could not be made; --cpu x86-64-v3 shows why");
 }
 
 // Passes change a module, so the model is read once for each device.
@@ -216,6 +209,15 @@ bool load_plugins(Command *command) {
     return ok;
 }
 
+// A plugin that is code would run once more than its author may expect, and may need this machine's level.
+static bool may_add_fallback(const Command *command) {
+    bool may =
+        command->action == SHOW_TARGETS || (command->action == COMPILE && makes_binary(command) && !command->plan);
+    FOR_EACH (plugin, command->plugins)
+        may &= text_ends_with(*plugin, ".rules");
+    return may;
+}
+
 static int carry_out(Command *command) {
     if (command->options.registry.failed || !load_plugins(command))
         return EXIT_BAD_INPUT;
@@ -228,7 +230,7 @@ static int carry_out(Command *command) {
     bool needs_targets = command->action == SHOW_TARGETS || (command->action == COMPILE && !is_iropt(command));
     if (needs_targets && !resolve_targets(&command->arena, &command->targets))
         return EXIT_BAD_INPUT;
-    if (command->action == SHOW_TARGETS || (command->action == COMPILE && makes_binary(command) && !command->plan))
+    if (may_add_fallback(command))
         add_fallback_level(&command->targets, command->options.precision);
     if (command->action == COMPILE && !check_precision(&command->targets, command->options.precision))
         return EXIT_BAD_USAGE;

@@ -35,7 +35,7 @@ def test_a_path_and_its_bytes_are_one_model(saved, compiles):
     path = saved(scaling())
     for source in path, str(path), scaling():
         np.testing.assert_array_equal(ort.InferenceSession(source).run(None, {"x": X})[0], 2 * X)
-        np.testing.assert_array_equal(irrun.compile(source, target="cpu").run(X)["y"], 2 * X)
+        np.testing.assert_array_equal(irrun.compile(source, target="cpu", cpu="native").run(X)["y"], 2 * X)
     assert len(compiles) == 1
 
 

@@ -213,8 +213,8 @@ def compile(
     keywords.setdefault("prepack", share)
     machines, _ = _translate({name: keywords.pop(name) for name in ("target", "cpu") if name in keywords})
     shaping, named = _translate(keywords)
-    spelled = _machines(*machines)
-    # irc's own choice of levels, where none is given, goes by the precision too.
+    spelled = _machines(*machines, *(word for word in shaping if word.startswith("--precision")))
+    # Where no level is given, irc chooses, and takes plugins into account.
     chosen = spelled if any(word.startswith("--cpu") for word in machines) else spelled[: spelled.index("--cpu")]
     flags = [*shaping, *([] if optimize else ["-O0"])]
     path = _download(source[3:]) if isinstance(source, str) and source.startswith("hf:") else Path(source)
@@ -223,7 +223,8 @@ def compile(
     def key() -> str:
         files = [(file.name, file) for file in (*_files_of(path), *_external_files_of(path))] + named
         digests = ((role, _cache.digest_of(file)) for role, file in files)
-        return _cache.key_of([_compiler_identity(), spelled, flags, *digests])
+        levels = [spelled, chosen] if keywords.get("plugins") or keywords.get("plugin") else spelled
+        return _cache.key_of([_compiler_identity(), levels, flags, *digests])
 
     def write(output: Path) -> None:
         words = [*chosen, *flags, *(f"{flag}={file}" for flag, file in named)]
