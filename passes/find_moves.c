@@ -1,5 +1,6 @@
 // Cuts the space of a map into boxes, in each of which it is a copy at constant strides.
 #include "passes/layouts.h"
+#include "runtime/moves.h"
 
 #include <stdlib.h>
 
@@ -234,8 +235,22 @@ static int widest_stride_first(const void *left, const void *right) {
     return (llabs(a->to) < llabs(b->to)) - (llabs(a->to) > llabs(b->to));
 }
 
-// The stores run in order, but that the loop in which the loads are nearest goes next to the innermost. A row that
-// is contiguous on both sides counts as one element.
+// Of the first `count` loops, moves the one with the nearest stores or loads to the end, if any is long enough to pay
+// for starting it.
+static void sink_nearest(Loop *loops, int count, bool by_loads) {
+    enum { LONG_ENOUGH = 8 };
+    int best = -1;
+    for (int i = 0; i < count; i++)
+        if (loops[i].count >= LONG_ENOUGH && (best < 0 || !by_loads || llabs(loops[i].from) <= llabs(loops[best].from)))
+            best = i;
+    for (; best >= 0 && best + 1 < count; best++) {
+        Loop nearest = loops[best];
+        loops[best] = loops[best + 1], loops[best + 1] = nearest;
+    }
+}
+
+// The stores run in order, but for the two innermost loops. A row that is contiguous on both sides counts as one
+// element.
 void arrange_loops(FileMove *move) {
     Loop loops[LOOPS];
     int count = 0, kept = 0;
@@ -249,12 +264,11 @@ void arrange_loops(FileMove *move) {
         Loop loop = {continues ? loops[--kept].count * next->count : next->count, next->to, next->from};
         loops[kept++] = loop;
     }
-    int beside = kept - 2 - (kept && loops[kept - 1].to == 1 && loops[kept - 1].from == 1);
-    for (int i = 0; !move->mixes && i < beside; i++)
-        if (llabs(loops[i].from) < llabs(loops[i + 1].from)) {
-            Loop nearer = loops[i];
-            loops[i] = loops[i + 1], loops[i + 1] = nearer;
-        }
+    int outside_row = kept - (kept && loops[kept - 1].to == 1 && loops[kept - 1].from == 1 && irc_moves_bytes(move));
+    if (!move->mixes) {
+        sink_nearest(loops, outside_row, false);
+        sink_nearest(loops, outside_row - 1, true);
+    }
     for (int i = 0; i < LOOPS; i++) {
         Loop loop = i < LOOPS - kept ? (Loop){1, 0, 0} : loops[i - (LOOPS - kept)];
         move->counts[i] = loop.count, move->to.strides[i] = loop.to, move->from.strides[i] = loop.from;

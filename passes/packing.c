@@ -89,8 +89,10 @@ static bool fill_panels(const Matrix *matrix, Packed packed, void *data) {
     if (!find_moves(extents, dim_add(dim_times(element, paired), dim_mod(step, dim_like(k, paired))),
                     expr_substitute(matrix->load, indices), &moves))
         return false;
-    FOR_EACH (move, moves)
+    FOR_EACH (move, moves) {
         move->file.to.bits = (uint32_t)packed.bits, move->file.addend = -packed.zero;
+        arrange_loops(&move->file);
+    }
     lay_out(module, moves, data, (size_t)dim_value(byte_count(packed.tensor)));
     return true;
 }

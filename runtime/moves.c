@@ -1,11 +1,11 @@
 #include "runtime/moves.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define FOR_LANES(lane) _Pragma("GCC unroll 16") for (int lane = 0; lane < LANES; lane++)
 
-enum { LAST = FORMAT_MOVE_LOOPS - 1, BLOCK = 16, LANES = 8 };
+enum { LAST = FORMAT_MOVE_LOOPS - 1, BLOCK = 16, LANES = 16 };
 
 typedef struct {
     const FileMove *move;
@@ -54,27 +54,28 @@ INLINE void convert_plane(const Walk *w, int64_t to, int64_t from, uint32_t to_b
     FOR_PLANE(w, to, from, store(out, at, to_bits, load(in, source, from_bits) + (uint64_t)m.addend));
 }
 
-// Sums in f64, in the order of the taps.
+// Sums in f64, in the order of the taps. The lanes fill a cache line, since the mixtures lie far apart.
 INLINE void mix_lanes(const Walk *w, int64_t to, int64_t from, int64_t lanes, int64_t to_step, int64_t from_step) {
     const FileMove *m = w->move;
-    const int64_t count = m->counts[1] * m->counts[2];
     double taps[FORMAT_MOST_TAPS][LANES];
+    int count = 0;
     for (int64_t i = 0; i < m->counts[1]; i++)
-        for (int64_t j = 0; j < m->counts[2]; j++) {
+        for (int64_t j = 0; j < m->counts[2]; j++, count++) {
             const float *tap = (const float *)w->from + from + i * m->from.strides[1] + j * m->from.strides[2];
-            for (int64_t lane = 0; lane < LANES; lane++)
-                taps[i * m->counts[2] + j][lane] = lane < lanes ? tap[lane * from_step] : 0;
+            FOR_LANES (lane)
+                taps[count][lane] = lane < lanes ? tap[lane * from_step] : 0;
         }
     for (int64_t mixture = 0; mixture < m->counts[0]; mixture++) {
         const double *factors = w->factors + mixture * count;
         double sums[LANES] = {0};
-        for (int64_t tap = 0; tap < count; tap++)
+        for (int tap = 0; tap < count; tap++)
             if (factors[tap] != 0)
-                _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++) sums[lane] +=
-                    factors[tap] * taps[tap][lane];
+                FOR_LANES (lane)
+                    sums[lane] += factors[tap] * taps[tap][lane];
         float *out = (float *)w->to + to + mixture * m->to.strides[0];
-        for (int64_t lane = 0; lane < lanes; lane++)
-            out[lane * to_step] = (float)sums[lane];
+        FOR_LANES (lane)
+            if (lane < lanes)
+                out[lane * to_step] = (float)sums[lane];
     }
 }
 
@@ -120,7 +121,7 @@ static void walk(const Walk *w, int loop, int64_t to, int64_t from) {
 }
 
 void irc_move(const FileMove *move, char *to, const char *from, const double *factors) {
-    bool is_copy = move->to.bits == move->from.bits && move->to.bits >= 8 && !move->addend;
+    bool is_copy = irc_moves_bytes(move);
     bool has_rows = is_copy && move->to.strides[LAST] == 1 && move->from.strides[LAST] == 1;
     Walk w = {move,
               to,

@@ -104,7 +104,7 @@ REARRANGEMENTS = [
     ("roll (%w) {shifts:[5,-3], axis:[1,2]}", lambda w: np.roll(w, (5, -3), (1, 2))),
     ("roll (%w) {shifts:[100], axis:[]}", lambda w: np.roll(w, 100)),
     ("pad (%w) {paddings:[1,0,2,3,0,7], pad_value:0}", lambda w: np.pad(w, [(1, 0), (2, 3), (0, 7)])),
-    ("pad (%w) {paddings:[1,0,0,0,0,2], pad_value:3}", lambda w: np.pad(w, [(1, 0), (0, 0), (0, 2)], constant_values=3)),
+    ("pad (%w) {paddings:[1,2,1,2,1,2], pad_value:3}", lambda w: np.pad(w, (1, 2), constant_values=3)),
     ("strided_slice (%w) {axes:[1,2], starts:[1,34], ends:[20,0], strides:[2,-1]}", lambda w: w[:, 1::2, 34:0:-1]),
     ("repeat_interleave (%w) {repeats:3, axis:1}", lambda w: w.repeat(3, 1)),
     ("tril (%w) {diagonal:2}", lambda w: np.tril(w, 2)),
