@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { BYTES_PER_THREAD = 8 << 20, MOST_THREADS = 8 };
+enum { BYTES_PER_THREAD = 2 << 20, MOST_THREADS = 8 };
 
 typedef struct {
     const Program *program;

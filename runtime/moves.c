@@ -3,7 +3,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define FOR_LANES(lane) _Pragma("GCC unroll 16") for (int lane = 0; lane < LANES; lane++)
+#define FOR_UNROLLED(lane) _Pragma("GCC unroll 16") for (int lane = 0; lane < LANES; lane++)
 
 enum { LAST = FORMAT_MOVE_LOOPS - 1, BLOCK = 16, LANES = 16 };
 
@@ -62,7 +62,7 @@ INLINE void mix_lanes(const Walk *w, int64_t to, int64_t from, int64_t lanes, in
     for (int64_t i = 0; i < m->counts[1]; i++)
         for (int64_t j = 0; j < m->counts[2]; j++, count++) {
             const float *tap = (const float *)w->from + from + i * m->from.strides[1] + j * m->from.strides[2];
-            FOR_LANES (lane)
+            FOR_UNROLLED (lane)
                 taps[count][lane] = lane < lanes ? tap[lane * from_step] : 0;
         }
     for (int64_t mixture = 0; mixture < m->counts[0]; mixture++) {
@@ -70,10 +70,10 @@ INLINE void mix_lanes(const Walk *w, int64_t to, int64_t from, int64_t lanes, in
         double sums[LANES] = {0};
         for (int tap = 0; tap < count; tap++)
             if (factors[tap] != 0)
-                FOR_LANES (lane)
+                FOR_UNROLLED (lane)
                     sums[lane] += factors[tap] * taps[tap][lane];
         float *out = (float *)w->to + to + mixture * m->to.strides[0];
-        FOR_LANES (lane)
+        FOR_UNROLLED (lane)
             if (lane < lanes)
                 out[lane * to_step] = (float)sums[lane];
     }
