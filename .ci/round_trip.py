@@ -8,10 +8,12 @@ from __future__ import annotations
 import argparse
 import difflib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TARGETS = ("cpu", "cuda:sm_90")
@@ -55,11 +57,13 @@ def main() -> int:
     parser.add_argument("--target", default=",".join(TARGETS))
     args = parser.parse_args()
     passed = failed = 0
-    for program, weights in programs_in(args.folders):
-        problem = problem_with(args.tools, program, weights, args.target)
-        passed, failed = passed + (not problem), failed + bool(problem)
-        if problem:
-            print(f"{program}: {problem}", flush=True)
+    programs = list(programs_in(args.folders))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        problems = pool.map(lambda case: problem_with(args.tools, *case, args.target), programs)
+        for (program, _), problem in zip(programs, problems):
+            passed, failed = passed + (not problem), failed + bool(problem)
+            if problem:
+                print(f"{program}: {problem}", flush=True)
     print(f"{passed} passed, {failed} failed")
     return int(failed > 0 or not passed)
 

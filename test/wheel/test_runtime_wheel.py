@@ -36,8 +36,8 @@ def test_it_runs_a_model(folder):
     np.testing.assert_equal(load_arrays(folder / "out.npz"), expected)
 
 
-def test_its_one_command(folder):
-    assert [path.name for path in (folder / "bin").iterdir()] == ["irrun"]
+def test_its_commands(folder):
+    assert sorted(path.name for path in (folder / "bin").iterdir()) == ["irrun", "irrun-serve"]
     done = run_in(folder, folder / "bin/irrun", "digits.bin", "--feed", DIGITS / "sample.npy")
     assert "= 2 8 2 6 6 7 1 9" in succeeded(done).stdout
 
