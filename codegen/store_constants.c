@@ -3,6 +3,7 @@
 // first program finds its weights ready in the file, and the others share them.
 #include "codegen/store_constants.h"
 
+#include "ir/report.h"
 #include "passes/layouts.h"
 #include "runtime/moves.h"
 
@@ -150,9 +151,10 @@ static void add_links(Chain *chain, const Tensor *tensor, const FileBox *place) 
 
 // Layouts may overlap or drop bits, so only the outcome shows that a chain is right.
 static bool rehearse(const Chain *chain, const void *wanted, uint64_t bytes) {
-    char *spare = calloc(chain->spare_bytes + bytes, 1), *made = spare + chain->spare_bytes;
+    char *spare = calloc(chain->spare_bytes + bytes, 1);
     if (!spare)
-        return false;
+        out_of_memory();
+    char *made = spare + chain->spare_bytes;
     FOR_EACH (link, chain->links)
         irc_move(&link->file, link->file.to.area == AREA_MADE ? made : spare + link->file.to.offset,
                  link->file.from.area == AREA_STORED ? link->from->data : spare + link->file.from.offset,
@@ -187,13 +189,11 @@ static bool try_to_make(Store *store, const Tensor *tensor, const void *data, ui
 
 static bool is_mixed(const Tensor *tensor) { return tensor->layout.count && tensor->layout.items->file.mixes; }
 
-void store_constants(Store *store, Tables *tables) {
+void store_constants(Store *store, Tables *tables, bool is_for_gpu) {
     Tensor **tensors = NEW(&store->arena, Tensor *, tables->constants.count);
-    bool is_for_gpu = false;
     for (int i = 0; i < tables->constants.count; i++) {
         const Value *value = tables->constants.items[i]->value;
         tensors[i] = tensor_with(store, fingerprint_of(constant_data(value), (uint64_t)dim_value(byte_count(value))));
-        is_for_gpu |= place_of(value) == PLACE_GPU;
     }
     uint64_t made_bytes = 0;
     // Nothing can be read back from a mixture, so those come last.

@@ -19,4 +19,5 @@ typedef struct {
 // Lets the store make what the module has laid out. All modules come before the first program's constants.
 void learn_layouts(Store *store, Module *module);
 // Gives the slots of the constants their places, and the tables the moves that make those that are not stored.
-void store_constants(Store *store, Tables *tables);
+// Beside a GPU, those on the host are all stored.
+void store_constants(Store *store, Tables *tables, bool is_for_gpu);

@@ -20,10 +20,11 @@ static void add(File *file, FileSection *section, Piece piece) {
     PUSH(&file->arena, file->pieces, piece);
 }
 
-static void add_program(File *file, Store *store, FileSection *sections, const Compiled *compiled) {
+static void add_program(File *file, Store *store, ProgramId id, const Compiled *compiled) {
+    FileSection *sections = &file->header->sections[(size_t)id * SECTION_COUNT];
     const Code *code = &compiled->code;
     Tables tables = assemble(&compiled->plan, code);
-    store_constants(store, &tables);
+    store_constants(store, &tables, id == PROGRAM_CUDA);
     add(file, &sections[SECTION_CPU], (Piece){code->cpu_needed, strlen(code->cpu_needed) + 1});
     add(file, &sections[SECTION_STRINGS], PIECE(tables.strings));
     add(file, &sections[SECTION_REGISTERS], PIECE(tables.registers));
@@ -56,9 +57,9 @@ void write_model(const Compiled programs[PROGRAM_COUNT], bool prepacks, FILE *ou
     for (int i = 0; !prepacks && i < PROGRAM_COUNT; i++)
         if (programs[i].plan.module)
             learn_layouts(&store, programs[i].plan.module);
-    for (size_t i = 0; i < PROGRAM_COUNT; i++)
-        if (programs[i].plan.module)
-            add_program(&file, &store, &header->sections[i * SECTION_COUNT], &programs[i]);
+    for (ProgramId id = PROGRAM_CPU; id < PROGRAM_COUNT; id++)
+        if (programs[id].plan.module)
+            add_program(&file, &store, id, &programs[id]);
     FileSection constants = {0};
     FOR_EACH (piece, store.stored)
         add(&file, &constants, *piece);

@@ -65,7 +65,7 @@ static const char *named_extents(Arena *arena, const Op *op) {
 static const Type *declared_type(Op *op, Type *room) {
     if (is_input(op)) {
         Quiet quiet = begin_quiet(op->module);
-        bool is_known = declared_input_type(op, room) && !has_flag(op, "lacks_rank");
+        bool is_known = op_conform(op) && result(op, 0) && declared_input_type(op, room) && !has_flag(op, "lacks_rank");
         return end_quiet(quiet) && is_known ? room : NULL;
     }
     return result(op, 0) && result(op, 0)->declared ? result(op, 0)->declared

@@ -33,7 +33,7 @@ def test_text_needs_no_weights_and_takes_shapes(work):
 
 
 def test_ops_that_irc_lacks_are_listed_with_the_declared_types(work):
-    work.write_program("""(%x) = pd_op.data () {name:"x"} -> tensor<-1x4xf32>
+    work.write_program("""(%x) = pd_op.data () {name:"x", shape:[-1,4]}
         (%a) = pd_op.relu_grad (%x)
         (%b) = my.twice (%a)
         (%c) = my.twice (%b) -> tensor<-1x4xf16>

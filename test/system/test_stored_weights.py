@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness import IRC, ROOT, STAND_IN, succeeded
-from modes import needs_cuda, needs_x86
+from modes import Mode, needs_cuda, needs_x86, on_stand_in
 
 pytestmark = needs_x86
 ON_STAND_IN = {"LD_LIBRARY_PATH": str(STAND_IN)}
@@ -113,12 +113,13 @@ REARRANGEMENTS = [
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
-def test_rearranged_weights_fold_to_what_numpy_gives(work, dtype):
+@pytest.mark.parametrize("mode", [Mode(("--cpu", "x86-64-v3")), pytest.param(on_stand_in(), marks=needs_cuda)])
+def test_rearranged_weights_fold_to_what_numpy_gives(work, mode, dtype):
     text = '(%w) = builtin.parameter () {parameter_name:"w"}\n() = pd_op.fetch (%w) {name:"w"}\n' + "".join(
         f'(%y{i}) = pd_op.{op}\n() = pd_op.fetch (%y{i}) {{name:"y{i}"}}\n' for i, (op, _) in enumerate(REARRANGEMENTS)
     )
     w = np.random.default_rng(2).integers(-100, 100, (6, 20, 37)).astype(dtype)
-    got = work.compile(text, "--cpu", "x86-64-v3", weights={"w": w}).run({})
+    got = mode.run(mode.compile(work, text, {"w": w}), {})
     for i, (op, reference) in enumerate(REARRANGEMENTS):
         np.testing.assert_array_equal(got[f"y{i}"], reference(w), op)
 
