@@ -78,11 +78,11 @@ static bool take_file(irc_model *model, const char *path, bool is_shared, irc_er
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe is refused, not waited for
     if (descriptor < 0)
         return irc_fail(error, IRC_BAD_FILE, "cannot read it: %s", strerror(errno));
-    struct stat status;
-    bool ok =
-        fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0
-            ? (is_shared ? map_file : read_file)(model, descriptor, (size_t)status.st_size, error)
-            : irc_fail(error, IRC_BAD_FILE, "it is empty, or not a regular file; give the model.bin that irc wrote");
+    struct stat status = {0};
+    bool ok = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0
+                  ? (is_shared ? map_file : read_file)(model, descriptor, (size_t)status.st_size, error)
+                  : irc_fail(error, IRC_BAD_FILE, "it is %s; give the model.bin that irc wrote",
+                             S_ISDIR(status.st_mode) ? "a folder" : "empty, or not a regular file");
     close(descriptor);
     return ok;
 }

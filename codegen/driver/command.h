@@ -51,7 +51,9 @@ void list_shaping_options(FILE *out);
 
 // An empty module. Only the first of a command warns that Paddle misdeclares a type.
 Module *new_module(const Command *command, bool is_first);
-// Reads `given` if it has data, and else the file or the folder that `module->path` names, which becomes the file's.
+// Where nothing is given and `module->path` names a folder, it becomes that of the program in there.
+MUST_CHECK bool find_program(Module *module, irc_bytes given);
+// Reads `given` if it has data, and else the program that it finds.
 MUST_CHECK bool read_program(Module *module, irc_bytes given);
 // The whole of `given` or else of the file, with a zero after it, for the caller to free; null after an error.
 char *read_file(Module *module, const char *path, irc_bytes given, int64_t limit, size_t *size);

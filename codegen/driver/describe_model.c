@@ -14,7 +14,9 @@ static bool write_json(FILE *file, void *json) {
 bool describe_model(const Command *command) {
     Module *module = new_module(command, true);
     size_t size;
-    char *bytes = read_file(module, module->path, command->source.program, MAX_ONNX_BYTES, &size);
+    char *bytes = find_program(module, command->source.program)
+                      ? read_file(module, module->path, command->source.program, MAX_ONNX_BYTES, &size)
+                      : NULL;
     json_t *json = bytes ? describe_onnx(module, bytes, size) : NULL;
     bool ok = json && spares_inputs(module, command, command->output, "-o") &&
               (command->output ? write_whole_file(command->output, write_json, json)

@@ -181,9 +181,13 @@ static bool read_bytes(Module *module, const char *bytes, size_t size) {
     return read_json(module, module->source);
 }
 
-bool read_program(Module *module, irc_bytes given) {
+bool find_program(Module *module, irc_bytes given) {
     struct stat status;
-    if (!given.data && stat(module->path, &status) == 0 && S_ISDIR(status.st_mode) && !find_in_folder(module))
+    return given.data || stat(module->path, &status) != 0 || !S_ISDIR(status.st_mode) || find_in_folder(module);
+}
+
+bool read_program(Module *module, irc_bytes given) {
+    if (!find_program(module, given))
         return false;
     size_t size;
     bool is_named_onnx = text_ends_with(module->path, ".onnx");

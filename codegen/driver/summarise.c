@@ -126,6 +126,8 @@ bool summarise_model(Command *command) {
         lines = ok && is_whole ? list_boundary(module, arena, true) : lines;
         FOR_EACH (line, listed)
             PUSH(arena, lines, *line);
+        if (!ok)
+            PUSH(arena, lines, "but it has an error, and the types above are those that it declares");
         FOR_EACH (line, lines) {
             print_visibly(*line, command->out);
             fputc('\n', command->out);

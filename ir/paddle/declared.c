@@ -126,6 +126,23 @@ static unsigned doubt_of_operands(const Op *op) {
 
 bool check_declared_result(Op *op, Value *value) { return check_declared_type(op, value, doubt_of_operands(op)); }
 
+// The input and its extents, with the one changed that `name` gives as INPUT.AXIS; null if it names none.
+static Op *with_extent_named(Module *module, const char *name, int64_t extent, Type *type, int64_t *extents) {
+    FOR_OPS (op, module->body) {
+        if (!is_input(op) || !text_starts_with(name, attr_text(op, "name")) || !declared_input_type(op, type))
+            continue;
+        bool is_named = false;
+        for (int i = 0; i < type->shape.rank; i++) {
+            bool is_axis = text_equal(name, module_text(module, "%s.%d", attr_text(op, "name"), i));
+            extents[i] = is_axis ? extent : dim_value(type->shape.dims[i]);
+            is_named |= is_axis;
+        }
+        if (is_named)
+            return op;
+    }
+    return NULL;
+}
+
 bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *extents) {
     const char *others = "";
     Guess guess = {.typed = name};
@@ -155,6 +172,11 @@ bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *
             set_ints(op, "shape", rank, extents);
         return true;
     }
+    Type type;
+    int64_t all[MAX_RANK];
+    const Op *input = rank == 1 && !module->is_lowered ? with_extent_named(module, name, extents[0], &type, all) : NULL;
+    if (input)
+        return pin_input_shape(module, attr_text(input, "name"), type.shape.rank, all);
     return program_error(module, "--shape names '%s', but the inputs are: %s%s", name, *others ? others : "none",
                          guess.hint);
 }

@@ -35,5 +35,5 @@ bool is_open_in_file(const Value *value, int from, int to);
 bool is_computed_in_file(const Value *value);
 
 MUST_CHECK bool declared_input_type(Op *op, Type *type);
-// Changes an input's declared extents; -1 opens one.
+// Changes an input's declared extents, or the one that is named INPUT.AXIS; -1 opens one.
 MUST_CHECK bool pin_input_shape(Module *module, const char *name, int rank, const int64_t *extents);

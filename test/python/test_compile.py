@@ -113,6 +113,11 @@ def test_a_machine_gets_only_what_was_compiled_for_its_cpu(source, compiles):
     assert factor(irrun.compile(path, cpu=own)) == 2 and len(compiles) == 2
 
 
+def test_arrays_do_not_pass_for_files(source):
+    with pytest.raises(TypeError, match="'calibrate' as the names of files"):
+        irrun.compile(source(SCALE, weights(2)), precision="int8", calibrate={"x": np.ones(2)})
+
+
 def test_a_damaged_entry_is_made_again(source, cache):
     path = source(SCALE, weights(2))
     whole = bytes(irrun.compile(path))

@@ -30,6 +30,8 @@ def test_text_needs_no_weights_and_takes_shapes(work):
         () = pd_op.fetch (%a) {name:"line\\nbreak"}""")
     wanted = ["inputs:", "x: f32[5, 4]", "outputs:", "line\\nbreak: f32[5, 3]", "ops: 1, of 1 kind", "1 pd_op.matmul"]
     assert info(work, "model.ir", "--shape", "x=5x4")[:-1] == wanted
+    assert info(work, "model.ir", "--shape", "x.0=5")[:-1] == wanted
+    assert "--shape names 'x.2'" in failed(work.irc("model.ir", "--shape", "x.2=5", "--info"))
 
 
 def test_ops_that_irc_lacks_are_listed_with_the_declared_types(work):
@@ -53,6 +55,7 @@ def test_onnx(work, op):
     (work / "m.onnx").write_bytes(onnx.model(nodes, *ports))
     lines, extent = info(work, "m.onnx"), "x.0" if op == "Relu" else "-1"
     assert lines[:4] == ["inputs:", f"x: f32[{extent}, 3], named [batch,]", "outputs:", f"y: f32[{extent}, 3]"]
+    assert '"batch"' in succeeded(work.irc(".", "--emit", "metadata")).stdout
     assert lines[4:7] == ["ops: 2, of 2 kinds", f"1 onnx.{op}", "1 onnx.Softmax"]
     assert lines[-1] == ("irc lacks none of them" if op == "Relu" else "onnx.Mystery (first at op 1)")
 
@@ -74,6 +77,7 @@ def test_a_wrong_program_is_listed_and_fails(work):
         () = pd_op.fetch (%y) {name:"y"}""")
     done = work.irc("model.ir", "--info")
     assert "inner extents differ" in failed(done) and "x: f32[2, 4]" in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("but it has an error")
     assert "--info compiles nothing" in failed(work.irc("model.ir", "--info", "-o", "model.bin"), 2)
 
 

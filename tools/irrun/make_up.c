@@ -43,7 +43,8 @@ static bool apply_shape(Extents *known, const char *path, const NamedShape *shap
             guess_consider(&guess, text);
         }
     }
-    return complain(path, "--shape: there is no input or open extent named '%s'%s", shape->name, guess.hint);
+    return complain(path, "--shape: there is no input or open extent named '%s'%s", shape->name,
+                    *guess.hint ? guess.hint : "; --info lists them");
 }
 
 // Reals lie in (0, 1], as pixels and scales do. Integers are 1, which is valid as an index, a mask or a length.

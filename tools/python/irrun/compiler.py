@@ -114,6 +114,8 @@ def _translate(options: Mapping[str, Any]) -> tuple[list[str], list[tuple[str, P
         if form == "switch":
             flags += [flag] if given else []
         elif "file" in form:
+            if isinstance(given, Mapping) or hasattr(given, "__array__"):
+                raise TypeError(f"compile() takes '{keyword}' as the names of files; numpy.savez writes arrays to one")
             files += [(flag, Path(value)) for value in _values_of(given, form) if value]
         else:
             flags += [f"{flag}={value}" for value in _values_of(given, form)]

@@ -2,6 +2,8 @@
 
 import sys
 
+from .._programs import FOLDER
+
 
 def main() -> None:
     try:
@@ -11,5 +13,6 @@ def main() -> None:
         del sys.argv[1:]  # importing KServe parses them as its own
         from .server import serve
     except ModuleNotFoundError as error:
-        sys.exit(f"irrun-serve: error: {error.name} is missing; pip install 'irrun[serve]'")
+        wheel = "irrun" if (FOLDER / "irc").exists() else "irrun-runtime"
+        sys.exit(f"irrun-serve: error: {error.name} is missing; pip install '{wheel}[serve]'")
     serve(options)
