@@ -59,7 +59,7 @@ def main() -> int:
     passed = failed = 0
     programs = list(programs_in(args.folders))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        problems = pool.map(lambda case: problem_with(args.tools, *case, args.target), programs)
+        problems = pool.map(lambda case: problem_with(args.tools, case[0], case[1], args.target), programs)
         for (program, _), problem in zip(programs, problems):
             passed, failed = passed + (not problem), failed + bool(problem)
             if problem:

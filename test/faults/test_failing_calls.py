@@ -63,6 +63,7 @@ def test_each_call_may_fail(work, trial):
     assert refusals > 10 and not done.returncode
 
 
+@pytest.mark.sampled
 def test_a_kill_leaves_the_old_file(work, trial):
     command, whole, step = trial
     for number in itertools.count(1, step):
@@ -82,6 +83,7 @@ def limited(kind, most):
     return lambda: resource.setrlimit(kind, (most, most))
 
 
+@pytest.mark.sampled
 def test_the_disk_may_fill_at_any_point(work, trial):
     command, whole, _ = trial
     for room in [*range(0, len(whole), 4096), len(whole) - 1]:

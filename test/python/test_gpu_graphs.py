@@ -11,7 +11,7 @@ from gpu_kit.models import Network, encoder, lcnet
 from harness import call, succeeded
 from system.modes import needs_cuda, on_stand_in
 
-pytestmark = needs_cuda
+pytestmark = [needs_cuda, pytest.mark.sampled]
 
 
 def on_both(path, **options):

@@ -14,6 +14,7 @@ from system.modes import LEVELS, needs_cuda, on_stand_in
 
 @pytest.mark.parametrize(("op", "join"), [("concat", np.concatenate), ("stack", np.stack)])
 @pytest.mark.parametrize("count", [17, 273])
+@pytest.mark.sampled
 def test_long_list_is_joined_in_parts(work, op, join, count):
     text = data("x", "-1x3xi32") + "".join(f'(%v{i}) = "pd_op.scale" (%x) {{scale:{i}}}\n' for i in range(count))
     text += combine("list", [f"v{i}" for i in range(count)]) + f'(%y) = "pd_op.{op}" (%list) {{axis:0}}' + output("y")
@@ -100,6 +101,7 @@ def test_any_of_many_open_inputs_may_broadcast(work, mode, step, reference):
 
 @pytest.mark.parametrize("at_once", [True, False])
 @pytest.mark.parametrize("mode", LEVELS)
+@pytest.mark.sampled
 def test_many_open_extents_are_joined(work, mode, at_once):
     count = 300 if at_once else 40
     text = open_inputs(count)
@@ -236,6 +238,7 @@ LARGE = {
 @pytest.mark.skipif(b"__asan_init" in IRC.read_bytes(), reason="a sanitiser reserves more memory than any limit")
 @pytest.mark.parametrize("target", ["cpu", pytest.param("cuda:sm_90", marks=needs_cuda)])
 @pytest.mark.parametrize("kind", LARGE)
+@pytest.mark.sampled
 def test_large_program_needs_little_memory(work, kind, target):
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))

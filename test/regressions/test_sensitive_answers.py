@@ -56,6 +56,7 @@ def test_a_function_of_a_constant_equals_that_of_an_equal_input(work, mode):
 
 @everywhere
 @pytest.mark.parametrize(("channels", "side"), [(1, 3), (1, 7), (32, 3)])
+@pytest.mark.sampled
 def test_a_box_blur_of_a_flat_picture_is_that_picture(work, mode, channels, side):
     weights = {"ones": np.ones((channels, channels, side, side), np.float32), "area": np.float32([channels * side**2])}
     text = "(%sum) = pd_op.conv2d (%x, %ones)\n(%mean) = pd_op.divide (%sum, %area)\n(%y) = pd_op.floor (%mean)"
@@ -114,6 +115,7 @@ def test_batch_norm_by_the_statistics_of_its_batch(work, mode, flags):
         ((2, 4), {"strides": [2, 2], "dilations": [3, 2]}),
     ],
 )
+@pytest.mark.sampled
 def test_a_transposed_conv_carries_a_nan_only_where_its_taps_reach(work, mode, window, geometry):
     rng = np.random.default_rng(0)
     x, w = rng.normal(size=(2, 4, 6, 5)).astype(np.float32), rng.normal(size=(4, 3, *window)).astype(np.float32)

@@ -14,7 +14,7 @@ from harness import BUILD, call, succeeded
 from modes import check_program, needs_cuda, on_stand_in
 from observing import CUDA, FEEDS, FOR_BOTH, PROGRAM, counted, environment, refusal
 
-pytestmark = needs_cuda
+pytestmark = [needs_cuda, pytest.mark.sampled]
 MIB = 1 << 20
 
 
